@@ -1,0 +1,1 @@
+//! Internal to Logwheel: the broker.

@@ -1,0 +1,1 @@
+//! Internal to Logwheel: cluster metadata and its controller.

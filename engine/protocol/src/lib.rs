@@ -1,0 +1,1 @@
+//! Internal to Logwheel: Kafka's wire format and record batches.

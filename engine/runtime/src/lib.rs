@@ -1,0 +1,1 @@
+//! Internal to Logwheel: pinned cores, rings, sockets and files.

@@ -1,0 +1,1 @@
+//! Internal to Logwheel: one partition's log.
