@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# Sourced by the scripts: where things are kept, how to fail, and which Java to run.
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${LOGWHEEL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/logwheel}
+
+fail() {
+    echo "error: $1" >&2
+    exit "${2:-1}"
+}
+
+# Prints the comment that opens the running script.
+usage() {
+    sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"
+}
+
+wrong_call() {
+    fail "$1"$'\n'"  See $0 --help." 2
+}
+
+# need PROGRAM DEBIAN_PACKAGE
+need() {
+    command -v "$1" >/dev/null || fail "$1 is not installed"$'\n'"  On Debian: apt-get install $2"
+}
+
+# cached NAME BUILDER prints the path of NAME in the cache, after running `BUILDER PATH` if no earlier call finished.
+cached() {
+    local folder=$cache/$1
+    mkdir -p "$cache"
+    (
+        flock 9
+        if [[ ! -e $folder/.complete ]]; then
+            rm -rf "$folder"
+            mkdir "$folder"
+            "$2" "$folder" >&2 9>&-
+            touch "$folder/.complete"
+        fi
+    ) 9>"$folder.lock"
+    echo "$folder"
+}
+
+# Prints the path of JAVA_HOME's java, or else that of the newest JDK installed.
+find_java() {
+    if [[ -n ${JAVA_HOME:-} ]]; then
+        echo "$JAVA_HOME/bin/java"
+        return
+    fi
+    local home newest
+    newest=$(
+        for home in /usr/lib/jvm/*; do
+            if [[ -x $home/bin/javac ]]; then
+                echo "$(sed -n 's/^JAVA_VERSION="\(.*\)"/\1/p' "$home/release") $home/bin/java"
+            fi
+        done | sort --version-sort | tail -n 1
+    )
+    if [[ -n $newest ]]; then
+        echo "${newest#* }"
+    else
+        need java default-jdk-headless
+        command -v java
+    fi
+}
+
+# Sets the array kafka_java to a java command that has Kafka's jars and logs to standard error.
+set_kafka_java() {
+    local java jars
+    java=$(find_java)
+    jars=$("$repository/scripts/fetch-kafka")
+    # shellcheck disable=SC2034 # The caller reads it.
+    kafka_java=("$java" -cp "$jars/*" --enable-native-access=ALL-UNNAMED
+        "-Dlog4j2.configurationFile=$repository/scripts/kafka/log4j2.properties")
+}
