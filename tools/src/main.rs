@@ -1,5 +1,6 @@
 //! The `logwheel` binary: a module per command, with its flags and its output.
 
+mod bench;
 mod failure;
 
 use std::process::ExitCode;
@@ -18,8 +19,14 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Measure a broker, and compare and chart the results.
+    #[command(subcommand)]
+    Bench(bench::Command),
+}
 
 fn main() -> ExitCode {
-    failure::exit_code(match Cli::parse().command {})
+    failure::exit_code(match Cli::parse().command {
+        Command::Bench(command) => bench::execute(command),
+    })
 }

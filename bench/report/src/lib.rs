@@ -1,5 +1,21 @@
 //! Benchmark reports: the JSON schema, statistics, comparison and charts. Internal to Logwheel.
 
+mod file;
+mod findings;
+mod kind;
+mod metric;
 mod schema;
+mod settings;
+mod statistics;
+mod summary;
+mod tables;
+mod text;
+pub mod units;
 
+pub use file::{FileError, MAX_REPORT_BYTES, write_atomically};
+pub use findings::findings;
+pub use metric::Metric;
 pub use schema::*;
+pub use settings::{Labels, Setting};
+pub use tables::render_tables;
+pub use text::printable;

@@ -1,0 +1,269 @@
+//! What a report shows, in a few sentences.
+
+use crate::{
+    BatchesLeft, Labels, Metric, Point, Report,
+    kind::Kind,
+    printable,
+    settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, TARGET, group_by, value_of},
+    statistics::{Estimate, median},
+    units,
+};
+
+/// A figure explains a difference only if it moved by this factor itself.
+const NOTABLE: f64 = 1.15;
+
+/// Plain sentences, safe to print: what went wrong, the best point, which target won, and what each setting did.
+pub fn findings(report: &Report) -> Vec<String> {
+    let mut sentences: Vec<String> = report.faults().iter().map(|fault| format!("In this report {fault}.")).collect();
+    for kind in Kind::ALL {
+        let points = kind.select(&report.points);
+        let labels = Labels::of(points.iter().copied());
+        let sweep = Sweep { kind, points, labels };
+        sentences.extend(sweep.best());
+        sentences.extend(sweep.contests());
+        sentences.extend(sweep.labels.varying.iter().filter_map(|setting| sweep.effect(setting)));
+    }
+    if report.points.iter().map(|point| point.runs.len()).max() == Some(1) {
+        sentences
+            .push("Each point ran once only, so any of this may be noise; --repeats 3 or more measures that.".into());
+    }
+    sentences
+}
+
+impl Report {
+    /// What makes the report unfit to judge by, each as a clause.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        if !self.complete {
+            let why = self.stopped_because.as_ref().map(|why| format!(" ({})", printable(why)));
+            faults.push(format!("the plan did not finish{}", why.unwrap_or_default()));
+        }
+        let runs = || self.points.iter().flat_map(|point| &point.runs).map(|run| &run.measurement);
+        let failed = runs()
+            .flat_map(|run| &run.errors)
+            .map(|(name, count)| (format!("failed with {}", printable(name)), *count));
+        let spoilt = runs().filter_map(|run| run.detail.verification).flat_map(|found| {
+            [("went missing", found.lost), ("arrived twice", found.doubled), ("arrived out of order", found.reordered)]
+                .map(|(fate, count)| (fate.to_string(), count))
+        });
+        for (fate, counts) in group_by(failed.chain(spoilt).filter(|(_, count)| *count > 0), |(fate, _)| fate.clone()) {
+            let records = counts.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
+            faults.push(format!("{} {fate}", units::counted(records as usize, "record")));
+        }
+        faults
+    }
+}
+
+impl BatchesLeft {
+    /// The commonest reason in a word, and its share in percent.
+    pub(crate) fn commonest(&self) -> Option<(&'static str, f64)> {
+        let reasons =
+            [("full", self.full), ("linger", self.linger), ("pulled", self.pulled_along), ("memory", self.memory)];
+        let total: f64 = reasons.iter().map(|(_, count)| *count as f64).sum();
+        let (reason, count) = reasons.into_iter().max_by_key(|(_, count)| *count)?;
+        (count > 0).then(|| (reason, 100.0 * count as f64 / total))
+    }
+}
+
+/// The points of one kind.
+struct Sweep<'a> {
+    kind: Kind,
+    points: Vec<&'a Point>,
+    labels: Labels,
+}
+
+/// One metric at two points that differ in one setting.
+struct Step<'a> {
+    metric: Metric,
+    from: &'a Point,
+    to: &'a Point,
+    before: f64,
+    after: f64,
+}
+
+impl Sweep<'_> {
+    fn best(&self) -> Option<String> {
+        let metric = self.kind.headline();
+        let (lowest, highest) = extremes(&self.points, metric)?;
+        let point = self.points[if metric.higher_is_better() { highest } else { lowest }];
+        let value = metric.format_with_unit(metric.of(&point.summary)?);
+        let place = prefixed(" with ", &self.labels.label(point));
+        let mib_per_sec = units::number(point.summary.payload_mib_per_sec);
+        Some(match self.kind {
+            Kind::Saturated => format!("Throughput peaked at {value} ({mib_per_sec} MiB/s){place}."),
+            Kind::Replayed => format!("The request rate peaked at {value} ({mib_per_sec} MiB/s){place}."),
+            Kind::FixedRate => format!(
+                "The {}p99 latency was {value}{place}, at {} of {} records/s offered.",
+                if self.points.len() > 1 { "lowest " } else { "" },
+                units::rate(point.summary.records_per_sec),
+                units::rate(point.params.rate? as f64),
+            ),
+        })
+    }
+
+    /// Each further target against the first, over the configurations that both ran.
+    fn contests(&self) -> Vec<String> {
+        let targets = group_by(self.points.iter().copied(), |point| &point.target);
+        let Some(((_, base), others)) = targets.split_first() else { return Vec::new() };
+        others.iter().filter_map(|(_, points)| self.contest(base, points)).collect()
+    }
+
+    fn contest(&self, base: &[&Point], other: &[&Point]) -> Option<String> {
+        let metric = self.kind.headline();
+        let twin = |to: &Point| base.iter().copied().find(|from| from.params == to.params);
+        let mut steps: Vec<Step> = other.iter().filter_map(|to| Step::new(metric, twin(to)?, to)).collect();
+        let improved = |ratio: f64| (ratio > 1.0) == metric.higher_is_better();
+        if !improved(median(steps.iter().map(Step::ratio))?) {
+            steps = steps.iter().filter_map(|step| Step::new(metric, step.to, step.from)).collect();
+        }
+        steps.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
+        let typical = &steps[steps.len() / 2];
+        let (leader, trailer) = (printable(&typical.to.target), printable(&typical.from.target));
+        let clear: Vec<_> = steps.iter().filter(|step| step.beyond_noise(steps.len()) == Some(true)).collect();
+        let wins = clear.iter().filter(|step| improved(step.ratio())).count();
+        let (lowest, highest) = (units::change(steps[0].ratio()), units::change(steps[steps.len() - 1].ratio()));
+        let size = match steps.len() {
+            1 => format!(
+                "{} against {} ({lowest})",
+                metric.format_with_unit(typical.after),
+                metric.format(typical.before)
+            ),
+            points => format!("{lowest} to {highest} over {points} configurations"),
+        };
+        let certainty = match (wins, clear.len() - wins) {
+            _ if typical.beyond_noise(1).is_none() => String::new(),
+            (0, 0) => {
+                return Some(format!(
+                    "In {}, {leader} against {trailer} was within the noise: {size}.",
+                    metric.in_words()
+                ));
+            }
+            _ if wins == steps.len() => String::new(),
+            (wins, losses) => format!(", clearly ahead in {wins}, behind in {losses} and within the noise in the rest"),
+        };
+        let place = prefixed(" with ", &self.labels.without(&[TARGET]).label(typical.to));
+        let cost = Step::new(Metric::BrokerCpu, typical.from, typical.to).map(|cpu| {
+            format!(
+                " It took {} of broker CPU per record against {}{place}.",
+                units::nanos(cpu.after),
+                units::nanos(cpu.before)
+            )
+        });
+        Some(format!("{leader} led {trailer} in {}: {size}{certainty}.{}", metric.in_words(), cost.unwrap_or_default()))
+    }
+
+    /// The largest change that `setting` made with all else equal.
+    fn effect(&self, setting: &str) -> Option<String> {
+        let metric = match (self.kind, setting) {
+            (_, TARGET) | (Kind::Replayed, crate::settings::REPLAY) => return None,
+            (Kind::FixedRate, PARTITIONS) => Metric::RecordsPerBatch,
+            // The median shows a wait that every record shares, and a stall does not move it.
+            (Kind::FixedRate, LINGER | BATCH_SIZE) => Metric::P50,
+            (kind, _) => kind.headline(),
+        };
+        let others = self.labels.without(&[setting]);
+        let slices = others.group(&self.points);
+        let steps = slices.iter().filter_map(|(_, slice)| {
+            let (lowest, highest) = extremes(slice, metric).filter(|_| slice.len() > 1)?;
+            Step::new(metric, slice[lowest.min(highest)], slice[lowest.max(highest)])
+        });
+        // The step is the pick of many, so it must clear a higher bar than one chosen beforehand.
+        let tests = slices.iter().map(|(_, slice)| slice.len() * (slice.len() - 1) / 2).sum();
+        let ranked = steps.map(|step| (step.beyond_noise(tests), step));
+        let (clear, step) = ranked.max_by(|a, b| a.0.cmp(&b.0).then(a.1.factor().total_cmp(&b.1.factor())))?;
+
+        let at = |point: &Point| value_of(&point.settings(), setting).to_string();
+        let load = match step.to.params.rate {
+            Some(rate) if !self.labels.varies(RATE) => format!("At {} records/s", units::rate(rate as f64)),
+            Some(_) => "At a fixed rate".into(),
+            None => "At saturation".into(),
+        };
+        let moved = format!(
+            "{load}, {setting} {} → {} took {} from {} to {} ({}){}",
+            at(step.from),
+            at(step.to),
+            metric.in_words(),
+            metric.format(step.before),
+            metric.format_with_unit(step.after),
+            units::change(step.ratio()),
+            prefixed(" with ", &others.label(step.to)),
+        );
+        Some(match clear {
+            Some(false) => {
+                format!("{moved}, which is within the noise of {}.", units::counted(step.to.runs.len(), "run"))
+            }
+            _ => format!("{moved}{}.", prefixed(": ", &step.reasons().join(", and "))),
+        })
+    }
+}
+
+impl<'a> Step<'a> {
+    fn new(metric: Metric, from: &'a Point, to: &'a Point) -> Option<Step<'a>> {
+        Some(Step { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)? })
+    }
+
+    fn ratio(&self) -> f64 {
+        self.after / self.before
+    }
+
+    fn factor(&self) -> f64 {
+        self.ratio().max(self.ratio().recip())
+    }
+
+    fn beyond_noise(&self, tests: usize) -> Option<bool> {
+        Estimate::paired(&self.metric.samples(self.from), &self.metric.samples(self.to))?.differs(tests)
+    }
+
+    /// The explaining figures that moved with the metric.
+    fn reasons(&self) -> Vec<String> {
+        let moved = |metric: Metric| {
+            let step = Step::new(metric, self.from, self.to).filter(|step| step.factor() >= NOTABLE)?;
+            Some(format!(
+                "{} went from {} to {}",
+                metric.in_words(),
+                metric.format(step.before),
+                metric.format(step.after)
+            ))
+        };
+        let reasons = match self.metric {
+            Metric::RecordsPerBatch => [self.why_batches_left(), moved(Metric::BrokerCpu)],
+            Metric::Throughput | Metric::Requests => [moved(Metric::RecordsPerBatch), moved(Metric::BrokerCpu)],
+            _ => [self.wait_that_moved(), self.why_batches_left()],
+        };
+        reasons.into_iter().flatten().collect()
+    }
+
+    fn why_batches_left(&self) -> Option<String> {
+        let (reason, percent) = self.to.summary.detail.batches_left?.commonest()?;
+        let how = match reason {
+            "full" => "full",
+            "linger" => "when linger.ms ran out",
+            "pulled" => "pulled along by another",
+            _ => "for lack of buffer.memory",
+        };
+        Some(format!("{percent:.0}% of batches then left {how}"))
+    }
+
+    fn wait_that_moved(&self) -> Option<String> {
+        let (from, to) = (self.from.summary.detail.latency_split_us?, self.to.summary.detail.latency_split_us?);
+        let parts = [
+            ("lag behind the schedule", from.schedule_lag, to.schedule_lag),
+            ("wait in a batch", from.batch_wait, to.batch_wait),
+            ("round trip", from.round_trip, to.round_trip),
+        ];
+        let along = |(_, before, after): &(&str, f64, f64)| (after - before) * (self.after - self.before);
+        let (part, before, after) = parts.into_iter().max_by(|a, b| along(a).total_cmp(&along(b)))?;
+        (self.factor() >= NOTABLE)
+            .then(|| format!("the mean {part} went from {} to {}", units::micros(before), units::micros(after)))
+    }
+}
+
+/// Where in `points` the metric is lowest and highest.
+fn extremes(points: &[&Point], metric: Metric) -> Option<(usize, usize)> {
+    let values = || points.iter().enumerate().filter_map(|(index, point)| Some((index, metric.of(&point.summary)?)));
+    Some((values().min_by(|a, b| a.1.total_cmp(&b.1))?.0, values().max_by(|a, b| a.1.total_cmp(&b.1))?.0))
+}
+
+fn prefixed(prefix: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("{prefix}{text}") }
+}

@@ -1,0 +1,112 @@
+//! The figures that can be compared: how each is named, read and shown.
+
+use std::str::FromStr;
+
+use crate::{Latency, Measurement, Point, printable, units};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Throughput,
+    Requests,
+    Consumed,
+    BrokerCpu,
+    ClientCpu,
+    P50,
+    P95,
+    P99,
+    P999,
+    EndToEndP50,
+    EndToEndP99,
+    RecordsPerBatch,
+}
+
+/// Each metric with its name for `--metric`, and its name in a sentence.
+const NAMES: [(Metric, &str, &str); 12] = [
+    (Metric::Throughput, "throughput", "throughput"),
+    (Metric::Requests, "requests", "the request rate"),
+    (Metric::Consumed, "consumed", "the consumers' rate"),
+    (Metric::BrokerCpu, "broker-cpu", "broker CPU per record"),
+    (Metric::ClientCpu, "client-cpu", "client CPU per record"),
+    (Metric::P50, "p50", "median latency"),
+    (Metric::P95, "p95", "p95 latency"),
+    (Metric::P99, "p99", "p99 latency"),
+    (Metric::P999, "p999", "p99.9 latency"),
+    (Metric::EndToEndP50, "e2e-p50", "median end-to-end latency"),
+    (Metric::EndToEndP99, "e2e-p99", "p99 end-to-end latency"),
+    (Metric::RecordsPerBatch, "records-per-batch", "records per batch"),
+];
+
+impl Metric {
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize].1
+    }
+
+    pub fn in_words(self) -> &'static str {
+        NAMES[self as usize].2
+    }
+
+    pub fn higher_is_better(self) -> bool {
+        matches!(self, Metric::Throughput | Metric::Requests | Metric::Consumed | Metric::RecordsPerBatch)
+    }
+
+    /// `None` unless it was measured and is above zero, since a ratio needs that.
+    pub fn of(self, measurement: &Measurement) -> Option<f64> {
+        let Measurement { ack_latency_us: ack, end_to_end_latency_us: end_to_end, detail, .. } = measurement;
+        let percentile =
+            |latency: &Option<Latency>, pick: fn(&Latency) -> u64| latency.as_ref().map(|latency| pick(latency) as f64);
+        let value = match self {
+            Metric::Throughput => Some(measurement.records_per_sec),
+            Metric::Requests => detail.requests_per_sec,
+            Metric::Consumed => detail.consumed_records_per_sec,
+            Metric::BrokerCpu => measurement.broker_cpu_ns_per_record,
+            Metric::ClientCpu => measurement.client_cpu_ns_per_record,
+            Metric::P50 => percentile(ack, |latency| latency.p50),
+            Metric::P95 => percentile(ack, |latency| latency.p95),
+            Metric::P99 => percentile(ack, |latency| latency.p99),
+            Metric::P999 => percentile(ack, |latency| latency.p999),
+            Metric::EndToEndP50 => percentile(end_to_end, |latency| latency.p50),
+            Metric::EndToEndP99 => percentile(end_to_end, |latency| latency.p99),
+            Metric::RecordsPerBatch => measurement.records_per_batch,
+        };
+        value.filter(|value| *value > 0.0)
+    }
+
+    /// Its value in each run that measured it, with the run's round.
+    pub(crate) fn samples(self, point: &Point) -> Vec<(u32, f64)> {
+        point.runs.iter().filter_map(|run| Some((run.repeat, self.of(&run.measurement)?))).collect()
+    }
+
+    /// For a table, where the heading says what is counted.
+    pub fn format(self, value: f64) -> String {
+        match self {
+            Metric::Throughput | Metric::Requests | Metric::Consumed => units::rate(value),
+            Metric::BrokerCpu | Metric::ClientCpu => units::nanos(value),
+            Metric::RecordsPerBatch => units::number(value),
+            _ => units::micros(value),
+        }
+    }
+
+    pub fn format_with_unit(self, value: f64) -> String {
+        match self {
+            Metric::Throughput | Metric::Consumed => format!("{} records/s", self.format(value)),
+            Metric::Requests => format!("{} requests/s", self.format(value)),
+            _ => self.format(value),
+        }
+    }
+}
+
+impl FromStr for Metric {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Metric, String> {
+        NAMES.iter().find(|(_, name, _)| name.eq_ignore_ascii_case(text.trim())).map(|(metric, ..)| *metric).ok_or_else(
+            || {
+                format!(
+                    "there is no metric {}. Choose from {}",
+                    printable(text),
+                    NAMES.map(|(_, name, _)| name).join(", ")
+                )
+            },
+        )
+    }
+}

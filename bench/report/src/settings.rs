@@ -1,0 +1,174 @@
+//! Params under the names that users type, and labels made of only those that differ.
+
+use std::fmt;
+
+use crate::{Params, Point, printable, units};
+
+pub const TARGET: &str = "target";
+pub const BATCH_SIZE: &str = "batch.size";
+pub const LINGER: &str = "linger.ms";
+pub const PARTITIONS: &str = "partitions";
+pub const RATE: &str = "rate";
+pub const REPLAY: &str = "replay";
+
+/// The value of a setting that a point does not have.
+const UNSET: &str = "unset";
+
+/// One param in printable words.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Setting {
+    pub name: String,
+    pub value: String,
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}={}", self.name, self.value)
+    }
+}
+
+impl Params {
+    /// Every param that is set, the most often swept first.
+    pub fn settings(&self) -> Vec<Setting> {
+        let named = [
+            (REPLAY, self.replay.clone().unwrap_or_default()),
+            (BATCH_SIZE, units::size(self.batch_size as u64)),
+            (LINGER, self.linger_ms.to_string()),
+            (PARTITIONS, self.partitions.to_string()),
+            (RATE, self.rate.map_or("max".into(), |rate| rate.to_string())),
+            ("record-size", units::size(self.record_size as u64)),
+            ("acks", self.acks.clone()),
+            ("compression", self.compression.clone()),
+            ("keys", self.keys.to_string()),
+            ("key-distribution", self.key_distribution.clone()),
+            ("arrivals", self.arrivals.clone()),
+            ("payload", self.payload.clone()),
+            ("topics", self.topics.to_string()),
+            ("producers", self.producers.to_string()),
+            ("consumers", self.consumers.to_string()),
+            ("consumer-sets", self.consumer_sets.to_string()),
+            ("replication-factor", self.replication_factor.to_string()),
+            ("idempotence", self.idempotence.to_string()),
+            ("client", self.client.clone()),
+            ("backlog", if self.backlog_bytes > 0 { units::size(self.backlog_bytes) } else { String::new() }),
+            ("cold-reads", if self.cold_reads { "true".into() } else { String::new() }),
+            ("duration", units::duration(self.duration_ms)),
+            ("warmup", units::duration(self.warmup_ms)),
+        ];
+        let configs = [("topic", &self.topic_config), ("broker", &self.broker_config), ("client", &self.client_config)];
+        let configured = configs.into_iter().flat_map(|(scope, config)| {
+            config.iter().map(move |(key, value)| (format!("{scope}:{key}"), value.clone()))
+        });
+        let named = named.into_iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name.into(), value));
+        named
+            .chain(configured)
+            .map(|(name, value)| Setting { name: printable(&name), value: printable(&value) })
+            .collect()
+    }
+}
+
+impl Point {
+    /// Its params, and last its target.
+    pub fn settings(&self) -> Vec<Setting> {
+        let mut settings = self.params.settings();
+        if !self.target.is_empty() {
+            settings.push(Setting { name: TARGET.into(), value: printable(&self.target) });
+        }
+        settings
+    }
+}
+
+/// The settings of some points, split into those that all share and those that tell them apart.
+#[derive(Clone, Debug)]
+pub struct Labels {
+    pub shared: Vec<Setting>,
+    pub varying: Vec<String>,
+}
+
+impl Labels {
+    /// Labels for points, where the target counts as a setting.
+    pub fn of<'a>(points: impl IntoIterator<Item = &'a Point>) -> Labels {
+        Labels::of_settings(&points.into_iter().map(Point::settings).collect::<Vec<_>>())
+    }
+
+    /// Labels for configurations, whatever they ran on.
+    pub fn of_params<'a>(params: impl IntoIterator<Item = &'a Params>) -> Labels {
+        Labels::of_settings(&params.into_iter().map(Params::settings).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn of_settings(all: &[Vec<Setting>]) -> Labels {
+        let first = all.first().into_iter().flatten();
+        let shared: Vec<_> = first.filter(|setting| all.iter().all(|one| one.contains(setting))).cloned().collect();
+        let mut varying: Vec<String> = Vec::new();
+        for setting in all.iter().flatten() {
+            if !varying.contains(&setting.name) && !shared.contains(setting) {
+                varying.push(setting.name.clone());
+            }
+        }
+        // A replayed shape's name stands for the settings that come with it.
+        if all.iter().all(|one| value_of(one, REPLAY) != UNSET) {
+            let first_alike = |one| all.iter().find(|first| value_of(first, REPLAY) == value_of(one, REPLAY));
+            varying.retain(|name| {
+                [REPLAY, TARGET].contains(&name.as_str())
+                    || all
+                        .iter()
+                        .any(|one| first_alike(one).is_some_and(|first| value_of(first, name) != value_of(one, name)))
+            });
+        }
+        varying.sort_by_key(|name| name == TARGET);
+        Labels { shared, varying }
+    }
+
+    pub fn varies(&self, name: &str) -> bool {
+        self.varying.iter().any(|varying| varying == name)
+    }
+
+    /// The same labels, silent about the settings `names`.
+    pub fn without(&self, names: &[&str]) -> Labels {
+        let mut labels = self.clone();
+        labels.varying.retain(|name| !names.contains(&name.as_str()));
+        labels
+    }
+
+    /// The point's value for each varying setting.
+    pub fn values(&self, point: &Point) -> Vec<String> {
+        let settings = point.settings();
+        self.varying.iter().map(|name| value_of(&settings, name).into()).collect()
+    }
+
+    /// `batch.size=16k partitions=1`; empty when nothing varies.
+    pub fn label(&self, point: &Point) -> String {
+        let pairs = self.varying.iter().zip(self.values(point)).map(|(name, value)| format!("{name}={value}"));
+        pairs.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The shared settings in one line.
+    pub fn shared_line(&self) -> String {
+        self.shared.iter().map(Setting::to_string).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The points that share each label, in order of first appearance.
+    pub(crate) fn group<'a>(&self, points: &[&'a Point]) -> Vec<(String, Vec<&'a Point>)> {
+        group_by(points.iter().copied(), |point| self.label(point))
+    }
+}
+
+pub fn value_of<'a>(settings: &'a [Setting], name: &str) -> &'a str {
+    settings.iter().find(|setting| setting.name == name).map_or(UNSET, |setting| &setting.value)
+}
+
+/// Groups in order of first appearance.
+pub fn group_by<T, K: Eq + std::hash::Hash>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<(K, Vec<T>)> {
+    let mut groups = hashlink::LinkedHashMap::<K, Vec<T>>::new();
+    for item in items {
+        let key = key(&item);
+        match groups.get_mut(&key) {
+            Some(group) => group.push(item),
+            None => drop(groups.insert(key, vec![item])),
+        }
+    }
+    groups.into_iter().collect()
+}

@@ -1,0 +1,161 @@
+//! From histograms to latency figures, and from runs to a point's summary.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use hdrhistogram::{
+    Histogram,
+    serialization::{Deserializer, Serializer, V2DeflateSerializer},
+};
+
+use crate::{
+    BacklogDrain, BatchesLeft, Detail, Latency, LatencySplit, Measurement, Point, Run, Verification, Warning,
+    statistics::median,
+};
+
+impl Latency {
+    /// `None` when nothing was recorded.
+    pub fn from_histogram(histogram: &Histogram<u64>) -> Option<Latency> {
+        if histogram.is_empty() {
+            return None;
+        }
+        let mut encoded = Vec::new();
+        V2DeflateSerializer::new().serialize(histogram, &mut encoded).ok()?;
+        Some(Latency {
+            count: histogram.len(),
+            mean: histogram.mean(),
+            p50: histogram.value_at_quantile(0.5),
+            p95: histogram.value_at_quantile(0.95),
+            p99: histogram.value_at_quantile(0.99),
+            p999: histogram.value_at_quantile(0.999),
+            max: histogram.max(),
+            histogram: STANDARD.encode(encoded),
+        })
+    }
+
+    /// `None` when the encoded histogram is damaged.
+    pub fn to_histogram(&self) -> Option<Histogram<u64>> {
+        let encoded = STANDARD.decode(&self.histogram).ok()?;
+        Deserializer::new().deserialize(&mut encoded.as_slice()).ok()
+    }
+}
+
+impl Point {
+    /// Adds a repeat and brings the summary up to date.
+    pub fn push_run(&mut self, run: Run) {
+        self.runs.push(run);
+        self.summary = Runs(&self.runs).summary();
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Runs<'a>(&'a [Run]);
+
+impl<'a> Runs<'a> {
+    fn summary(self) -> Measurement {
+        Measurement {
+            records_acked: self.each().map(|run| run.records_acked).sum(),
+            records_per_sec: self.median(|run| Some(run.records_per_sec)).unwrap_or_default(),
+            payload_mib_per_sec: self.median(|run| Some(run.payload_mib_per_sec)).unwrap_or_default(),
+            errors: self.errors(),
+            ack_latency_us: self.merged(|run| run.ack_latency_us.as_ref()),
+            end_to_end_latency_us: self.merged(|run| run.end_to_end_latency_us.as_ref()),
+            records_per_batch: self.median(|run| run.records_per_batch),
+            batches_per_request: self.median(|run| run.batches_per_request),
+            broker_cpu_ns_per_record: self.median(|run| run.broker_cpu_ns_per_record),
+            client_cpu_ns_per_record: self.median(|run| run.client_cpu_ns_per_record),
+            warnings: self.warnings(),
+            detail: self.detail(),
+        }
+    }
+
+    fn detail(self) -> Detail {
+        let details = || self.each().map(|run| &run.detail);
+        Detail {
+            measured_secs: details().map(|detail| detail.measured_secs).sum(),
+            requests_per_sec: self.median(|run| run.detail.requests_per_sec),
+            wire_mib_per_sec: self.median(|run| run.detail.wire_mib_per_sec),
+            bytes_per_batch: self.median(|run| run.detail.bytes_per_batch),
+            compression_ratio: self.median(|run| run.detail.compression_ratio),
+            partition_skew: self.median(|run| run.detail.partition_skew),
+            batches_left: details().filter_map(|detail| detail.batches_left).reduce(|sum, run| BatchesLeft {
+                full: sum.full + run.full,
+                linger: sum.linger + run.linger,
+                pulled_along: sum.pulled_along + run.pulled_along,
+                memory: sum.memory + run.memory,
+            }),
+            latency_split_us: self.latency_split(),
+            retries: details().map(|detail| detail.retries).sum(),
+            consumed_records_per_sec: self.median(|run| run.detail.consumed_records_per_sec),
+            verification: details().filter_map(|detail| detail.verification).reduce(|sum, run| Verification {
+                checked: sum.checked + run.checked,
+                lost: sum.lost + run.lost,
+                doubled: sum.doubled + run.doubled,
+                reordered: sum.reordered + run.reordered,
+            }),
+            backlog_drain: self.backlog_drain(),
+            broker_cpu_share: self.median(|run| run.detail.broker_cpu_share),
+            client_cpu_share: self.median(|run| run.detail.client_cpu_share),
+            stolen_cpu_share: self.median(|run| run.detail.stolen_cpu_share),
+            broker_anonymous_memory_bytes: details().filter_map(|detail| detail.broker_anonymous_memory_bytes).max(),
+        }
+    }
+
+    fn each(self) -> impl Iterator<Item = &'a Measurement> {
+        self.0.iter().map(|run| &run.measurement)
+    }
+
+    fn median(self, figure: impl Fn(&Measurement) -> Option<f64>) -> Option<f64> {
+        median(self.each().filter_map(figure))
+    }
+
+    fn merged(self, latency: impl Fn(&Measurement) -> Option<&Latency>) -> Option<Latency> {
+        let mut histograms = self.each().filter_map(latency).map(Latency::to_histogram);
+        let mut merged = histograms.next()??;
+        merged.auto(true);
+        for histogram in histograms {
+            merged.add(histogram?).ok()?;
+        }
+        Latency::from_histogram(&merged)
+    }
+
+    fn errors(self) -> BTreeMap<String, u64> {
+        let mut errors = BTreeMap::new();
+        for (name, count) in self.each().flat_map(|run| &run.errors) {
+            *errors.entry(name.clone()).or_default() += count;
+        }
+        errors
+    }
+
+    fn warnings(self) -> Vec<Warning> {
+        let mut united: Vec<Warning> = Vec::new();
+        for warning in self.each().flat_map(|run| &run.warnings) {
+            if united.iter().all(|known| known.code != warning.code) {
+                united.push(warning.clone());
+            }
+        }
+        united
+    }
+
+    /// Weighted by records, so that the parts still add up to the mean of the merged histogram.
+    fn latency_split(self) -> Option<LatencySplit> {
+        let splits = || self.each().filter_map(|run| Some((run.detail.latency_split_us?, run.records_acked as f64)));
+        let records: f64 = splits().map(|(_, records)| records).sum();
+        let mean = |part: fn(LatencySplit) -> f64| splits().map(|(split, weight)| part(split) * weight / records).sum();
+        (records > 0.0).then(|| LatencySplit {
+            schedule_lag: mean(|split| split.schedule_lag),
+            batch_wait: mean(|split| split.batch_wait),
+            round_trip: mean(|split| split.round_trip),
+        })
+    }
+
+    fn backlog_drain(self) -> Option<BacklogDrain> {
+        let drains = || self.each().filter_map(|run| run.detail.backlog_drain);
+        Some(BacklogDrain {
+            backlog_records: median(drains().map(|drain| drain.backlog_records as f64))? as u64,
+            // A run that never caught up counts as the slowest.
+            secs: median(drains().map(|drain| drain.secs.unwrap_or(f64::INFINITY))).filter(|secs| secs.is_finite()),
+            payload_mib_per_sec: median(drains().map(|drain| drain.payload_mib_per_sec))?,
+        })
+    }
+}

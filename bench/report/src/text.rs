@@ -1,0 +1,31 @@
+//! Keeping users' text as text, wherever it is shown.
+
+pub const TERMINAL_COLUMNS: usize = 120;
+
+/// Spells out control characters and direction overrides, which a terminal would obey.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// A paragraph for a terminal that opens with `bullet`, ends with a newline, and hangs under its first word.
+pub fn paragraph(bullet: &str, text: &str) -> String {
+    let indent = " ".repeat(bullet.len());
+    let options = textwrap::Options::new(TERMINAL_COLUMNS).initial_indent(bullet).subsequent_indent(&indent);
+    textwrap::fill(&printable(text), options.word_splitter(textwrap::WordSplitter::NoHyphenation)) + "\n"
+}
+
+/// The first few of `items`, and how many more there are.
+pub fn some_of(items: &[String], shown: usize) -> String {
+    match items.split_at_checked(shown) {
+        Some((first, rest)) if !rest.is_empty() => format!("{}; and {} more", first.join("; "), rest.len()),
+        _ => items.join("; "),
+    }
+}
