@@ -70,3 +70,16 @@ set_kafka_java() {
     kafka_java=("$java" -cp "$jars/*" --enable-native-access=ALL-UNNAMED
         "-Dlog4j2.configurationFile=$repository/scripts/kafka/log4j2.properties")
 }
+
+# python_environment REQUIREMENTS... prints the path of a virtual environment that holds exactly those packages.
+python_environment() {
+    need python3 python3-venv
+    local requirements=("$@") digest
+    digest=$({ python3 -c 'import sys; print(sys.prefix, sys.version)' && cat "$@"; } | sha256sum)
+    # shellcheck disable=SC2317 # Called by name.
+    install_packages() {
+        python3 -m venv "$1"
+        "$1/bin/pip" install --quiet --no-deps "${requirements[@]/#/--requirement=}"
+    }
+    cached "python-${digest:0:12}" install_packages
+}

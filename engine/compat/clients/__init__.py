@@ -1,0 +1,1 @@
+"""Real Kafka clients, each adapted to the interfaces in `interface`."""

@@ -1,0 +1,78 @@
+"""The broker under test and the clients, as fixtures."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, cast
+
+import pytest
+
+from clients.confluent import ConfluentKafka
+from clients.interface import Admin, Client
+from clients.java import Java
+from clients.kcat import Kcat
+from lib.brokers import Broker, apache_kafka, first_and_last_cpu, logwheel, running
+
+CLIENTS = ("java", "kcat", "confluent")
+ADMINS = ("java", "confluent")
+
+topic_numbers = itertools.count()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--logwheel", type=Path, metavar="BINARY", help="test this binary's broker")
+    parser.addoption("--kafka", action="store_true", help="test Apache Kafka")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.kafka == bool(config.option.logwheel):
+        raise pytest.UsageError("give either --logwheel=BINARY or --kafka; scripts/compat does that")
+
+
+def broker_scope(fixture_name: str, config: pytest.Config) -> Literal["session", "function"]:
+    return "session" if config.option.kafka else "function"
+
+
+@pytest.fixture(scope=broker_scope)
+def broker(pytestconfig: pytest.Config) -> Iterator[Broker]:
+    option = pytestconfig.option
+    with running(apache_kafka() if option.kafka else logwheel(option.logwheel, first_and_last_cpu())) as started:
+        yield started
+
+
+@pytest.fixture
+def topic() -> str:
+    """A name that no other test uses."""
+    return f"topic-{next(topic_numbers):04}"
+
+
+@pytest.fixture(scope="session")
+def java() -> Iterator[Java]:
+    with closing(Java()) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def kcat() -> Kcat:
+    return Kcat()
+
+
+@pytest.fixture(scope="session")
+def confluent() -> ConfluentKafka:
+    return ConfluentKafka()
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request: pytest.FixtureRequest) -> Client:
+    return cast(Client, request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+def every_client(request: pytest.FixtureRequest) -> dict[str, Client]:
+    return {name: request.getfixturevalue(name) for name in CLIENTS}
+
+
+@pytest.fixture(params=ADMINS)
+def admin(request: pytest.FixtureRequest) -> Admin:
+    return cast(Admin, request.getfixturevalue(request.param))
