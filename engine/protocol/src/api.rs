@@ -1,0 +1,100 @@
+//! The APIs that the broker serves: their versions, and their requests' layouts for the guard.
+
+use std::ops::RangeInclusive;
+
+pub use kafka_protocol::messages::ApiKey;
+
+use crate::guard::{Field::{self, Array, Fixed, Values}, Layout, always, between, since};
+
+#[derive(Debug)]
+pub struct Api {
+    pub key: ApiKey,
+    pub versions: RangeInclusive<i16>,
+    /// `None` for the hot paths, which this crate reads itself.
+    pub(crate) layout: Option<Layout>,
+}
+
+const INT8: Field = Fixed(1);
+const INT16: Field = Fixed(2);
+const INT32: Field = Fixed(4);
+const INT64: Field = Fixed(8);
+const UUID: Field = Fixed(16);
+const STRING: Field = Field::String;
+
+pub const SERVED: &[Api] = &[
+    Api { key: ApiKey::Produce, versions: 3..=13, layout: None },
+    Api { key: ApiKey::Fetch, versions: 4..=18, layout: None },
+    Api {
+        key: ApiKey::ListOffsets,
+        versions: 1..=10,
+        layout: Some(&[
+            always(INT32),
+            since(2, INT8),
+            always(Array(&[always(STRING), always(Array(&[always(INT32), since(4, INT32), always(INT64)]))])),
+            since(10, INT32),
+        ]),
+    },
+    Api {
+        key: ApiKey::Metadata,
+        versions: 0..=13,
+        layout: Some(&[
+            always(Array(&[since(10, UUID), always(STRING)])),
+            since(4, INT8),
+            between(8, 10, INT8),
+            since(8, INT8),
+        ]),
+    },
+    Api {
+        key: ApiKey::FindCoordinator,
+        versions: 0..=6,
+        layout: Some(&[between(0, 3, STRING), since(1, INT8), since(4, Values(&STRING))]),
+    },
+    Api { key: ApiKey::ApiVersions, versions: 0..=4, layout: Some(&[since(3, STRING), since(3, STRING)]) },
+    Api {
+        key: ApiKey::CreateTopics,
+        versions: 2..=7,
+        layout: Some(&[
+            always(Array(&[
+                always(STRING),
+                always(INT32),
+                always(INT16),
+                always(Array(&[always(INT32), always(Values(&INT32))])),
+                always(Array(&[always(STRING), always(STRING)])),
+            ])),
+            always(INT32),
+            always(INT8),
+        ]),
+    },
+    Api {
+        key: ApiKey::DeleteTopics,
+        versions: 1..=6,
+        layout: Some(&[
+            since(6, Array(&[always(STRING), always(UUID)])),
+            between(1, 5, Values(&STRING)),
+            always(INT32),
+        ]),
+    },
+    Api {
+        key: ApiKey::InitProducerId,
+        versions: 0..=5,
+        layout: Some(&[always(STRING), always(INT32), since(3, INT64), since(3, INT16)]),
+    },
+];
+
+impl Api {
+    pub fn find(key: i16) -> Option<&'static Self> {
+        SERVED.iter().find(|api| api.key as i16 == key)
+    }
+
+    pub fn advertised_versions(&self) -> RangeInclusive<i16> {
+        match self.key {
+            // Before 2.11.1, librdkafka silently stops compressing unless it sees version 0. Kafka 4 does the same.
+            ApiKey::Produce => 0..=*self.versions.end(),
+            _ => self.versions.clone(),
+        }
+    }
+
+    pub fn is_flexible(&self, version: i16) -> bool {
+        self.key.request_header_version(version) >= 2
+    }
+}

@@ -1,0 +1,152 @@
+//! Kafka's four compression codecs, with a bound on what they may inflate to.
+
+use std::{
+    cell::RefCell,
+    fmt,
+    io::{self, Read, Write},
+    str::FromStr,
+};
+
+use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use zstd::zstd_safe::{DCtx, ResetDirective};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Codec {
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InflateError {
+    #[error("the records inflate past the limit")]
+    TooLarge,
+    #[error("the records do not decompress: {0}")]
+    Corrupt(#[from] io::Error),
+}
+
+/// Java frames snappy blocks as the xerial library does: this magic, two version numbers, then blocks with lengths.
+/// librdkafka sends one bare block.
+const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
+const XERIAL_MAGIC_BYTES: usize = 8;
+const XERIAL_BLOCK_BYTES: usize = 32 << 10;
+
+thread_local! {
+    // Setting up a zstd context costs more than a small batch does.
+    static ZSTD_DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    static ZSTD_ENCODER: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+}
+
+impl Codec {
+    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+
+    pub(super) fn from_id(id: u16) -> Option<Self> {
+        Self::ALL.get(usize::from(id)).copied()
+    }
+
+    pub fn name(self) -> &'static str {
+        ["none", "gzip", "snappy", "lz4", "zstd"][self as usize]
+    }
+
+    /// At the Java producer's default levels.
+    pub fn compress(self, plain: &[u8]) -> Vec<u8> {
+        self.try_compress(plain).expect("compressing from memory into memory cannot fail")
+    }
+
+    fn try_compress(self, plain: &[u8]) -> io::Result<Vec<u8>> {
+        match self {
+            Self::None => Ok(plain.to_vec()),
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                encoder.write_all(plain)?;
+                encoder.finish()
+            }
+            Self::Snappy => {
+                let (mut out, mut encoder) = (XERIAL_HEADER.to_vec(), snap::raw::Encoder::new());
+                for block in plain.chunks(XERIAL_BLOCK_BYTES) {
+                    let block = encoder.compress_vec(block)?;
+                    out.extend((block.len() as u32).to_be_bytes());
+                    out.extend(block);
+                }
+                Ok(out)
+            }
+            Self::Lz4 => {
+                let frame = FrameInfo::new().block_size(BlockSize::Max64KB);
+                let mut encoder = FrameEncoder::with_frame_info(frame, Vec::new());
+                encoder.write_all(plain)?;
+                Ok(encoder.finish()?)
+            }
+            Self::Zstd => ZSTD_ENCODER.with_borrow_mut(|encoder| encoder.compress(plain)),
+        }
+    }
+
+    /// The plain form of `body`: itself when it is not compressed, or else the new contents of `scratch`.
+    pub fn inflate<'a>(
+        self,
+        body: &'a [u8],
+        max_bytes: usize,
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8], InflateError> {
+        scratch.clear();
+        match self {
+            Self::None => return Ok(body),
+            Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(body), max_bytes, scratch),
+            Self::Snappy => inflate_snappy(body, max_bytes, scratch),
+            Self::Lz4 => read_bounded(FrameDecoder::new(body), max_bytes, scratch),
+            Self::Zstd => ZSTD_DECODER.with_borrow_mut(|context| {
+                context.reset(ResetDirective::SessionOnly).expect("a session can always be reset");
+                read_bounded(zstd::stream::read::Decoder::with_context(body, context), max_bytes, scratch)
+            }),
+        }?;
+        Ok(scratch)
+    }
+}
+
+fn read_bounded(decoder: impl Read, max_bytes: usize, out: &mut Vec<u8>) -> Result<(), InflateError> {
+    let length = decoder.take((max_bytes as u64).saturating_add(1)).read_to_end(out)?;
+    if length > max_bytes { Err(InflateError::TooLarge) } else { Ok(()) }
+}
+
+fn inflate_snappy(body: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Result<(), InflateError> {
+    if !body.starts_with(&XERIAL_HEADER[..XERIAL_MAGIC_BYTES]) {
+        return inflate_snappy_block(body, max_bytes, out);
+    }
+    let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof);
+    let mut rest = body.get(XERIAL_HEADER.len()..).ok_or_else(cut_short)?;
+    while !rest.is_empty() {
+        let (length, blocks) = rest.split_first_chunk().ok_or_else(cut_short)?;
+        let (block, after) = blocks.split_at_checked(u32::from_be_bytes(*length) as usize).ok_or_else(cut_short)?;
+        inflate_snappy_block(block, max_bytes, out)?;
+        rest = after;
+    }
+    Ok(())
+}
+
+fn inflate_snappy_block(block: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Result<(), InflateError> {
+    // Snappy's densest element is 3 bytes for 64, so a larger claim is false and must not size a buffer.
+    const MAX_EXPANSION: usize = 22;
+    let (start, length) = (out.len(), snap::raw::decompress_len(block).map_err(io::Error::from)?);
+    if start + length > max_bytes {
+        return Err(InflateError::TooLarge);
+    }
+    out.resize(start + length.min(block.len() * MAX_EXPANSION), 0);
+    snap::raw::Decoder::new().decompress(block, &mut out[start..]).map_err(io::Error::from)?;
+    Ok(())
+}
+
+impl fmt::Display for Codec {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Codec {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let codec = Self::ALL.into_iter().find(|codec| codec.name().eq_ignore_ascii_case(name));
+        codec.ok_or_else(|| format!("{name:?} is not a codec: use none, gzip, snappy, lz4 or zstd"))
+    }
+}

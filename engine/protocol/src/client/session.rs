@@ -1,0 +1,104 @@
+//! One connection's agreed versions and its requests in flight.
+
+use std::collections::HashMap;
+
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::{
+    messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader, ResponseHeader},
+    protocol::{Decodable, Encodable, HeaderVersion, Request, StrBytes},
+};
+
+use crate::frame::OpenFrame;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SessionError {
+    #[error("the broker offers no version of {0:?} that this client speaks")]
+    NoCommonVersion(ApiKey),
+    #[error("the reply does not belong to the request")]
+    WrongCorrelation,
+    #[error("{0}")]
+    Codec(String),
+}
+
+/// What it takes to read the reply to one request.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    correlation_id: i32,
+    version: i16,
+}
+
+#[derive(Debug)]
+pub struct Session {
+    client_id: StrBytes,
+    next_correlation_id: i32,
+    /// The broker's oldest and newest version of each API.
+    offered: HashMap<i16, (i16, i16)>,
+}
+
+impl Session {
+    /// Until [`Self::learn_versions`], only ApiVersions can be sent, in version 0, which every broker answers.
+    pub fn new(client_id: &str) -> Self {
+        Self {
+            client_id: StrBytes::from_string(client_id.to_owned()),
+            next_correlation_id: 0,
+            offered: HashMap::from([(ApiVersionsRequest::KEY, (0, 0))]),
+        }
+    }
+
+    pub fn learn_versions(&mut self, response: &ApiVersionsResponse) {
+        self.offered = response.api_keys.iter().map(|api| (api.api_key, (api.min_version, api.max_version))).collect();
+    }
+
+    /// The newest version that both sides speak.
+    pub fn version<R: Request>(&self) -> Result<i16, SessionError> {
+        let common = self.offered.get(&R::KEY).and_then(|&(oldest, newest)| {
+            let version = newest.min(R::VERSIONS.max);
+            (version >= oldest.max(R::VERSIONS.min)).then_some(version)
+        });
+        common.ok_or_else(|| SessionError::NoCommonVersion(ApiKey::try_from(R::KEY).expect("requests have known keys")))
+    }
+
+    /// Appends a request frame.
+    pub fn write<R: Request>(&mut self, out: &mut BytesMut, request: &R) -> Result<Ticket, SessionError> {
+        self.write_version(out, request, self.version::<R>()?)
+    }
+
+    pub fn write_version<R: Request>(
+        &mut self,
+        out: &mut BytesMut,
+        request: &R,
+        version: i16,
+    ) -> Result<Ticket, SessionError> {
+        let ticket = Ticket { correlation_id: self.next_correlation_id, version };
+        self.next_correlation_id = self.next_correlation_id.wrapping_add(1) & i32::MAX;
+        let header = RequestHeader::default()
+            .with_request_api_key(R::KEY)
+            .with_request_api_version(version)
+            .with_correlation_id(ticket.correlation_id)
+            .with_client_id(Some(self.client_id.clone()));
+        let frame = OpenFrame::begin(out);
+        header.encode(out, R::header_version(version)).map_err(codec_error)?;
+        request.encode(out, version).map_err(codec_error)?;
+        frame.finish(out, 0);
+        Ok(ticket)
+    }
+}
+
+impl Ticket {
+    /// Whether a frame, without its length, is the reply to this request.
+    pub fn is_answered_by(self, frame: &[u8]) -> bool {
+        frame.starts_with(&self.correlation_id.to_be_bytes())
+    }
+
+    pub fn read<R: Request>(self, mut frame: Bytes) -> Result<R::Response, SessionError> {
+        if !self.is_answered_by(&frame) {
+            return Err(SessionError::WrongCorrelation);
+        }
+        ResponseHeader::decode(&mut frame, R::Response::header_version(self.version)).map_err(codec_error)?;
+        R::Response::decode(&mut frame, self.version).map_err(codec_error)
+    }
+}
+
+fn codec_error(error: impl ToString) -> SessionError {
+    SessionError::Codec(error.to_string())
+}

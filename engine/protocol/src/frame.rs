@@ -1,0 +1,90 @@
+//! Frames and headers, on the broker's side of a connection.
+
+use bytes::{BufMut, BytesMut};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+
+use crate::{
+    api::Api,
+    wire::{Malformed, Reader},
+};
+
+/// Every frame opens with its length, which leaves these bytes out.
+pub const LENGTH_BYTES: usize = 4;
+
+/// The length that a frame announces, once it has arrived. A negative one reads as too large for any limit.
+pub fn announced_length(bytes: &[u8]) -> Option<usize> {
+    bytes.first_chunk().map(|length| u32::from_be_bytes(*length) as usize)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RequestHeader {
+    pub api: &'static Api,
+    pub version: i16,
+    pub correlation_id: i32,
+    /// Where the body starts.
+    pub length: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadHeader {
+    #[error("API {key} version {version} is not supported")]
+    Unsupported { key: i16, version: i16, correlation_id: i32 },
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+}
+
+impl RequestHeader {
+    pub fn read(frame: &[u8]) -> Result<Self, BadHeader> {
+        // The client id keeps its classic form in flexible versions too.
+        let mut classic = Reader::new(frame, false);
+        let (key, version, correlation_id) = (classic.i16()?, classic.i16()?, classic.i32()?);
+        let api = Api::find(key).filter(|api| api.versions.contains(&version));
+        let api = api.ok_or(BadHeader::Unsupported { key, version, correlation_id })?;
+        classic.nullable_string_bytes()?;
+        let mut tail = Reader::new(&frame[frame.len() - classic.remaining()..], api.is_flexible(version));
+        tail.skip_tagged_fields()?;
+        Ok(Self { api, version, correlation_id, length: frame.len() - tail.remaining() })
+    }
+}
+
+/// A frame whose length is still to be filled in.
+#[must_use]
+pub(crate) struct OpenFrame {
+    start: usize,
+}
+
+impl OpenFrame {
+    pub fn begin(out: &mut BytesMut) -> Self {
+        let start = out.len();
+        out.put_u32(0);
+        Self { start }
+    }
+
+    pub fn begin_response(out: &mut BytesMut, correlation_id: i32, tagged_fields: bool) -> Self {
+        let frame = Self::begin(out);
+        out.put_i32(correlation_id);
+        if tagged_fields {
+            out.put_u8(0);
+        }
+        frame
+    }
+
+    /// `bytes_elsewhere` belong to the frame but are sent from outside `out`.
+    pub fn finish(self, out: &mut BytesMut, bytes_elsewhere: usize) {
+        let length = out.len() - self.start - LENGTH_BYTES + bytes_elsewhere;
+        out[self.start..][..LENGTH_BYTES].copy_from_slice(&(length as u32).to_be_bytes());
+    }
+}
+
+/// Appends a whole response frame. Fails when the response sets a field that `version` lacks.
+pub fn write_response<R: Encodable + HeaderVersion>(
+    out: &mut BytesMut,
+    correlation_id: i32,
+    version: i16,
+    response: &R,
+) -> Result<(), Malformed> {
+    let frame = OpenFrame::begin_response(out, correlation_id, R::header_version(version) >= 1);
+    response.encode(out, version).map_err(|error| Malformed::Undecodable(error.to_string()))?;
+    frame.finish(out, 0);
+    Ok(())
+}

@@ -1,0 +1,38 @@
+//! How Produce and Fetch name a topic.
+
+use bytes::BufMut;
+use uuid::Uuid;
+
+use crate::wire::{Malformed, Reader, Writer};
+
+/// Both APIs switch from names to ids at this version.
+pub(crate) const FIRST_VERSION_WITH_IDS: i16 = 13;
+
+/// `Name` is whatever holds the text: a slice of the request, or a string that outlives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TopicRef<Name> {
+    Name(Name),
+    Id(Uuid),
+}
+
+impl<'a> TopicRef<&'a str> {
+    pub(crate) fn read(reader: &mut Reader<'a>, version: i16) -> Result<Self, Malformed> {
+        if version >= FIRST_VERSION_WITH_IDS { reader.uuid().map(Self::Id) } else { reader.string().map(Self::Name) }
+    }
+
+    pub(crate) fn write(self, writer: &mut Writer<'_>) {
+        match self {
+            Self::Name(name) => writer.string(Some(name)),
+            Self::Id(id) => writer.out.put_slice(id.as_bytes()),
+        }
+    }
+}
+
+impl<Name: AsRef<str>> TopicRef<Name> {
+    pub fn borrowed(&self) -> TopicRef<&str> {
+        match self {
+            Self::Name(name) => TopicRef::Name(name.as_ref()),
+            Self::Id(id) => TopicRef::Id(*id),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The protocol's primitive types, in their classic and their flexible (compact) forms.
+
+use bytes::{BufMut, BytesMut};
+use uuid::Uuid;
+
+/// Bytes that are not the message they claim to be. The connection cannot go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("the message ends early")]
+    Truncated,
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("the request lists more than {MAX_ELEMENTS} elements")]
+    TooManyElements,
+    #[error("{0}")]
+    Undecodable(String),
+}
+
+/// The most array elements and tagged fields in one request. Each decodes to far more than its bytes on the wire.
+pub const MAX_ELEMENTS: usize = 250_000;
+
+pub(crate) struct Reader<'a> {
+    rest: &'a [u8],
+    flexible: bool,
+    elements_left: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8], flexible: bool) -> Self {
+        Self { rest: bytes, flexible, elements_left: MAX_ELEMENTS }
+    }
+
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    pub fn take(&mut self, count: usize) -> Result<&'a [u8], Malformed> {
+        self.rest.split_off(..count).ok_or(Malformed::Truncated)
+    }
+
+    fn fixed<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let (head, rest) = self.rest.split_first_chunk().ok_or(Malformed::Truncated)?;
+        self.rest = rest;
+        Ok(*head)
+    }
+
+    pub fn i8(&mut self) -> Result<i8, Malformed> {
+        self.fixed().map(i8::from_be_bytes)
+    }
+
+    pub fn i16(&mut self) -> Result<i16, Malformed> {
+        self.fixed().map(i16::from_be_bytes)
+    }
+
+    pub fn i32(&mut self) -> Result<i32, Malformed> {
+        self.fixed().map(i32::from_be_bytes)
+    }
+
+    pub fn i64(&mut self) -> Result<i64, Malformed> {
+        self.fixed().map(i64::from_be_bytes)
+    }
+
+    pub fn uuid(&mut self) -> Result<Uuid, Malformed> {
+        self.fixed().map(Uuid::from_bytes)
+    }
+
+    fn unsigned_varint(&mut self) -> Result<u32, Malformed> {
+        let mut value = 0;
+        for shift in (0..35).step_by(7) {
+            let [byte] = self.fixed()?;
+            value |= u32::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Malformed::Invalid("a varint is longer than five bytes"))
+    }
+
+    fn length(
+        &mut self,
+        classic: impl FnOnce(&mut Self) -> Result<i32, Malformed>,
+    ) -> Result<Option<usize>, Malformed> {
+        let length = if self.flexible { i64::from(self.unsigned_varint()?) - 1 } else { classic(self)?.into() };
+        match length {
+            -1 => Ok(None),
+            ..-1 => Err(Malformed::Invalid("a length is negative")),
+            _ => Ok(Some(length as usize)),
+        }
+    }
+
+    pub fn nullable_string_bytes(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
+        match self.length(|reader| reader.i16().map(i32::from))? {
+            Some(length) if length > i16::MAX as usize => Err(Malformed::Invalid("a string is over 32,767 bytes")),
+            length => length.map(|length| self.take(length)).transpose(),
+        }
+    }
+
+    pub fn string(&mut self) -> Result<&'a str, Malformed> {
+        let bytes = self.nullable_string_bytes()?.ok_or(Malformed::Invalid("a required string is null"))?;
+        str::from_utf8(bytes).map_err(|_| Malformed::Invalid("a string is not UTF-8"))
+    }
+
+    pub fn nullable_bytes(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
+        self.length(Self::i32)?.map(|length| self.take(length)).transpose()
+    }
+
+    /// An array's length, 0 for a null one. It is safe to allocate for.
+    pub fn count(&mut self) -> Result<usize, Malformed> {
+        let count = self.length(Self::i32)?.unwrap_or(0);
+        self.admit(count)
+    }
+
+    fn admit(&mut self, count: usize) -> Result<usize, Malformed> {
+        // Every element takes a byte at least.
+        if count > self.rest.len() {
+            return Err(Malformed::Truncated);
+        }
+        self.elements_left = self.elements_left.checked_sub(count).ok_or(Malformed::TooManyElements)?;
+        Ok(count)
+    }
+
+    pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+        if self.flexible {
+            let count = self.unsigned_varint()?;
+            for _ in 0..self.admit(count as usize)? {
+                self.unsigned_varint()?;
+                let size = self.unsigned_varint()?;
+                self.take(size as usize)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Writer<'a> {
+    pub out: &'a mut BytesMut,
+    flexible: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(out: &'a mut BytesMut, flexible: bool) -> Self {
+        Self { out, flexible }
+    }
+
+    fn compact_length(&mut self, length: Option<usize>) {
+        let mut value = length.map_or(0, |length| length + 1);
+        while value >= 0x80 {
+            self.out.put_u8(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.out.put_u8(value as u8);
+    }
+
+    /// The length of an array or of a byte string.
+    pub fn length(&mut self, length: Option<usize>) {
+        if self.flexible {
+            self.compact_length(length);
+        } else {
+            self.out.put_i32(length.map_or(-1, |length| length as i32));
+        }
+    }
+
+    pub fn string(&mut self, text: Option<&str>) {
+        if self.flexible {
+            self.compact_length(text.map(str::len));
+        } else {
+            self.out.put_i16(text.map_or(-1, |text| text.len() as i16));
+        }
+        self.out.put_slice(text.unwrap_or_default().as_bytes());
+    }
+
+    pub fn no_tagged_fields(&mut self) {
+        if self.flexible {
+            self.out.put_u8(0);
+        }
+    }
+}
