@@ -1,1 +1,28 @@
-//! Internal to Logwheel: the load generator.
+//! The load generator: producers that batch as Java's does, fetching consumers, pacing and verification.
+//! It needs no io_uring, and works against any Kafka broker. Internal to Logwheel.
+
+mod admin;
+mod clock;
+mod consumer;
+mod error;
+mod ledger;
+mod limits;
+mod net;
+mod outcome;
+mod producer;
+mod replay;
+mod run;
+mod source;
+mod tally;
+mod workload;
+
+pub use admin::Admin;
+pub use clock::{Clock, Nanos};
+pub use error::LoadError;
+pub use logwheel_protocol::Codec;
+pub use net::{Endpoint, Poller, Security};
+pub use outcome::*;
+pub use producer::{Contents, Outgoing, Producer, Refused, Sender, Settled, Sink};
+pub use run::run;
+pub use source::{STAMP_BYTES, Schedule};
+pub use workload::*;

@@ -1,6 +1,6 @@
 //! What a run is asked to do.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use logwheel_protocol::Codec;
 
@@ -78,6 +78,29 @@ pub enum Acks {
     None = 0,
     Leader = 1,
     All = -1,
+}
+
+impl FromStr for Acks {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.to_ascii_lowercase().as_str() {
+            "0" => Ok(Self::None),
+            "1" => Ok(Self::Leader),
+            "all" | "-1" => Ok(Self::All),
+            _ => Err(format!("{text:?} is not a setting of acks: use 0, 1 or all")),
+        }
+    }
+}
+
+impl fmt::Display for Acks {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::None => "0",
+            Self::Leader => "1",
+            Self::All => "all",
+        })
+    }
 }
 
 /// The Java producer's settings, with its defaults.

@@ -39,7 +39,8 @@ fn validation(criterion: &mut Criterion) {
     };
     let mut group = criterion.benchmark_group("validate");
     let compressed = Codec::ALL.map(|codec| (148, 100, codec));
-    for (records, value_bytes, codec) in [(1, 100, Codec::None), (253, 1024, Codec::None)].into_iter().chain(compressed) {
+    for (records, value_bytes, codec) in [(1, 100, Codec::None), (253, 1024, Codec::None)].into_iter().chain(compressed)
+    {
         let (bytes, mut validator) = (batch(records, value_bytes, codec), Validator::default());
         group.throughput(Throughput::Elements(records as u64));
         group.bench_function(format!("{records}x{value_bytes}B/{codec}"), |bencher| {

@@ -4,7 +4,10 @@ use std::ops::RangeInclusive;
 
 pub use kafka_protocol::messages::ApiKey;
 
-use crate::guard::{Field::{self, Array, Fixed, Values}, Layout, always, between, since};
+use crate::guard::{
+    Field::{self, Array, Fixed, Values},
+    Layout, always, between, since,
+};
 
 #[derive(Debug)]
 pub struct Api {

@@ -39,7 +39,10 @@ impl From<ErrorCode> for Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TimestampPolicy {
     /// Records keep their own time, which must lie this close to the broker's.
-    CreateTime { before_max_ms: i64, after_max_ms: i64 },
+    CreateTime {
+        before_max_ms: i64,
+        after_max_ms: i64,
+    },
     LogAppendTime,
 }
 
@@ -80,12 +83,13 @@ impl Validator {
         rules: &Rules,
         now_ms: i64,
     ) -> Result<Batch<BytesMut>, Refusal> {
-        let plain = codec.inflate(batch.body(), rules.max_inflated_bytes, &mut self.scratch).map_err(|error| match error {
-            InflateError::TooLarge => {
-                Refusal::new(ErrorCode::MessageTooLarge, "The batch inflates past message.max.decompressed.bytes.")
-            }
-            InflateError::Corrupt(_) => invalid("The records do not decompress."),
-        })?;
+        let plain =
+            codec.inflate(batch.body(), rules.max_inflated_bytes, &mut self.scratch).map_err(|error| match error {
+                InflateError::TooLarge => {
+                    Refusal::new(ErrorCode::MessageTooLarge, "The batch inflates past message.max.decompressed.bytes.")
+                }
+                InflateError::Corrupt(_) => invalid("The records do not decompress."),
+            })?;
         let walk = walk_records(&batch, plain, rules, now_ms)?;
 
         let stored_codec = rules.codec.unwrap_or(codec);

@@ -1,0 +1,131 @@
+//! Who takes part in a run, and what they share.
+
+use std::time::Duration;
+
+use super::{Actor, feed::Feed};
+use crate::{
+    Admin, ClientKind, Clients, Clock, Codec, LoadError, Poller, Producer, Traffic, Workload,
+    admin::require_topic,
+    consumer::Consumer,
+    replay::{Replayer, Script},
+    source::ValuePool,
+};
+
+/// A compressed batch may hold this many times its size.
+const ASSUMED_MAX_COMPRESSION: usize = 32;
+/// librdkafka does not tell a record's partition in advance, so one batch may draw on all that it has queued.
+const LIBRDKAFKA_POOL_BYTES: usize = 64 << 20;
+
+pub(super) struct Cast<'a> {
+    pub workload: &'a Workload,
+    pub partition_counts: Vec<usize>,
+    pub parts: Vec<Part>,
+    clock: Clock,
+    props: Props<'a>,
+}
+
+enum Props<'a> {
+    Clients(&'a Clients, ValuePool),
+    Replay(Script),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Part {
+    /// `number` counts over all topics.
+    Producer {
+        topic: usize,
+        number: usize,
+    },
+    /// `member` counts within its set.
+    Consumer {
+        topic: usize,
+        member: usize,
+    },
+    Replayer {
+        number: usize,
+    },
+}
+
+impl<'a> Cast<'a> {
+    pub fn prepare(admin: &mut Admin, workload: &'a Workload, clock: Clock) -> Result<Self, LoadError> {
+        let routes = admin.await_leaders(&workload.topics, Duration::from_secs(60))?;
+        let counts = workload.topics.iter().map(|name| Ok(require_topic(&routes, name)?.leaders.len()));
+        let partition_counts = counts.collect::<Result<Vec<_>, LoadError>>()?;
+        let (parts, props) = match &workload.traffic {
+            Traffic::Clients(clients) => {
+                (client_parts(clients, &partition_counts), Props::Clients(clients, value_pool(clients, workload.seed)))
+            }
+            Traffic::Replay(shape) => (
+                (0..shape.connections).map(|number| Part::Replayer { number }).collect(),
+                Props::Replay(Script::prepare(admin, &workload.topics[0], *shape, workload.max_bytes, clock)?),
+            ),
+        };
+        Ok(Self { workload, partition_counts, parts, clock, props })
+    }
+
+    pub fn clients(&self) -> Option<&'a Clients> {
+        match self.props {
+            Props::Clients(clients, _) => Some(clients),
+            Props::Replay(_) => None,
+        }
+    }
+
+    pub fn consumers(&self) -> usize {
+        self.parts.iter().filter(|part| matches!(part, Part::Consumer { .. })).count()
+    }
+
+    /// Bytes written before the run.
+    pub fn stored_bytes(&self) -> u64 {
+        match &self.props {
+            Props::Clients(..) => 0,
+            Props::Replay(script) => script.stored_bytes(self.partition_counts[0]),
+        }
+    }
+
+    /// Connects one client.
+    pub fn play(&self, part: Part, admin: &mut Admin, poller: &Poller) -> Result<Box<dyn Actor + '_>, LoadError> {
+        let topics = &self.workload.topics;
+        Ok(match (part, &self.props) {
+            (Part::Producer { topic, number }, Props::Clients(clients, values)) => {
+                let seed = self.workload.seed.wrapping_add(1 + number as u64);
+                let (endpoint, name) = (admin.endpoint(), &topics[topic]);
+                let producer = Producer::connect(endpoint, name, &clients.producer, poller, self.clock, seed)?;
+                Box::new(Feed::new(producer, clients, values, (topic, topics.len()), number, seed))
+            }
+            (Part::Consumer { topic, member }, Props::Clients(clients, _)) => {
+                let partitions = (member..self.partition_counts[topic]).step_by(clients.consumers_per_set as usize);
+                Box::new(Consumer::connect(admin, (topic, &topics[topic]), partitions, &clients.consumer, poller)?)
+            }
+            (Part::Replayer { number }, Props::Replay(script)) => {
+                Box::new(Replayer::connect(admin, &topics[0], script, number, poller)?)
+            }
+            _ => unreachable!("parts and props come from the same workload"),
+        })
+    }
+}
+
+fn client_parts(clients: &Clients, partition_counts: &[usize]) -> Vec<Part> {
+    let per_topic = clients.producers_per_topic as usize;
+    let producers =
+        (0..partition_counts.len() * per_topic).map(|number| Part::Producer { topic: number / per_topic, number });
+    // As in a group, consumers beyond the number of partitions stay idle.
+    let set = partition_counts.iter().enumerate().flat_map(|(topic, partitions)| {
+        (0..(clients.consumers_per_set as usize).min(*partitions)).map(move |member| Part::Consumer { topic, member })
+    });
+    producers.chain((0..clients.consumer_sets).flat_map(|_| set.clone())).collect()
+}
+
+fn value_pool(clients: &Clients, seed: u64) -> ValuePool {
+    let batch_bytes = match (&clients.client, clients.producer.compression) {
+        (_, Codec::None) => clients.producer.batch_size,
+        (ClientKind::Native, _) => clients.producer.batch_size * ASSUMED_MAX_COMPRESSION,
+        (ClientKind::Librdkafka(_), _) => LIBRDKAFKA_POOL_BYTES,
+    };
+    ValuePool::new(&clients.payload, batch_bytes, clients.is_verified(), seed)
+}
+
+impl Clients {
+    pub(super) fn is_verified(&self) -> bool {
+        self.consumers_per_set > 0 && self.consumer_sets > 0
+    }
+}

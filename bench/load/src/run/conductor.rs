@@ -1,0 +1,167 @@
+//! Moves a run through its stages, on the caller's thread.
+
+use std::{
+    collections::BTreeMap,
+    sync::{atomic::Ordering::SeqCst, mpsc},
+    time::Duration,
+};
+
+use super::{Stage, cast::Cast, meter::Totals, series::Series, stage::Board, worker::Event};
+use crate::{
+    Admin, Drain, Endpoint, LoadError, Observer, Outcome,
+    clock::{MILLISECOND, NEVER, Nanos, SECOND, nanos},
+    ledger::Ledger,
+    tally::add_errors,
+};
+
+const STOP_POLL: Nanos = 100 * MILLISECOND;
+/// How long, beyond linger, the measured period stays open for late records.
+const CLOSING_GRACE: Nanos = 2 * SECOND;
+/// How long the log's end may stand still before the records that are missing from it count as lost.
+const END_PATIENCE: Nanos = SECOND;
+
+pub(super) struct Conductor<'a> {
+    endpoint: &'a Endpoint,
+    cast: &'a Cast<'a>,
+    board: &'a Board,
+    observer: &'a dyn Observer,
+    inbox: mpsc::Receiver<Event>,
+    workers: usize,
+    /// How many workers are through each stage.
+    through: BTreeMap<Stage, usize>,
+    series: Series,
+    finished: Vec<Totals>,
+}
+
+impl<'a> Conductor<'a> {
+    pub fn new(
+        endpoint: &'a Endpoint,
+        cast: &'a Cast<'a>,
+        board: &'a Board,
+        observer: &'a dyn Observer,
+        inbox: mpsc::Receiver<Event>,
+        workers: usize,
+    ) -> Self {
+        let series = Series::new(workers, &cast.partition_counts);
+        Self { endpoint, cast, board, observer, inbox, workers, through: BTreeMap::new(), series, finished: Vec::new() }
+    }
+
+    pub fn conduct(mut self) -> Result<Outcome, LoadError> {
+        let workload = self.cast.workload;
+        let backlog_bytes = self.cast.clients().map_or(0, |clients| clients.backlog_bytes);
+        self.wait_for_workers(Stage::Connecting, NEVER, u64::MAX)?;
+        if backlog_bytes > 0 {
+            self.board.enter(Stage::BuildingBacklog);
+            self.wait(NEVER, backlog_bytes, |_| false)?;
+            self.observer.backlog_built();
+        } else {
+            let start = self.board.enter(Stage::WarmingUp);
+            self.wait(start + nanos(workload.warmup), workload.max_bytes / 4, |_| false)?;
+        }
+
+        let backlog_records = self.board.records_written.load(SeqCst);
+        self.observer.measuring();
+        let start = self.board.enter(Stage::Measuring);
+        // However small the budget, the measured period holds an acknowledgement.
+        let max_bytes = workload.max_bytes.max(self.bytes_written() + 1);
+        self.wait(start + nanos(workload.duration), max_bytes, |_| false)?;
+        let ended_by_bytes = self.bytes_written() >= max_bytes;
+        let closing = self.board.enter(Stage::Closing);
+        if let Some(clients) = self.cast.clients().filter(|clients| clients.rate.is_some()) {
+            self.wait_for_workers(Stage::Closing, closing + nanos(clients.producer.linger) + CLOSING_GRACE, max_bytes)?;
+        }
+        let measured = Duration::from_nanos(self.board.enter(Stage::Settling) - start);
+        self.observer.measured();
+
+        self.wait_for_workers(Stage::Settling, NEVER, u64::MAX)?;
+        if self.cast.consumers() > 0 {
+            self.publish_end_offsets()?;
+        }
+        self.board.enter(Stage::Verifying);
+        self.wait(NEVER, u64::MAX, |run| run.finished.len() == run.workers)?;
+        let drain = (backlog_bytes > 0).then(|| self.drain(backlog_records, start));
+        Ok(self.outcome(measured, ended_by_bytes, drain))
+    }
+
+    fn bytes_written(&self) -> u64 {
+        self.board.bytes_written.load(SeqCst)
+    }
+
+    fn wait_for_workers(&mut self, stage: Stage, deadline: Nanos, bytes: u64) -> Result<(), LoadError> {
+        self.wait(deadline, bytes, |run| run.through.get(&stage) == Some(&run.workers))
+    }
+
+    /// Takes in events until the deadline, until so many bytes are written, or until `done`.
+    fn wait(&mut self, deadline: Nanos, bytes: u64, done: impl Fn(&Self) -> bool) -> Result<(), LoadError> {
+        self.board.byte_alarm.store(bytes, SeqCst);
+        loop {
+            let now = self.board.clock.now();
+            if self.observer.should_stop() {
+                return Err(LoadError::Stopped);
+            }
+            if now >= deadline || self.bytes_written() >= bytes || done(self) {
+                return Ok(());
+            }
+            match self.inbox.recv_timeout(Duration::from_nanos(STOP_POLL.min(deadline - now))) {
+                Ok(Event::Through(stage)) => *self.through.entry(stage).or_default() += 1,
+                Ok(Event::Second(second, tally)) => self.series.add(second, &tally),
+                Ok(Event::Finished(totals)) => self.finished.push(*totals?),
+                Ok(Event::ByteAlarm) | Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => panic!("a load thread ended without a word"),
+            }
+        }
+    }
+
+    /// With fewer acks than all, records may become visible some time after they were settled.
+    fn publish_end_offsets(&mut self) -> Result<(), LoadError> {
+        let mut admin = Admin::connect(self.endpoint)?;
+        let (mut most, mut grew_at) = (0, self.board.clock.now());
+        loop {
+            let ends = admin.end_offsets(&self.cast.workload.topics)?;
+            let (visible, now) = (ends.iter().flatten().sum::<i64>() as u64, self.board.clock.now());
+            if visible > most {
+                (most, grew_at) = (visible, now);
+            }
+            if visible >= self.board.records_written.load(SeqCst) || now >= grew_at + END_PATIENCE {
+                self.board.end_offsets.get_or_init(|| ends);
+                return Ok(());
+            }
+            self.wait(now + 20 * MILLISECOND, u64::MAX, |_| false)?;
+        }
+    }
+
+    fn drain(&self, backlog_records: u64, start: Nanos) -> Drain {
+        let caught_up = self.finished.iter().map(|totals| totals.last_caught_up).max().unwrap_or(start);
+        Drain {
+            backlog_records,
+            took: (self.board.consumers_behind.load(SeqCst) == 0).then(|| Duration::from_nanos(caught_up - start)),
+            payload_bytes: self.finished.iter().map(|totals| totals.drained_payload_bytes).sum(),
+        }
+    }
+
+    fn outcome(self, measured: Duration, ended_by_bytes: bool, drain: Option<Drain>) -> Outcome {
+        let bytes_written = self.bytes_written() + self.cast.stored_bytes();
+        let (tally, series) = self.series.finish(measured);
+        let (mut ledger, mut errors_outside) = (Ledger::default(), BTreeMap::new());
+        let (mut records_behind, mut most_cpu) = (0, Duration::ZERO);
+        for totals in self.finished {
+            ledger.merge(totals.ledger);
+            add_errors(&mut errors_outside, &totals.errors_outside);
+            records_behind += totals.records_behind;
+            most_cpu = most_cpu.max(totals.cpu);
+        }
+        Outcome {
+            measured,
+            tally,
+            series,
+            bytes_written,
+            ended_by_bytes,
+            records_behind,
+            errors_outside,
+            worker_threads: self.workers,
+            busiest_worker_share: most_cpu.div_duration_f64(measured).min(1.0),
+            verdict: ledger.verdict(),
+            drain,
+        }
+    }
+}

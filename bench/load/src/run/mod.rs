@@ -1,0 +1,44 @@
+//! One run: worker threads drive the clients, and the calling thread moves them through the stages and adds up.
+
+mod cast;
+mod conductor;
+mod feed;
+mod meter;
+mod series;
+mod stage;
+mod worker;
+
+use std::{sync::mpsc, thread};
+
+pub(crate) use meter::Meter;
+pub(crate) use stage::Stage;
+pub(crate) use worker::Actor;
+
+use self::{cast::Cast, conductor::Conductor, stage::Board};
+use crate::{
+    Admin, Clock, Endpoint, LoadError, Observer, Outcome, Workload,
+    clock::{Nanos, SECOND},
+};
+
+/// A run fails once no broker has answered for this long.
+pub(crate) const OUTAGE_PATIENCE: Nanos = 3 * SECOND;
+
+pub fn run(endpoint: &Endpoint, workload: &Workload, observer: &dyn Observer) -> Result<Outcome, LoadError> {
+    workload.check()?;
+    let clock = Clock::start();
+    let cast = Cast::prepare(&mut Admin::connect(endpoint)?, workload, clock)?;
+    let workers = workload.cpus.len().clamp(1, cast.parts.len());
+    let board = Board::new(clock, &cast);
+    let (events, inbox) = mpsc::channel();
+    thread::scope(|scope| {
+        for index in 0..workers {
+            let parts = cast.parts.iter().skip(index).step_by(workers);
+            let (cast, meter, events) = (&cast, Meter::new(&board, events.clone()), events.clone());
+            scope.spawn(move || worker::work(endpoint, cast, parts, workload.cpus.get(index).copied(), meter, &events));
+        }
+        drop(events);
+        let outcome = Conductor::new(endpoint, &cast, &board, observer, inbox, workers).conduct();
+        board.enter(Stage::Over);
+        outcome
+    })
+}

@@ -1,0 +1,12 @@
+//! Where records come from: their times, keys, values and stamps.
+
+mod keys;
+mod schedule;
+mod stamp;
+mod values;
+
+pub(crate) use keys::KeySource;
+pub use schedule::Schedule;
+pub use stamp::STAMP_BYTES;
+pub(crate) use stamp::Stamp;
+pub(crate) use values::ValuePool;

@@ -1,0 +1,41 @@
+//! What a run with consumers writes over the start of each value, to verify it and to time it end to end.
+
+use crate::clock::Nanos;
+
+pub const STAMP_BYTES: usize = 16;
+const SEQUENCE_BITS: u32 = 48;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub producer: u16,
+    /// Counts all of the producer's records, so it rises within each partition.
+    pub sequence: u64,
+    pub intended: Nanos,
+}
+
+impl Stamp {
+    fn identity(self) -> u64 {
+        u64::from(self.producer) << SEQUENCE_BITS | self.sequence
+    }
+
+    #[inline]
+    pub fn to_bytes(self) -> [u8; STAMP_BYTES] {
+        (u128::from(self.identity()) << 64 | u128::from(self.intended)).to_be_bytes()
+    }
+
+    #[inline]
+    pub fn read(value: &[u8]) -> Option<Self> {
+        let bits = u128::from_be_bytes(*value.first_chunk()?);
+        let identity = (bits >> 64) as u64;
+        let sequence = identity & ((1 << SEQUENCE_BITS) - 1);
+        Some(Self { producer: (identity >> SEQUENCE_BITS) as u16, sequence, intended: bits as u64 })
+    }
+
+    /// Scattered, so that the sums over two sets of records agree only if the sets do.
+    #[inline]
+    pub fn fingerprint(self) -> u64 {
+        let product = u128::from(self.identity() + 1) * 0x9e37_79b9_7f4a_7c15;
+        let folded = (product >> 64) as u64 ^ product as u64;
+        (folded ^ folded >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+    }
+}

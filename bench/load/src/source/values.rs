@@ -1,0 +1,56 @@
+//! Values, made before the run. Each partition walks the pool on its own, so none repeats within a batch.
+
+use rand::{RngCore, SeedableRng, rngs::SmallRng};
+
+use super::STAMP_BYTES;
+use crate::Payload;
+
+const MIN_POOL_BYTES: usize = 256 << 10;
+const MAX_POOL_BYTES: usize = 256 << 20;
+
+pub(crate) struct ValuePool {
+    bytes: Vec<u8>,
+    /// Where each value starts, and where the last one ends.
+    bounds: Vec<usize>,
+}
+
+impl ValuePool {
+    /// `batch_bytes` is the most that one batch holds before compression.
+    pub fn new(payload: &Payload, batch_bytes: usize, stamped: bool, seed: u64) -> Self {
+        match payload {
+            Payload::Generated { size, compressibility } => {
+                let count = batch_bytes.clamp(MIN_POOL_BYTES, MAX_POOL_BYTES) / (*size).max(STAMP_BYTES) + 2;
+                let random_bytes = (*size as f64 * (1.0 - compressibility)).round() as usize;
+                let (mut bytes, mut random) = (vec![0; count * size], SmallRng::seed_from_u64(seed));
+                for value in bytes.chunks_exact_mut((*size).max(1)) {
+                    random.fill_bytes(&mut value[..random_bytes]);
+                }
+                Self { bytes, bounds: (0..=count).map(|index| index * size).collect() }
+            }
+            Payload::Records(records) => {
+                let mut pool = Self { bytes: Vec::new(), bounds: vec![0] };
+                for record in records.iter() {
+                    let end = pool.bytes.len() + if stamped { record.len().max(STAMP_BYTES) } else { record.len() };
+                    pool.bytes.extend(record);
+                    pool.bytes.resize(end, 0);
+                    pool.bounds.push(end);
+                }
+                pool
+            }
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &[u8] {
+        &self.bytes[self.bounds[index]..self.bounds[index + 1]]
+    }
+
+    #[inline]
+    pub fn after(&self, index: usize) -> usize {
+        if index + 1 == self.count() { 0 } else { index + 1 }
+    }
+}

@@ -1,0 +1,106 @@
+//! Counting into a [`Tally`], and adding tallies up.
+
+use std::collections::BTreeMap;
+
+use hdrhistogram::Histogram;
+use logwheel_protocol::error_name;
+
+use crate::{Settled, Tally, clock::Nanos};
+
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+impl Default for Tally {
+    fn default() -> Self {
+        let histogram = || Histogram::new(SIGNIFICANT_DIGITS).expect("three digits are allowed");
+        Self {
+            records: 0,
+            payload_bytes: 0,
+            batches: 0,
+            requests: 0,
+            wire_bytes: 0,
+            uncompressed_bytes: 0,
+            retries: 0,
+            errors: BTreeMap::new(),
+            ack_latency: histogram(),
+            schedule_lag_ns: 0,
+            batch_wait_ns: 0,
+            round_trip_ns: 0,
+            departures: [0; 4],
+            partition_records: Vec::new(),
+            consumed_records: 0,
+            consumed_payload_bytes: 0,
+            end_to_end_latency: histogram(),
+        }
+    }
+}
+
+#[inline]
+pub(crate) fn record_latency(histogram: &mut Histogram<u64>, latency: Nanos, records: u64) {
+    histogram.record_n((latency + 500) / 1_000, records).expect("the histogram grows as needed");
+}
+
+pub(crate) fn add_errors(sum: &mut BTreeMap<String, u64>, more: &BTreeMap<String, u64>) {
+    for (name, count) in more {
+        *sum.entry(name.clone()).or_default() += count;
+    }
+}
+
+impl Tally {
+    /// An empty tally for topics with these numbers of partitions.
+    pub(crate) fn for_partitions(counts: &[usize]) -> Self {
+        Self { partition_records: counts.iter().map(|count| vec![0; *count]).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn settled(&mut self, topic: usize, settled: &Settled<'_>) {
+        let contents = settled.contents;
+        if let Err(error) = settled.result {
+            *self.errors.entry(error_name(error)).or_default() += contents.records;
+            return;
+        }
+        self.records += contents.records;
+        self.payload_bytes += contents.payload_bytes;
+        self.count_in_partition(topic, settled.partition, contents.records);
+        let mut latency_ns = 0;
+        for &(intended, records) in &contents.intended {
+            record_latency(&mut self.ack_latency, settled.now - intended, records);
+            latency_ns += u128::from(settled.now - intended) * u128::from(records);
+        }
+        if let Some(shipment) = settled.shipment {
+            self.batches += 1;
+            self.wire_bytes += shipment.wire_bytes as u64;
+            self.uncompressed_bytes += shipment.uncompressed_bytes as u64;
+            self.departures[shipment.departure as usize] += 1;
+            let round_trip_ns = u128::from(settled.now - shipment.sent) * u128::from(contents.records);
+            self.round_trip_ns += round_trip_ns;
+            self.schedule_lag_ns += contents.schedule_lag_ns;
+            self.batch_wait_ns += latency_ns.saturating_sub(round_trip_ns + contents.schedule_lag_ns);
+        }
+    }
+
+    pub(crate) fn count_in_partition(&mut self, topic: usize, partition: usize, records: u64) {
+        if let Some(count) = self.partition_records[topic].get_mut(partition) {
+            *count += records;
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.records += other.records;
+        self.payload_bytes += other.payload_bytes;
+        self.batches += other.batches;
+        self.requests += other.requests;
+        self.wire_bytes += other.wire_bytes;
+        self.uncompressed_bytes += other.uncompressed_bytes;
+        self.retries += other.retries;
+        add_errors(&mut self.errors, &other.errors);
+        self.ack_latency += &other.ack_latency;
+        self.schedule_lag_ns += other.schedule_lag_ns;
+        self.batch_wait_ns += other.batch_wait_ns;
+        self.round_trip_ns += other.round_trip_ns;
+        self.departures.iter_mut().zip(other.departures).for_each(|(sum, more)| *sum += more);
+        let counts = self.partition_records.iter_mut().flatten().zip(other.partition_records.iter().flatten());
+        counts.for_each(|(sum, more)| *sum += more);
+        self.consumed_records += other.consumed_records;
+        self.consumed_payload_bytes += other.consumed_payload_bytes;
+        self.end_to_end_latency += &other.end_to_end_latency;
+    }
+}
