@@ -18,4 +18,4 @@ pub use metric::Metric;
 pub use schema::*;
 pub use settings::{Labels, Setting};
 pub use tables::render_tables;
-pub use text::printable;
+pub use text::{paragraph, printable};

@@ -1,0 +1,58 @@
+//! Reading users' files, and telling them what they probably meant.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::{Map, Value};
+
+use crate::units::{MIB, show_size};
+
+pub type Mapping = Map<String, Value>;
+
+pub fn read_bytes(path: &Path, limit_bytes: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(limit_bytes + 1).read_to_end(&mut bytes)).context("cannot read it")?;
+    ensure!(bytes.len() as u64 <= limit_bytes, "it is larger than the limit of {}", show_size(limit_bytes));
+    Ok(bytes)
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path, MIB)?).0.into_owned())
+}
+
+pub fn parse_yaml(text: &str) -> Result<Mapping> {
+    // No snippet of the file in errors: a driver file may hold a password.
+    let options = serde_saphyr::options! { with_snippet: false, leading_zero_numbers_as_strings: true };
+    match serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| anyhow!("it is not valid YAML: {error}"))?
+    {
+        Value::Object(mapping) if !mapping.is_empty() => Ok(mapping),
+        _ => bail!("expected YAML with `key: value` lines; see docs/scenarios.md"),
+    }
+}
+
+/// A YAML scalar as it would be typed after a flag.
+pub fn scalar(value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.trim().to_owned()),
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        Value::Null => bail!("it has no value"),
+        Value::Array(_) | Value::Object(_) => bail!("expected a single value"),
+    }
+}
+
+/// The error for a word that is none of `known`: it suggests the nearest, or else lists them all.
+pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> anyhow::Error {
+    let known: Vec<_> = known.into_iter().collect();
+    let letters = |word: &str| word.to_lowercase().replace(['-', '_', '.', ' '], "");
+    let likeness = |other: &str| strsim::jaro_winkler(&letters(word), &letters(other));
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|nearest| likeness(nearest) > 0.8) {
+        Some(nearest) => anyhow!("unknown {what} {word:?}; did you mean `{nearest}`?"),
+        None => anyhow!("unknown {what} {word:?}; expected one of {}", known.join(", ")),
+    }
+}
+
+pub fn choose<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> Result<T> {
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
+    chosen.map(|(_, value)| *value).ok_or_else(|| unknown(what, word, choices.iter().map(|(name, _)| *name)))
+}

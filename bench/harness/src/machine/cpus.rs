@@ -1,0 +1,58 @@
+//! Sets of CPUs, and time that the hypervisor took from them.
+
+use std::{fs, io, time::Duration};
+
+use anyhow::{Context, Result};
+use rustix::{
+    process::Pid,
+    thread::{CpuSet, sched_getaffinity, sched_setaffinity},
+};
+
+/// `0,2-3`, as taskset writes it.
+pub fn parse(text: &str) -> Result<Vec<usize>> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let (first, last): (usize, usize) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last && last < CpuSet::MAX_CPU).then_some(first..=last)
+    };
+    let ranges = text.split(',').map(range).collect::<Option<Vec<_>>>();
+    Ok(ranges.context("expected CPU numbers such as 0,1 or 4-7")?.into_iter().flatten().collect())
+}
+
+pub fn show(cpus: &[usize]) -> String {
+    cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// The CPUs that a thread may run on; by default the calling one.
+pub fn allowed(thread: Option<Pid>) -> io::Result<Vec<usize>> {
+    let set = sched_getaffinity(thread)?;
+    Ok((0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect())
+}
+
+/// Confines the calling thread, and the threads and processes that it starts from now on.
+pub fn confine_to(cpus: &[usize]) -> Result<()> {
+    let mut set = CpuSet::new();
+    cpus.iter().for_each(|&cpu| set.set(cpu));
+    sched_setaffinity(None, &set).with_context(|| format!("cannot run on CPUs {}", show(cpus)))
+}
+
+/// Summed over `cpus` since the machine started.
+pub fn stolen_time(cpus: &[usize]) -> Option<Duration> {
+    let stolen = |line: &str| {
+        let (cpu, times) = line.strip_prefix("cpu")?.split_once(' ')?;
+        cpus.contains(&cpu.parse().ok()?).then(|| times.split(' ').nth(7)?.parse::<u64>().ok())?
+    };
+    let ticks: u64 = fs::read_to_string("/proc/stat").ok()?.lines().filter_map(stolen).sum();
+    Some(Duration::from_secs(ticks) / rustix::param::clock_ticks_per_second() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_hold_numbers_and_ranges() {
+        assert_eq!(parse("0, 2-4,0").unwrap(), [0, 2, 3, 4, 0]);
+        assert!(["", "3-1", "a", "0-999999999"].iter().all(|text| parse(text).is_err()));
+    }
+}

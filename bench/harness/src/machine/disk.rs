@@ -1,0 +1,70 @@
+//! Filesystems and the page cache.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+};
+
+use rustix::fs::{Advice, AtFlags, CWD, StatxFlags};
+
+use super::proc_kib_as_bytes;
+use crate::units::MIB;
+
+/// The filesystem that holds a folder, or would hold it once it is made.
+#[derive(Clone, Debug, Default)]
+pub struct Filesystem {
+    pub name: Option<String>,
+    pub free_bytes: Option<u64>,
+}
+
+impl Filesystem {
+    pub fn under(folder: &Path) -> Self {
+        let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
+        let free_bytes = rustix::fs::statvfs(existing).ok().map(|space| space.f_bavail * space.f_frsize);
+        Self { name: filesystem_name(existing), free_bytes }
+    }
+
+    pub fn is_memory(&self) -> bool {
+        matches!(self.name.as_deref(), Some("tmpfs" | "ramfs"))
+    }
+}
+
+fn filesystem_name(path: &Path) -> Option<String> {
+    let mount = rustix::fs::statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID).ok()?.stx_mnt_id;
+    let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
+    let line = mounts.lines().find(|line| line.starts_with(&format!("{mount} ")))?;
+    Some(line.split_once(" - ")?.1.split(' ').next()?.to_owned())
+}
+
+/// Bytes that the whole machine has read from its disks, and written to them.
+pub fn traffic_bytes() -> Option<(u64, u64)> {
+    Some((proc_kib_as_bytes("/proc/vmstat", "pgpgin")?, proc_kib_as_bytes("/proc/vmstat", "pgpgout")?))
+}
+
+/// Fills page cache and frees it again. A virtual machine hands idle memory back to its host, and takes it anew at
+/// a tenth of the speed of an append, which would otherwise be what a run measures.
+pub fn touch_memory(folder: &Path, bytes: u64, should_stop: impl Fn() -> bool) -> io::Result<()> {
+    let available_bytes = proc_kib_as_bytes("/proc/meminfo", "MemAvailable").unwrap_or(u64::MAX);
+    let free_bytes = Filesystem::under(folder).free_bytes.unwrap_or(u64::MAX);
+    let mut file = tempfile::tempfile_in(folder)?;
+    let chunk = vec![1; MIB as usize];
+    let chunks = bytes.min(available_bytes / 2).min(free_bytes / 2).div_ceil(MIB);
+    (0..chunks).take_while(|_| !should_stop()).try_for_each(|_| file.write_all(&chunk))
+}
+
+/// Writes out every file under `folder`, and drops it from the page cache.
+pub fn evict(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let evicted = if path.is_dir() { evict(&path) } else { File::open(&path).and_then(evict_file) };
+        // The broker is running, and may have deleted it meanwhile.
+        evicted.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+    }
+    Ok(())
+}
+
+fn evict_file(file: File) -> io::Result<()> {
+    file.sync_data()?;
+    Ok(rustix::fs::fadvise(&file, 0, None, Advice::DontNeed)?)
+}

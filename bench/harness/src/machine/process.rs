@@ -1,0 +1,38 @@
+//! What a local process has used.
+
+use std::{collections::BTreeSet, fs, time::Duration};
+
+use rustix::process::Pid;
+
+use super::{cpus, proc_kib_as_bytes};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Process(pub Pid);
+
+impl Process {
+    pub fn this() -> Self {
+        Self(rustix::process::getpid())
+    }
+
+    /// Of all its threads, those that have ended and io_uring's workers included. `None` once it is gone.
+    pub fn cpu_time(self) -> Option<Duration> {
+        let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(self.0.as_raw_pid())).ok()?;
+        clock.now().ok().map(Duration::from)
+    }
+
+    pub fn anonymous_memory_bytes(self) -> Option<u64> {
+        proc_kib_as_bytes(format!("/proc/{}/status", self.0.as_raw_pid()), "RssAnon")
+    }
+
+    /// Where its work runs: the CPUs of the threads that are pinned, or of all threads if none stands out.
+    pub fn cpus(self) -> Option<Vec<usize>> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.as_raw_pid())).ok()?.flatten();
+        let thread_ids = threads.filter_map(|thread| Pid::from_raw(thread.file_name().to_str()?.parse().ok()?));
+        let mut sets: Vec<_> = thread_ids.filter_map(|thread| cpus::allowed(Some(thread)).ok()).collect();
+        let widest = sets.iter().map(Vec::len).max()?;
+        if sets.iter().any(|set| set.len() < widest) {
+            sets.retain(|set| set.len() < widest);
+        }
+        Some(BTreeSet::from_iter(sets.concat()).into_iter().collect())
+    }
+}

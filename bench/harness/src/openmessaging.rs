@@ -1,0 +1,205 @@
+//! The OpenMessaging Benchmark's workload and driver files, read as settings.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
+
+use crate::{
+    input::{Mapping, choose, read_bytes, scalar, unknown},
+    scenario::Scenario,
+    settings::Settings,
+    setup::Samples,
+    units::MIB,
+};
+
+/// Keys that are a setting under another name, and the unit that their numbers have.
+const RENAMED: [(&str, &str, &str); 8] = [
+    ("topics", "topics", ""),
+    ("partitionsPerTopic", "partitions", ""),
+    ("messageSize", "record-size", ""),
+    ("producersPerTopic", "producers", ""),
+    ("consumerPerSubscription", "consumers", ""),
+    ("consumerBacklogSizeGB", "backlog", "GiB"),
+    ("testDurationMinutes", "duration", "m"),
+    ("warmupDurationMinutes", "warmup", "m"),
+];
+const TRANSLATED: [&str; 6] = [
+    "subscriptionsPerTopic",
+    "producerRate",
+    "keyDistributor",
+    "payloadFile",
+    "useRandomizedPayloads",
+    "randomBytesRatio",
+];
+const WITHOUT_EFFECT: [(&str, &str); 3] = [
+    ("randomizedPayloadPoolSize", "values do not repeat within a batch"),
+    ("backlogDrainRatio", "the whole backlog is drained"),
+    ("sampleRateMillis", "the series has one entry a second"),
+];
+const EXISTING_TOPICS: [&str; 3] = ["existingTopicList", "existingProduceTopicList", "existingConsumeTopicList"];
+const REQUIRED: [&str; 4] = ["partitionsPerTopic", "messageSize", "producerRate", "testDurationMinutes"];
+/// As many as OpenMessaging draws from.
+const KEYS: &str = "10000";
+
+pub fn is_workload(mapping: &Mapping) -> bool {
+    REQUIRED.iter().filter(|key| mapping.contains_key(**key)).count() >= 2
+}
+
+pub fn workload(name: &str, mapping: &Mapping, folder: &Path) -> Result<Scenario> {
+    let known = RENAMED.map(|(key, ..)| key).into_iter().chain(TRANSLATED).chain(EXISTING_TOPICS);
+    refuse_unknown_keys(mapping, known.chain(WITHOUT_EFFECT.map(|(key, _)| key)))?;
+    if let Some(key) = REQUIRED.iter().find(|key| mapping.get(**key).is_none_or(Value::is_null)) {
+        bail!("an OpenMessaging workload needs {key}");
+    }
+    for key in EXISTING_TOPICS {
+        let is_empty = mapping.get(key).is_none_or(|list| list.is_null() || list.as_array().is_some_and(Vec::is_empty));
+        ensure!(is_empty, "{key}: the harness writes only to topics that it has made; give `topics` in its place");
+    }
+    let mut reader = Reader { mapping, settings: Settings::default(), notes: Vec::new() };
+    for (key, setting, unit) in RENAMED {
+        reader.translate(key, setting, unit)?;
+    }
+    if !reader.settings.has("warmup") {
+        reader.settings.add("warmup", "1m")?;
+    }
+    reader.settings.add("repeats", "1")?;
+    reader.traffic()?;
+    let samples = reader.payload(folder)?;
+    reader.note_keys_without_effect(&WITHOUT_EFFECT);
+    Ok(Scenario { samples, notes: reader.notes, ..Scenario::single(name, reader.settings) })
+}
+
+fn refuse_unknown_keys<'a>(mapping: &Mapping, known: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
+    match mapping.keys().find(|key| !known.clone().any(|known| known == *key)) {
+        Some(key) => Err(unknown("OpenMessaging key", key, known)),
+        None => Ok(()),
+    }
+}
+
+struct Reader<'a> {
+    mapping: &'a Mapping,
+    settings: Settings,
+    notes: Vec<String>,
+}
+
+impl Reader<'_> {
+    fn text(&self, key: &'static str) -> Result<Option<String>> {
+        self.mapping.get(key).filter(|value| !value.is_null()).map(scalar).transpose().context(key)
+    }
+
+    fn translate(&mut self, key: &'static str, setting: &str, unit: &str) -> Result<()> {
+        let text = self.text(key)?;
+        text.map_or(Ok(()), |text| self.settings.add(setting, &format!("{text}{unit}")).context(key))
+    }
+
+    fn traffic(&mut self) -> Result<()> {
+        if self.text("producerRate")?.as_deref() == Some("0") {
+            let note = "producerRate 0 asks for a search. Unless --rate is given this run saturates the broker; \
+                        `logwheel bench tune` searches for the highest rate under a latency limit";
+            self.notes.push(note.into());
+        } else {
+            self.translate("producerRate", "rate", "")?;
+        }
+        if self.text("subscriptionsPerTopic")?.is_none_or(|sets| sets == "0") {
+            self.settings.remove("consumers");
+        } else {
+            self.translate("subscriptionsPerTopic", "consumer-sets", "")?;
+        }
+        let choices = [("NO_KEY", None), ("KEY_ROUND_ROBIN", Some("round-robin")), ("RANDOM_NANO", Some("uniform"))];
+        let distributor = self.text("keyDistributor")?.map(|name| choose("keyDistributor", &name, &choices));
+        if let Some(distribution) = distributor.transpose()?.flatten() {
+            self.settings.add("keys", KEYS)?;
+            self.settings.add("key-distribution", distribution)?;
+        }
+        Ok(())
+    }
+
+    fn payload(&mut self, folder: &Path) -> Result<Option<Samples>> {
+        let randomized = self.text("useRandomizedPayloads")?.unwrap_or("false".into());
+        if choose("useRandomizedPayloads", &randomized, &[("true", true), ("false", false)])? {
+            let random = self.text("randomBytesRatio")?.unwrap_or("0".into());
+            let random = crate::units::real(&random, 0.0..=1.0).context("randomBytesRatio")?;
+            self.settings.add("compressibility", &format!("{:.6}", 1.0 - random))?;
+            return Ok(None);
+        }
+        let Some(name) = self.text("payloadFile")? else { return Ok(None) };
+        // OpenMessaging looks in the working folder, which is usually the one above its workloads.
+        let places = [Path::new(""), folder, &folder.join("..")].map(|folder| folder.join(&name));
+        let Some(path) = places.iter().find(|path| path.exists()) else {
+            self.notes.push(format!("payloadFile {name:?} is absent, so values are random bytes of the same size"));
+            return Ok(None);
+        };
+        let value = read_bytes(path, 64 * MIB).with_context(|| format!("payloadFile {name:?}"))?;
+        let size: usize = crate::units::size(&self.text("messageSize")?.unwrap_or_default(), 0..=u64::MAX)?;
+        ensure!(value.len() == size, "payloadFile {name:?} has {} bytes, but messageSize is {size}", value.len());
+        self.settings.remove("record-size");
+        Samples::new(path, vec![value]).map(Some)
+    }
+
+    fn note_keys_without_effect(&mut self, keys: &[(&str, &str)]) {
+        let given = keys.iter().filter(|(key, _)| self.mapping.contains_key(*key));
+        self.notes.extend(given.map(|(key, reason)| format!("{key} has no effect: {reason}")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use logwheel_report::Params;
+
+    use super::*;
+    use crate::{input::parse_yaml, setup::Setup};
+
+    const WORKLOAD: &str = "topics: 2\npartitionsPerTopic: 12\nmessageSize: 64\nproducersPerTopic: 3\n\
+        subscriptionsPerTopic: 2\nconsumerPerSubscription: 4\nproducerRate: 9000\ntestDurationMinutes: 5\n";
+
+    fn read(more: &str, folder: &Path) -> Result<(Params, Vec<String>)> {
+        let scenario = workload("test", &parse_yaml(&format!("{WORKLOAD}{more}"))?, folder)?;
+        let base = Setup { samples: scenario.samples, ..Setup::default() };
+        Ok((scenario.grids[0].expand(&base)?[0].params(), scenario.notes))
+    }
+
+    #[test]
+    fn a_workload_becomes_one_point() {
+        let more = "keyDistributor: KEY_ROUND_ROBIN\nconsumerBacklogSizeGB: 1\n\
+                    useRandomizedPayloads: true\nrandomBytesRatio: 0.7";
+        let expected = Params {
+            topics: 2,
+            partitions: 12,
+            record_size: 64,
+            producers: 3,
+            consumer_sets: 2,
+            consumers: 4,
+            rate: Some(9000),
+            keys: 10_000,
+            key_distribution: "round-robin".into(),
+            payload: "compressible:0.3".into(),
+            backlog_bytes: 1 << 30,
+            duration_ms: 300_000,
+            warmup_ms: 60_000,
+            ..Setup::default().params()
+        };
+        assert_eq!(read(more, Path::new("")).unwrap(), (expected, Vec::new()));
+    }
+
+    #[test]
+    fn a_payload_file_is_used_whole_or_stood_in_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let (params, notes) = read("payloadFile: value.data", folder.path()).unwrap();
+        assert_eq!((params.payload.as_str(), params.record_size), ("random", 64));
+        assert!(notes[0].contains("is absent"));
+
+        std::fs::write(folder.path().join("value.data"), [b'\n'; 64]).unwrap();
+        let (params, _) = read("payloadFile: value.data", folder.path()).unwrap();
+        assert_eq!((params.payload.as_str(), params.record_size), ("file:value.data", 64));
+
+        std::fs::write(folder.path().join("value.data"), [0; 65]).unwrap();
+        assert!(read("payloadFile: value.data", folder.path()).unwrap_err().to_string().contains("has 65 bytes"));
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion() {
+        let error = read("consumersBacklogSizeGB: 1", Path::new("")).unwrap_err().to_string();
+        assert!(error.contains("did you mean `consumerBacklogSizeGB`?"), "{error}");
+    }
+}

@@ -1,0 +1,91 @@
+use super::*;
+use crate::rig::RigOptions;
+
+fn rig(servers: &[&str]) -> Rig {
+    let bootstrap_servers = servers.iter().map(|&server| server.into()).collect();
+    let mut rig = Rig::new(RigOptions { bootstrap_servers, ..RigOptions::default() }).unwrap();
+    rig.filesystem.free_bytes = Some(100 << 30);
+    rig
+}
+
+fn plan(scenario: Option<&str>, flags: &[&str], rig: &Rig) -> Result<Plan> {
+    let scenario = scenario.map(|name| Scenario::find(name.as_ref()).unwrap());
+    Plan::new(Request { scenario, flags: Settings::of(flags), ..Request::default() }, rig)
+}
+
+#[test]
+fn every_built_in_scenario_makes_a_plan_without_surprises() {
+    for scenario in Scenario::built_in().map(Result::unwrap) {
+        assert!(!scenario.description.is_empty());
+        let plan = Plan::new(Request { scenario: Some(scenario), ..Request::default() }, &rig(&[])).unwrap();
+        assert_eq!(plan.notes, [""; 0], "{}", plan.name);
+    }
+}
+
+#[test]
+fn the_default_plan_is_keyed_repeated_and_about_two_minutes_long() {
+    let rig = rig(&[]);
+    let plan = plan(None, &[], &rig).unwrap();
+    assert!(plan.trials().all(|trial| trial.setup.keys > 0 && trial.setup.repeats > 1));
+    let time: Duration = plan.runs().map(|(trial, _)| trial.expected_time(&rig)).sum();
+    assert!((100..140).contains(&time.as_secs()), "{time:?}");
+}
+
+#[test]
+fn grid_flags_alone_describe_their_own_grid_and_method_flags_keep_the_default() {
+    let rig = rig(&[]);
+    let own = plan(None, &["batch-size 1k,2k"], &rig).unwrap();
+    let expected = [1024, 2048].map(|batch_size| Params { batch_size, ..Setup::default().params() });
+    assert_eq!(own.trials().map(|trial| trial.setup.params()).collect::<Vec<_>>(), expected);
+    assert_eq!(plan(None, &["repeats 1"], &rig).unwrap().runs().count(), 24);
+}
+
+#[test]
+fn a_flag_overrides_its_axis_in_every_grid_and_equal_points_merge() {
+    let plan = plan(Some("default"), &["rate max", "linger-ms 5", "partitions 4"], &rig(&[])).unwrap();
+    let batch_sizes: Vec<_> = plan.trials().map(|trial| trial.setup.producer.batch_size >> 10).collect();
+    assert_eq!(batch_sizes, [1, 16, 128]);
+}
+
+#[test]
+fn contenders_are_adjacent_and_take_turns_at_going_first() {
+    let plan = plan(None, &["partitions 1,2", "repeats 2"], &rig(&["localhost:1", "localhost:2"])).unwrap();
+    let order: Vec<_> = plan.runs().map(|(trial, round)| (round, trial.setup.partitions, trial.target)).collect();
+    assert_eq!(order, [(0, 1, 0), (0, 1, 1), (0, 2, 0), (0, 2, 1), (1, 1, 1), (1, 1, 0), (1, 2, 1), (1, 2, 0)]);
+}
+
+#[test]
+fn the_byte_budget_leaves_most_of_a_small_disk_free() {
+    let mut rig = rig(&[]);
+    rig.filesystem.free_bytes = Some(400 << 20);
+    assert!(plan(None, &[], &rig).unwrap().trials().all(|trial| trial.setup.max_bytes == 100 << 20));
+    assert!(plan(None, &["max-bytes 1g"], &rig).err().unwrap().to_string().contains("400 MiB free"));
+}
+
+#[test]
+fn impossible_points_are_refused_with_a_way_out() {
+    for (flags, way_out) in [
+        (&["replication-factor 3"][..], "--replication-factor 1"),
+        (&["backlog 1m"], "--consumers 1"),
+        (&["backlog 1t", "consumers 1"], "--max-bytes"),
+        (&["record-size 1", "consumers 1"], "bytes or more"),
+        (&["replay 1000p", "partitions 4"], "--partitions 100"),
+        (&["repeats 1000"], "lower --repeats"),
+    ] {
+        let error = format!("{:#}", plan(None, flags, &rig(&[])).err().unwrap());
+        assert!(error.contains(way_out), "{error}");
+    }
+}
+
+#[test]
+fn no_setting_is_dropped_in_silence() {
+    for (flags, note) in [
+        (&["replay 16k", "linger-ms 1,2"][..], "--linger-ms has no effect"),
+        (&["arrivals poisson"], "without a fixed --rate"),
+        (&["topic-config min.insync.replicas=2"], "lowered to the replication factor, 1"),
+        (&["rate 1m", "duration 10m"], "ends after about 15s"),
+    ] {
+        let notes = plan(None, flags, &rig(&[])).unwrap().notes;
+        assert!(notes.len() == 1 && notes[0].contains(note), "{notes:?}");
+    }
+}

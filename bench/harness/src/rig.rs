@@ -1,0 +1,213 @@
+//! The brokers to measure, and how the machine is shared between them and the load.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use logwheel_report::Environment;
+use rustix::process::Pid;
+
+use crate::{
+    machine::{self, cpus, disk::Filesystem, network, process::Process},
+    setup::Setup,
+};
+
+const MOST_TARGETS: usize = 16;
+
+/// The flags about brokers and CPUs, as they were given.
+#[derive(Clone, Debug, Default)]
+pub struct RigOptions {
+    pub bootstrap_servers: Vec<String>,
+    pub broker_pids: Vec<i32>,
+    pub broker_binaries: Vec<PathBuf>,
+    pub broker_cores: Option<Vec<usize>>,
+    pub load_cores: Option<Vec<usize>>,
+    pub data_dir: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Rig {
+    pub(crate) targets: Vec<Target>,
+    pub(crate) load_cpus: Vec<usize>,
+    /// Scratch folders are made in here.
+    pub(crate) data_dir: PathBuf,
+    pub(crate) filesystem: Filesystem,
+    allowed_cpus: usize,
+}
+
+#[derive(Debug)]
+pub struct Target {
+    pub name: String,
+    pub broker: Broker,
+    /// Unknown for a running broker whose process was not named.
+    pub cpus: Option<Vec<usize>>,
+}
+
+#[derive(Debug)]
+pub enum Broker {
+    /// Started afresh for each run.
+    Own {
+        binary: PathBuf,
+    },
+    Running {
+        bootstrap: String,
+        process: Option<Process>,
+    },
+}
+
+impl Target {
+    pub fn is_own(&self) -> bool {
+        matches!(self.broker, Broker::Own { .. })
+    }
+
+    pub fn is_on_loopback(&self) -> bool {
+        match &self.broker {
+            Broker::Own { .. } => true,
+            Broker::Running { bootstrap, .. } => bootstrap.split(',').any(network::is_loopback),
+        }
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.cpus.is_some() || self.is_on_loopback()
+    }
+}
+
+impl Rig {
+    /// Looks at the machine, and changes nothing on it.
+    pub fn new(options: RigOptions) -> Result<Self> {
+        Self::on_cpus(options, cpus::allowed(None).context("cannot tell which CPUs this process may use")?)
+    }
+
+    fn on_cpus(options: RigOptions, allowed: Vec<usize>) -> Result<Self> {
+        for (flag, chosen) in [("--broker-cores", &options.broker_cores), ("--load-cores", &options.load_cores)] {
+            if let Some(cpu) = chosen.iter().flatten().find(|cpu| !allowed.contains(cpu)) {
+                bail!("{flag} names CPU {cpu}, but this process may use only {}", cpus::show(&allowed));
+            }
+        }
+        let mut targets = running_targets(&options)?;
+        let (lower_half, upper_half) = allowed.split_at(allowed.len() / 2);
+        let own_cpus = match (&options.broker_cores, &options.load_cores) {
+            (Some(chosen), _) => chosen.clone(),
+            (None, Some(load)) => rest_of(&allowed, load).unwrap_or(allowed.clone()),
+            // Beside a pinned broker, contenders get the same CPUs.
+            (None, None) => pinned_cpus(&targets, &allowed).or(rest_of(lower_half, &[])).unwrap_or(allowed.clone()),
+        };
+        let own = own_binaries(&options)?.into_iter();
+        targets.extend(own.map(|(name, binary)| Target {
+            name,
+            broker: Broker::Own { binary },
+            cpus: Some(own_cpus.clone()),
+        }));
+        ensure!(targets.len() <= MOST_TARGETS, "at most {MOST_TARGETS} brokers can be measured side by side");
+        ensure!(
+            options.broker_cores.is_none() || targets.iter().any(Target::is_own),
+            "--broker-cores is for a broker that the harness starts; pin a running one with taskset"
+        );
+        number_namesakes(&mut targets);
+
+        let taken: Vec<_> = targets.iter().flat_map(|target| target.cpus.iter().flatten().copied()).collect();
+        let is_unplaced = |target: &Target| target.is_local() && target.cpus.is_none();
+        let free = rest_of(&allowed, &taken).filter(|_| !targets.iter().any(is_unplaced));
+        let mut load_cpus = options.load_cores.or(free).unwrap_or(upper_half.to_vec());
+        load_cpus.sort_unstable();
+        load_cpus.dedup();
+
+        let data_dir = options.data_dir.unwrap_or(".".into());
+        ensure!(data_dir.is_dir() || !data_dir.exists(), "--data-dir {} is not a folder", data_dir.display());
+        Ok(Self { targets, load_cpus, filesystem: Filesystem::under(&data_dir), data_dir, allowed_cpus: allowed.len() })
+    }
+
+    pub(crate) fn default_max_bytes(&self) -> u64 {
+        let free_bytes = self.filesystem.free_bytes.filter(|_| self.targets.iter().any(Target::is_local));
+        Setup::default().max_bytes.min(free_bytes.map_or(u64::MAX, |bytes| bytes / 4))
+    }
+
+    pub(crate) fn environment(&self) -> Environment {
+        Environment {
+            cores: self.allowed_cpus,
+            filesystem: self.filesystem.name.clone().filter(|_| self.targets.iter().any(Target::is_own)),
+            load_cores: self.load_cpus.clone(),
+            ..machine::environment()
+        }
+    }
+}
+
+fn running_targets(options: &RigOptions) -> Result<Vec<Target>> {
+    let (servers, pids) = (&options.bootstrap_servers, &options.broker_pids);
+    ensure!(
+        pids.is_empty() || pids.len() == servers.len(),
+        "give one --broker-pid for each --bootstrap-server, in the same order, or none"
+    );
+    let target = |(index, bootstrap): (usize, &String)| {
+        let has_port =
+            |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.trim().parse::<u16>().is_ok());
+        ensure!(bootstrap.split(',').all(has_port), "--bootstrap-server {bootstrap:?}: expected HOST:PORT");
+        let process = pids.get(index).map(|&pid| {
+            let process = Pid::from_raw(pid.max(0)).map(Process).filter(|process| process.cpu_time().is_some());
+            process.with_context(|| format!("--broker-pid {pid}: there is no such process on this machine"))
+        });
+        let process = process.transpose()?;
+        let broker = Broker::Running { bootstrap: bootstrap.clone(), process };
+        Ok(Target { name: bootstrap.clone(), broker, cpus: process.and_then(Process::cpus) })
+    };
+    servers.iter().enumerate().map(target).collect()
+}
+
+fn own_binaries(options: &RigOptions) -> Result<Vec<(String, PathBuf)>> {
+    if options.broker_binaries.is_empty() && options.bootstrap_servers.is_empty() {
+        return Ok(vec![("logwheel".into(), std::env::current_exe().context("cannot find this program's file")?)]);
+    }
+    let named = |binary: &PathBuf| {
+        ensure!(binary.is_file(), "--broker-binary {}: there is no such file", binary.display());
+        // Without a folder in front, the name would be looked up in PATH.
+        Ok((binary.to_string_lossy().into_owned(), Path::new(".").join(binary)))
+    };
+    options.broker_binaries.iter().map(named).collect()
+}
+
+/// The CPUs of the first target that leaves some for the load, if they are all ours to use.
+fn pinned_cpus(targets: &[Target], allowed: &[usize]) -> Option<Vec<usize>> {
+    let is_part = |cpus: &Vec<usize>| rest_of(allowed, cpus).is_some() && rest_of(cpus, allowed).is_none();
+    targets.iter().filter_map(|target| target.cpus.clone()).find(is_part)
+}
+
+/// `None` if nothing is left.
+fn rest_of(cpus: &[usize], taken: &[usize]) -> Option<Vec<usize>> {
+    Some(cpus.iter().copied().filter(|cpu| !taken.contains(cpu)).collect()).filter(|rest: &Vec<_>| !rest.is_empty())
+}
+
+/// A build may be measured against itself, to see the noise.
+fn number_namesakes(targets: &mut [Target]) {
+    for index in (0..targets.len()).rev() {
+        let earlier = targets[..index].iter().filter(|other| other.name == targets[index].name).count();
+        if earlier > 0 {
+            targets[index].name += &format!("#{}", earlier + 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(options: RigOptions, allowed: &[usize]) -> (Option<Vec<usize>>, Vec<usize>) {
+        let mut rig = Rig::on_cpus(options, allowed.to_vec()).unwrap();
+        (rig.targets.remove(0).cpus, rig.load_cpus)
+    }
+
+    #[test]
+    fn the_allowed_cpus_are_split_between_broker_and_load() {
+        assert_eq!(split(RigOptions::default(), &[2, 3, 6, 7]), (Some(vec![2, 3]), vec![6, 7]));
+        assert_eq!(split(RigOptions::default(), &[5]), (Some(vec![5]), vec![5]));
+        let broker_chosen = RigOptions { broker_cores: Some(vec![3]), ..RigOptions::default() };
+        assert_eq!(split(broker_chosen, &[0, 1, 2, 3]), (Some(vec![3]), vec![0, 1, 2]));
+        let load_chosen = RigOptions { load_cores: Some(vec![0]), ..RigOptions::default() };
+        assert_eq!(split(load_chosen, &[0, 1, 2, 3]), (Some(vec![1, 2, 3]), vec![0]));
+    }
+
+    #[test]
+    fn the_load_takes_every_cpu_only_when_the_broker_is_elsewhere() {
+        let at = |address: &str| RigOptions { bootstrap_servers: vec![address.into()], ..RigOptions::default() };
+        assert_eq!(split(at("broker.invalid:9092"), &[0, 1, 2, 3]), (None, vec![0, 1, 2, 3]));
+        assert_eq!(split(at("localhost:9092"), &[0, 1, 2, 3]), (None, vec![2, 3]));
+    }
+}

@@ -1,0 +1,183 @@
+//! Lists of values by setting, wherever they came from, and the grid of points that they span.
+
+mod table;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+
+use self::table::Edit;
+pub use self::table::{Form, SETTINGS, Scope, Setting};
+use crate::{input::unknown, setup::Setup, units::show_count};
+
+pub const MOST_POINTS: usize = 1000;
+
+/// Defaults, a scenario, a client file and flags each fill one of these, and are laid over each other.
+#[derive(Clone, Default)]
+pub struct Settings {
+    axes: BTreeMap<Axis, Vec<Edit>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Axis {
+    /// Its place in [`SETTINGS`].
+    setting: usize,
+    /// Empty unless the setting is [`Form::Keyed`].
+    key: String,
+}
+
+impl Settings {
+    /// Adds a flag's text, in which commas separate values.
+    pub fn add_list(&mut self, name: &str, text: &str) -> Result<()> {
+        match SETTINGS[position(name)?].form {
+            Form::One | Form::Switch => self.add(name, text),
+            Form::List => text.split(',').try_for_each(|value| self.add(name, value)),
+            Form::Keyed => keyed_values(text).iter().try_for_each(|pair| self.add(name, pair)),
+        }
+    }
+
+    /// Adds one value to its setting's list.
+    pub fn add(&mut self, name: &str, value: &str) -> Result<()> {
+        let (index, value) = (position(name)?, value.trim());
+        let setting = &SETTINGS[index];
+        let edit = (setting.parse)(value).with_context(|| format!("invalid value {value:?}"))?;
+        let key = value.split_once('=').filter(|_| setting.form == Form::Keyed).map_or("", |(key, _)| key);
+        let values = self.axes.entry(Axis { setting: index, key: key.to_owned() }).or_default();
+        ensure!(values.is_empty() || setting.form != Form::One, "it takes one value, not a list");
+        ensure!(values.len() < MOST_POINTS, "it takes at most {MOST_POINTS} values");
+        values.push(edit);
+        Ok(())
+    }
+
+    /// Each of `upper`'s lists replaces the one here.
+    pub fn overlay(&mut self, upper: &Self) {
+        // Generated values, once asked for, replace a lower layer's file.
+        if upper.has("record-size") || upper.has("compressibility") {
+            self.remove("payload-file");
+        }
+        self.axes.extend(upper.axes.clone());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.axes.retain(|axis, _| SETTINGS[axis.setting].name != name);
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.lengths().any(|(setting, _)| setting.name == name)
+    }
+
+    /// The settings that are given, and how many values each has.
+    pub fn lengths(&self) -> impl Iterator<Item = (&'static Setting, usize)> {
+        self.axes.iter().map(|(axis, values)| (&SETTINGS[axis.setting], values.len()))
+    }
+
+    /// Every combination of the lists' values, applied to `base`.
+    pub fn expand(&self, base: &Setup) -> Result<Vec<Setup>> {
+        let points = self.axes.values().fold(1, |points: usize, values| points.saturating_mul(values.len()));
+        check_point_count(points)?;
+        let mut setups = vec![base.clone()];
+        for values in self.axes.values() {
+            let edited = |setup: &Setup, edit: &Edit| {
+                let mut setup = setup.clone();
+                edit(&mut setup);
+                setup
+            };
+            setups = setups.iter().flat_map(|setup| values.iter().map(|edit| edited(setup, edit))).collect();
+        }
+        Ok(setups.into_iter().map(Setup::settled).collect())
+    }
+}
+
+pub fn check_point_count(points: usize) -> Result<()> {
+    let [points_shown, limit] = [points, MOST_POINTS].map(|count| show_count(count as u64));
+    ensure!(points <= MOST_POINTS, "the lists make {points_shown} points, and the limit is {limit}; shorten them");
+    Ok(())
+}
+
+fn position(name: &str) -> Result<usize> {
+    let names = SETTINGS.iter().map(|setting| setting.name);
+    names.clone().position(|known| known == name).ok_or_else(|| unknown("setting", name, names))
+}
+
+/// `a=1,2,b=[x,y]` is `a=1`, `a=2` and `b=x,y`: brackets hold a value with commas, as in Kafka's config tool.
+fn keyed_values(text: &str) -> Vec<String> {
+    let mut in_brackets = false;
+    let separates = |character| {
+        in_brackets = character == '[' || (in_brackets && character != ']');
+        character == ',' && !in_brackets
+    };
+    let mut key = "";
+    let pair = |item| {
+        let (item_key, value) = str::split_once(item, '=').unwrap_or((key, item));
+        key = item_key.trim();
+        let value = value.trim();
+        let value = value.strip_prefix('[').and_then(|value| value.strip_suffix(']')).unwrap_or(value);
+        if key.is_empty() { item.to_owned() } else { format!("{key}={value}") }
+    };
+    text.split(separates).map(pair).collect()
+}
+
+#[cfg(test)]
+impl Settings {
+    /// From flags as they are typed, without the dashes.
+    pub fn of(flags: &[&str]) -> Self {
+        let mut settings = Self::default();
+        for (name, text) in flags.iter().map(|flag| flag.split_once(' ').unwrap()) {
+            settings.add_list(name, text).unwrap();
+        }
+        settings
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use logwheel_report::Params;
+
+    use super::*;
+
+    fn points(settings: &Settings) -> Vec<Params> {
+        settings.expand(&Setup::default()).unwrap().iter().map(Setup::params).collect()
+    }
+
+    #[test]
+    fn lists_span_a_grid_and_an_upper_layer_replaces_whole_lists() {
+        let mut settings = Settings::of(&["linger-ms 0, 5", "batch-size 1k,2k,4k"]);
+        settings.overlay(&Settings::of(&["batch-size 16k,128k"]));
+        let grid: Vec<_> = points(&settings).iter().map(|params| (params.batch_size, params.linger_ms)).collect();
+        assert_eq!(grid, [(16_384, 0), (16_384, 5), (131_072, 0), (131_072, 5)]);
+    }
+
+    #[test]
+    fn each_config_key_is_an_axis_and_brackets_keep_commas() {
+        let points = points(&Settings::of(&["topic-config flush.messages=1,10,cleanup.policy=[compact,delete]"]));
+        let values: Vec<Vec<_>> = points.iter().map(|params| params.topic_config.values().collect()).collect();
+        assert_eq!(values, [["compact,delete", "1"], ["compact,delete", "10"]]);
+    }
+
+    #[test]
+    fn weaker_acks_turn_idempotence_off() {
+        let idempotence: Vec<_> = points(&Settings::of(&["acks 0,1,all"])).iter().map(|p| p.idempotence).collect();
+        assert_eq!(idempotence, [false, false, true]);
+    }
+
+    #[test]
+    fn a_shape_brings_its_topic() {
+        let points = points(&Settings::of(&["replay 1000p,fsync"]));
+        assert_eq!((points[0].partitions, points[1].partitions), (1000, 1));
+        assert_eq!(points[1].topic_config["flush.messages"], "1");
+    }
+
+    #[test]
+    fn params_hold_no_password() {
+        let points = points(&Settings::of(&["broker-set ssl.key.password=hunter2"]));
+        assert_eq!(points[0].broker_config["ssl.key.password"], "[hidden]");
+    }
+
+    #[test]
+    fn a_huge_grid_is_refused_before_it_is_built() {
+        let values = (1..=999).map(|value| value.to_string()).collect::<Vec<_>>().join(",");
+        let flags = ["partitions", "keys", "topics", "producers"].map(|name| format!("{name} {values}"));
+        let error = Settings::of(&flags.each_ref().map(String::as_str)).expand(&Setup::default()).unwrap_err();
+        assert!(error.to_string().contains("the limit is 1,000"), "{error}");
+    }
+}

@@ -1,0 +1,273 @@
+//! One point of a grid, and what it becomes: a workload for the generator and params for the report.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Result, ensure};
+use logwheel_load::{
+    Acks, Arrivals, ClientKind, Clients, ConsumerConfig, Keys, Payload, ProducerConfig, Traffic, Workload,
+};
+use logwheel_report::Params;
+
+use crate::{
+    shapes::{FETCH_FILL_BYTES, Shape},
+    units::{GIB, show_count, show_size},
+};
+
+const MOST_PARTITIONS: u64 = 100_000;
+/// A record's framing and key, and its part of a small batch's header.
+const RECORD_OVERHEAD_BYTES: u64 = 40;
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub shape: Option<&'static Shape>,
+    pub producer: ProducerConfig,
+    pub consumer: ConsumerConfig,
+    pub librdkafka: bool,
+    pub librdkafka_properties: Vec<(String, String)>,
+    pub client_config: BTreeMap<String, String>,
+    pub rate: Option<u64>,
+    pub arrivals: Arrivals,
+    pub keys: u32,
+    pub key_distribution: KeyDistribution,
+    pub record_size: usize,
+    pub compressibility: f64,
+    pub samples: Option<Samples>,
+    pub topics: u32,
+    pub partitions: u32,
+    pub replication_factor: u16,
+    pub producers: u32,
+    pub consumers: u32,
+    pub consumer_sets: u32,
+    pub backlog_bytes: u64,
+    pub cold_reads: bool,
+    pub topic_config: BTreeMap<String, String>,
+    pub broker_config: BTreeMap<String, String>,
+    pub duration: Duration,
+    pub warmup: Duration,
+    pub repeats: u32,
+    pub max_bytes: u64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeyDistribution {
+    Uniform,
+    RoundRobin,
+    Zipf(f64),
+}
+
+/// Values from a user's file, sent in place of generated ones.
+#[derive(Clone, Debug)]
+pub struct Samples {
+    file_name: String,
+    records: Arc<[Vec<u8>]>,
+    mean_size: usize,
+}
+
+impl Samples {
+    pub fn new(path: &Path, records: Vec<Vec<u8>>) -> Result<Self> {
+        ensure!(!records.is_empty(), "it holds no records");
+        let mean_size = records.iter().map(Vec::len).sum::<usize>() / records.len();
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { file_name, records: records.into(), mean_size })
+    }
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            shape: None,
+            producer: ProducerConfig::default(),
+            consumer: ConsumerConfig::default(),
+            librdkafka: false,
+            librdkafka_properties: Vec::new(),
+            client_config: BTreeMap::new(),
+            rate: None,
+            arrivals: Arrivals::Uniform,
+            keys: 0,
+            key_distribution: KeyDistribution::Uniform,
+            record_size: 100,
+            compressibility: 0.0,
+            samples: None,
+            topics: 1,
+            partitions: 1,
+            replication_factor: 1,
+            producers: 1,
+            consumers: 0,
+            consumer_sets: 1,
+            backlog_bytes: 0,
+            cold_reads: false,
+            topic_config: BTreeMap::new(),
+            broker_config: BTreeMap::new(),
+            duration: Duration::from_secs(5),
+            warmup: Duration::from_secs(1),
+            repeats: 3,
+            max_bytes: 2 * GIB,
+            seed: 1,
+        }
+    }
+}
+
+impl Setup {
+    /// Applies what one setting implies for another, so that points which would run alike have equal params.
+    pub fn settled(mut self) -> Self {
+        if let Some(shape) = self.shape {
+            let fill_bytes = shape.replay.fetch_bytes.map_or(u64::MAX, |_| FETCH_FILL_BYTES);
+            let Self { partitions, replication_factor, duration, warmup, repeats, seed, .. } = self;
+            return Self {
+                shape: Some(shape),
+                producer: ProducerConfig {
+                    batch_size: 0,
+                    linger: Duration::ZERO,
+                    idempotence: false,
+                    ..<_>::default()
+                },
+                record_size: shape.replay.record_size,
+                producers: shape.replay.connections as u32,
+                topic_config: self.topic_config,
+                broker_config: self.broker_config,
+                max_bytes: self.max_bytes.min(fill_bytes),
+                partitions,
+                replication_factor,
+                duration,
+                warmup,
+                repeats,
+                seed,
+                ..Self::default()
+            };
+        }
+        self.producer.idempotence &= self.producer.acks == Acks::All;
+        if let Some(samples) = &self.samples {
+            self.record_size = samples.mean_size;
+        }
+        if self.keys == 0 {
+            self.key_distribution = KeyDistribution::Uniform;
+        }
+        if self.consumers == 0 {
+            self.consumer_sets = 1;
+        }
+        self
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let partitions = u64::from(self.topics) * u64::from(self.partitions);
+        ensure!(
+            partitions <= MOST_PARTITIONS,
+            "--topics and --partitions make {} partitions, and the limit is {}",
+            show_count(partitions),
+            show_count(MOST_PARTITIONS)
+        );
+        if let Some(Shape { name, replay, .. }) = self.shape {
+            let needed = replay.batches_per_request;
+            ensure!(self.partitions as usize >= needed, "--replay {name} needs --partitions {needed} or more");
+        }
+        ensure!(self.backlog_bytes == 0 || self.consumers > 0, "--backlog needs a reader: add --consumers 1");
+        ensure!(!self.cold_reads || self.backlog_bytes > 0, "--cold-reads needs a backlog: add --backlog 512MiB");
+        ensure!(
+            self.backlog_bytes < self.max_bytes,
+            "a backlog of {} does not fit in the {} that a run may write; lower --backlog or raise --max-bytes",
+            show_size(self.backlog_bytes),
+            show_size(self.max_bytes)
+        );
+        Ok(self.workload("check", &[], 0).check()?)
+    }
+
+    pub fn is_fetch_shape(&self) -> bool {
+        self.shape.is_some_and(|shape| shape.replay.fetch_bytes.is_some())
+    }
+
+    /// About what a fixed rate writes in a second, before compression.
+    pub fn bytes_per_sec(&self) -> Option<f64> {
+        self.rate.map(|rate| rate as f64 * (self.record_size as u64 + RECORD_OVERHEAD_BYTES) as f64)
+    }
+
+    /// Contenders get the same seed within a repeat, and so the same keys and arrivals.
+    pub fn workload(&self, topic_prefix: &str, cpus: &[usize], repeat: u32) -> Workload {
+        Workload {
+            topics: (0..self.topics).map(|index| format!("{topic_prefix}-{index}")).collect(),
+            traffic: match self.shape {
+                Some(shape) => Traffic::Replay(shape.replay),
+                None => Traffic::Clients(Box::new(self.clients())),
+            },
+            warmup: self.warmup,
+            duration: self.duration,
+            max_bytes: self.max_bytes,
+            cpus: cpus.to_vec(),
+            seed: self.seed.wrapping_add(repeat.into()),
+        }
+    }
+
+    fn clients(&self) -> Clients {
+        Clients {
+            client: match self.librdkafka {
+                true => ClientKind::Librdkafka(self.librdkafka_properties.clone()),
+                false => ClientKind::Native,
+            },
+            producer: self.producer.clone(),
+            producers_per_topic: self.producers,
+            rate: self.rate,
+            arrivals: self.arrivals,
+            keys: match (self.keys, self.key_distribution) {
+                (0, _) => Keys::None,
+                (count, KeyDistribution::Uniform) => Keys::Uniform { count },
+                (count, KeyDistribution::RoundRobin) => Keys::RoundRobin { count },
+                (count, KeyDistribution::Zipf(exponent)) => Keys::Zipf { count, exponent },
+            },
+            payload: match &self.samples {
+                Some(samples) => Payload::Records(samples.records.clone()),
+                None => Payload::Generated { size: self.record_size, compressibility: self.compressibility },
+            },
+            consumers_per_set: self.consumers,
+            consumer_sets: self.consumer_sets,
+            consumer: self.consumer.clone(),
+            backlog_bytes: self.backlog_bytes,
+        }
+    }
+
+    pub fn params(&self) -> Params {
+        Params {
+            batch_size: self.producer.batch_size,
+            linger_ms: self.producer.linger.as_millis() as u64,
+            partitions: self.partitions,
+            record_size: self.record_size,
+            rate: self.rate,
+            acks: self.producer.acks.to_string(),
+            compression: self.producer.compression.to_string(),
+            keys: self.keys,
+            key_distribution: match self.key_distribution {
+                KeyDistribution::Uniform => "uniform".into(),
+                KeyDistribution::RoundRobin => "round-robin".into(),
+                KeyDistribution::Zipf(exponent) => format!("zipf:{exponent}"),
+            },
+            arrivals: match (self.rate, self.arrivals) {
+                (Some(_), Arrivals::Poisson) => "poisson".into(),
+                _ => "uniform".into(),
+            },
+            payload: match &self.samples {
+                Some(samples) => format!("file:{}", samples.file_name),
+                None if self.compressibility > 0.0 => format!("compressible:{}", self.compressibility),
+                None => "random".into(),
+            },
+            topics: self.topics,
+            producers: self.producers,
+            consumers: self.consumers,
+            consumer_sets: self.consumer_sets,
+            replication_factor: self.replication_factor,
+            idempotence: self.producer.idempotence,
+            client: if self.librdkafka { "librdkafka" } else { "native" }.into(),
+            replay: self.shape.map(|shape| shape.name.into()),
+            backlog_bytes: self.backlog_bytes,
+            cold_reads: self.cold_reads,
+            topic_config: without_secrets(&self.topic_config),
+            broker_config: without_secrets(&self.broker_config),
+            client_config: self.client_config.clone(),
+            duration_ms: self.duration.as_millis() as u64,
+            warmup_ms: self.warmup.as_millis() as u64,
+        }
+    }
+}
+
+fn without_secrets(config: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let is_secret = |key: &str| ["password", "secret", "jaas", "keystore"].iter().any(|word| key.contains(word));
+    config.iter().map(|(key, value)| (key.clone(), if is_secret(key) { "[hidden]" } else { value }.into())).collect()
+}

@@ -1,0 +1,278 @@
+//! Which runs to make in search of a setting, and when to believe one. Nothing here touches a broker.
+
+use anyhow::Result;
+use statrs::{
+    distribution::{ContinuousCDF, StudentsT},
+    statistics::Statistics,
+};
+
+/// The share of the limit that advice may use. A real producer adds delays of its own, such as a JVM's pauses.
+pub const LIMIT_SHARE: f64 = 0.8;
+/// Shares of the highest rate that one run sustained, tried in turn: at the very edge, latency is a matter of luck.
+const RATE_SHARES: [f64; 3] = [0.8, 0.5, 0.25];
+/// Smaller differences in cost or rate are noise, and the simpler setting wins.
+const TIE: f64 = 1.1;
+/// One run this far over the goal is not bad luck.
+const PLAIN_FAILURE: f64 = 1.5;
+const FINALISTS: usize = 3;
+const ROUNDS_OF_FINALISTS: usize = 3;
+const BISECTIONS: usize = 3;
+const LOWEST_RATE: u64 = 100;
+
+/// What one run at a fixed rate showed.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub p99_us: f64,
+    pub kept_up: bool,
+    /// Of a record, in any unit.
+    pub cost: f64,
+}
+
+/// Makes runs. Candidates are numbered from the simplest up.
+pub trait Probe {
+    fn peak_rate(&mut self, candidate: usize) -> Result<u64>;
+    fn sample(&mut self, choice: Choice) -> Result<Sample>;
+    fn begin(&mut self, _phase: &str) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub candidate: usize,
+    pub rate: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Winner {
+    pub choice: Choice,
+    /// From the confirming runs alone.
+    pub p99_bound_us: f64,
+}
+
+pub struct Search<'a, P> {
+    pub probe: &'a mut P,
+    /// Each candidate's partition count, which does not fall from one to the next.
+    pub partitions: &'a [u32],
+    pub limit_us: f64,
+    /// At least two, or nothing is known of the noise.
+    pub repeats: usize,
+    pub random: fastrand::Rng,
+}
+
+impl<P: Probe> Search<'_, P> {
+    /// Among the fewest partitions that will do, the cheapest setting that meets the limit at `rate`.
+    pub fn cheapest_at(&mut self, rate: u64) -> Result<Option<Winner>> {
+        self.probe.begin("trying each setting once");
+        let mut hopeful = Vec::new();
+        for choice in (0..self.partitions.len()).map(|candidate| Choice { candidate, rate }) {
+            let sample = self.probe.sample(choice)?;
+            if sample.kept_up && sample.p99_us <= self.goal_us() * PLAIN_FAILURE {
+                hopeful.push((choice, sample));
+            }
+        }
+        let safest = hopeful.iter().min_by(|a, b| a.1.p99_us.total_cmp(&b.1.p99_us)).map(|(choice, _)| *choice);
+
+        // Those that passed come first; a near miss gets its second chance after them.
+        let class =
+            |(choice, sample): &(Choice, Sample)| (sample.p99_us > self.goal_us(), self.partitions[choice.candidate]);
+        let mut ranked = Vec::new();
+        while let Some(best_class) = hopeful.iter().map(class).min() {
+            let in_class = hopeful.iter().enumerate().filter(|(_, entry)| class(entry) == best_class);
+            let lowest_cost = in_class.clone().map(|(_, (_, sample))| sample.cost).fold(f64::INFINITY, f64::min);
+            let simplest = in_class.clone().find(|(_, (_, sample))| sample.cost <= lowest_cost * TIE);
+            ranked.push(hopeful.remove(simplest.map_or(0, |(index, _)| index)).0);
+        }
+        // The cheapest settings are those nearest the limit, and may all fail; the last word goes to the safest.
+        ranked.truncate(FINALISTS * ROUNDS_OF_FINALISTS - 1);
+        ranked.extend(safest.filter(|safest| !ranked.contains(safest)));
+        self.first_confirmed(ranked.chunks(FINALISTS).map(<[Choice]>::to_vec))
+    }
+
+    /// The setting that sustains the highest rate within the limit, and a rate that it sustains with room to spare.
+    pub fn highest_rate(&mut self) -> Result<Option<Winner>> {
+        self.probe.begin("searching for each setting's highest rate");
+        let mut leaders: Vec<Choice> = Vec::new();
+        for candidate in 0..self.partitions.len() {
+            let to_beat = leaders.last().map(|leader| (leader.rate as f64 * TIE) as u64);
+            leaders.extend(self.highest_rate_of(candidate, to_beat)?.map(|rate| Choice { candidate, rate }));
+        }
+        let finalists = |share: f64| {
+            let eased = |leader: &Choice| Choice { rate: rounded_down(leader.rate as f64 * share), ..*leader };
+            leaders.iter().rev().take(FINALISTS).map(eased).collect()
+        };
+        self.first_confirmed(RATE_SHARES.into_iter().map(finalists))
+    }
+
+    /// `None` unless it beats `to_beat`, which most candidates show in two runs.
+    fn highest_rate_of(&mut self, candidate: usize, to_beat: Option<u64>) -> Result<Option<u64>> {
+        let mut failed = self.probe.peak_rate(candidate)?;
+        let mut passed = to_beat.unwrap_or(failed / 2);
+        while passed >= failed || !self.passes(Choice { candidate, rate: passed.max(1) })? {
+            if to_beat.is_some() || passed <= LOWEST_RATE {
+                return Ok(None);
+            }
+            (failed, passed) = (passed, (passed / 8).max(LOWEST_RATE));
+        }
+        for _ in 0..BISECTIONS {
+            if (failed as f64) < passed as f64 * TIE {
+                break;
+            }
+            let rate = (passed.max(1) as f64 * failed as f64).sqrt() as u64;
+            *if self.passes(Choice { candidate, rate })? { &mut passed } else { &mut failed } = rate;
+        }
+        Ok(Some(passed))
+    }
+
+    fn passes(&mut self, choice: Choice) -> Result<bool> {
+        self.probe.sample(choice).map(|sample| sample.kept_up && sample.p99_us <= self.goal_us())
+    }
+
+    /// The winner of a noisy contest is partly lucky, so it must pass again on runs that had no part in choosing it.
+    fn first_confirmed(&mut self, rounds: impl Iterator<Item = Vec<Choice>>) -> Result<Option<Winner>> {
+        for finalists in rounds.filter(|finalists| !finalists.is_empty()) {
+            self.probe.begin("repeating the finalists");
+            for Winner { choice, .. } in self.passing(&finalists)? {
+                self.probe.begin("confirming on fresh runs");
+                if let Some(winner) = self.passing(&[choice])?.pop() {
+                    return Ok(Some(winner));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Repeats the choices in shuffled rounds, and keeps those whose bound is within the goal, in their order.
+    fn passing(&mut self, choices: &[Choice]) -> Result<Vec<Winner>> {
+        let mut samples = vec![Vec::new(); choices.len()];
+        let mut alive: Vec<_> = (0..choices.len()).collect();
+        for _ in 0..self.repeats {
+            self.random.shuffle(&mut alive);
+            for index in std::mem::take(&mut alive) {
+                let sample = self.probe.sample(choices[index])?;
+                samples[index].push(sample.p99_us);
+                alive.extend((sample.kept_up && sample.p99_us <= self.goal_us()).then_some(index));
+            }
+        }
+        alive.sort_unstable();
+        let bounded = alive
+            .into_iter()
+            .map(|index| Winner { choice: choices[index], p99_bound_us: upper_bound(&samples[index]) });
+        Ok(bounded.filter(|winner| winner.p99_bound_us <= self.goal_us()).collect())
+    }
+
+    fn goal_us(&self) -> f64 {
+        self.limit_us * LIMIT_SHARE
+    }
+}
+
+/// The one-sided 95% bound on the mean, or the worst run if that is higher.
+fn upper_bound(values: &[f64]) -> f64 {
+    let runs = values.len() as f64;
+    let factor = StudentsT::new(0.0, 1.0, runs - 1.0).map_or(f64::INFINITY, |student| student.inverse_cdf(0.95));
+    (values.mean() + factor * values.std_dev() / runs.sqrt()).max(values.max())
+}
+
+/// To two significant digits, which is all that the search knows.
+fn rounded_down(rate: f64) -> u64 {
+    let rate = (rate as u64).max(1);
+    rate - rate % 10_u64.pow(rate.ilog10().saturating_sub(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A queue: latency is the linger plus a service time that grows without bound towards the capacity.
+    struct Model {
+        /// Linger in microseconds, and capacity in records a second.
+        candidates: Vec<(f64, f64)>,
+        /// Multiplies the latency of a candidate's nth run.
+        luck: fn(candidate: usize, nth: usize) -> f64,
+        runs: Vec<usize>,
+    }
+
+    impl Probe for Model {
+        fn peak_rate(&mut self, candidate: usize) -> Result<u64> {
+            Ok(self.candidates[candidate].1 as u64)
+        }
+
+        fn sample(&mut self, Choice { candidate, rate }: Choice) -> Result<Sample> {
+            let (linger_us, capacity) = self.candidates[candidate];
+            let idle = 1.0 - rate as f64 / capacity;
+            let luck = (self.luck)(candidate, self.runs[candidate]);
+            self.runs[candidate] += 1;
+            Ok(Sample {
+                p99_us: (linger_us + 500.0 / idle.max(1e-6)) * luck,
+                kept_up: idle > 0.0,
+                cost: 1.0 / capacity,
+            })
+        }
+    }
+
+    const LINGERS: [(f64, f64); 4] = [(0.0, 1e5), (2000.0, 3e5), (5000.0, 6e5), (20_000.0, 1e6)];
+
+    fn model(candidates: &[(f64, f64)]) -> Model {
+        Model { candidates: candidates.to_vec(), luck: |_, _| 1.0, runs: vec![0; candidates.len()] }
+    }
+
+    fn search<'a>(probe: &'a mut Model, partitions: &'a [u32], limit_us: f64) -> Search<'a, Model> {
+        Search { probe, partitions, limit_us, repeats: 3, random: fastrand::Rng::with_seed(1) }
+    }
+
+    fn cheapest(model: &mut Model, limit_us: f64) -> Option<usize> {
+        let partitions = vec![1; model.candidates.len()];
+        search(model, &partitions, limit_us).cheapest_at(50_000).unwrap().map(|winner| winner.choice.candidate)
+    }
+
+    #[test]
+    fn the_cheapest_passing_setting_wins_and_a_plain_failure_runs_once() {
+        let mut model = model(&LINGERS);
+        assert_eq!(cheapest(&mut model, 10_000.0), Some(2));
+        assert_eq!(model.runs, [4, 4, 7, 1]);
+    }
+
+    #[test]
+    fn a_setting_that_only_just_meets_the_limit_is_passed_over() {
+        assert_eq!(cheapest(&mut model(&LINGERS), 6000.0), Some(1));
+    }
+
+    #[test]
+    fn a_lucky_finalist_is_caught_on_fresh_runs() {
+        let luck = |candidate, nth| if candidate == 3 && nth < 4 { 0.3 } else { 1.0 };
+        assert_eq!(cheapest(&mut Model { luck, ..model(&LINGERS) }, 10_000.0), Some(2));
+    }
+
+    #[test]
+    fn a_noisy_setting_fails_on_its_bound_though_every_run_passes() {
+        let luck = |candidate, nth: usize| if candidate == 2 { [1.4, 0.6, 1.4][nth % 3] } else { 1.0 };
+        assert_eq!(cheapest(&mut Model { luck, ..model(&LINGERS) }, 10_000.0), Some(1));
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_simpler_setting() {
+        assert_eq!(cheapest(&mut model(&[(0.0, 3e5), (0.0, 3.1e5)]), 10_000.0), Some(0));
+    }
+
+    #[test]
+    fn the_fewest_partitions_that_keep_up_win() {
+        let mut model = model(&[(0.0, 4e4), (0.0, 1e5), (0.0, 9e5)]);
+        let winner = search(&mut model, &[1, 4, 16], 10_000.0).cheapest_at(50_000).unwrap();
+        assert_eq!(winner.unwrap().choice.candidate, 1);
+    }
+
+    #[test]
+    fn an_impossible_limit_has_no_winner() {
+        assert_eq!(cheapest(&mut model(&LINGERS), 100.0), None);
+        assert!(search(&mut model(&LINGERS), &[1; 4], 100.0).highest_rate().unwrap().is_none());
+    }
+
+    #[test]
+    fn the_highest_rate_is_near_the_true_one_and_below_it() {
+        let mut model = model(&LINGERS);
+        let Winner { choice, p99_bound_us } = search(&mut model, &[1; 4], 10_000.0).highest_rate().unwrap().unwrap();
+        // 5,000 µs of linger leave 3,000 of the goal, which the queue reaches at five sixths of its capacity.
+        assert_eq!(choice.candidate, 2);
+        assert!((350_000..=400_000).contains(&choice.rate), "{choice:?}");
+        assert!(p99_bound_us < 8000.0);
+        assert_eq!(model.runs[3], 1);
+    }
+}

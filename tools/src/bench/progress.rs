@@ -1,0 +1,87 @@
+//! A session as the user sees it: a bar on a terminal, a line for each run elsewhere, and Ctrl-C.
+
+use std::{
+    io::{self, Write},
+    path::Path,
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use logwheel_harness::{Plan, Progress, Rig, Session};
+use logwheel_report::{Report, Run, printable, units};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+const STEPS: u64 = 1_000_000;
+const BAR: &str = "{bar:24} {percent:>3}% {elapsed:>3} {wide_msg}";
+/// For a search, whose length nobody knows.
+pub const SPINNER: &str = "{spinner} {elapsed:>3} {prefix}: {wide_msg}";
+
+/// Runs `work` in a session. The report is saved however that ends, so both are returned.
+pub fn in_session<T>(
+    plan: &Plan,
+    rig: &Rig,
+    out: &Path,
+    template: Option<&str>,
+    work: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<(Report, Result<T>)> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
+    let display = Display(ProgressBar::new(STEPS).with_style(ProgressStyle::with_template(template.unwrap_or(BAR))?));
+    let mut session = Session::open(plan, rig, out.to_owned(), &stop, &display)?;
+    // Only now, so that the ticking thread keeps off the broker's CPUs.
+    display.0.enable_steady_tick(Duration::from_millis(500));
+    let ending = work(&mut session);
+    display.0.finish_and_clear();
+    let report = session.close(&ending)?;
+    say(&format!("report: {}", printable(&out.to_string_lossy())));
+    Ok((report, ending))
+}
+
+pub fn warn(text: &str) {
+    say(&format!("warning: {}", printable(text)));
+}
+
+/// Progress that nobody reads is no reason to abandon a benchmark.
+pub fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+struct Display(ProgressBar);
+
+impl Display {
+    fn log(&self, line: &str) {
+        if self.0.is_hidden() {
+            say(line);
+        }
+    }
+}
+
+impl Progress for Display {
+    fn note(&self, text: &str) {
+        self.0.suspend(|| warn(text));
+    }
+
+    fn phase(&self, name: &str) {
+        self.0.set_prefix(name.to_owned());
+        self.log(name);
+    }
+
+    fn run_started(&self, label: &str) {
+        self.0.set_message(label.to_owned());
+    }
+
+    fn run_finished(&self, label: &str, Run { measurement, .. }: &Run, share: Option<f64>) {
+        let done = share.map(|share| {
+            self.0.inc((share * STEPS as f64) as u64);
+            format!("{:3.0}%", self.0.position() as f64 * 100.0 / STEPS as f64)
+        });
+        let rate = units::rate(measurement.records_per_sec);
+        let p99 =
+            measurement.ack_latency_us.as_ref().map(|latency| format!(", p99 {}", units::micros(latency.p99 as f64)));
+        self.log(&format!("{} {label}: {rate} records/s{}", done.unwrap_or(" ".into()), p99.unwrap_or_default()));
+    }
+}
