@@ -56,6 +56,30 @@ impl Report {
     }
 }
 
+/// A report and what to call it.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub name: String,
+    pub report: Report,
+}
+
+impl Named {
+    /// Each is called after its file, with as much of the path as it takes to tell them apart.
+    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Named>, FileError> {
+        let load = |(index, path): (usize, &PathBuf)| {
+            let name = if paths[..index].contains(path) {
+                format!("{} ({})", path.display(), index + 1)
+            } else if paths.iter().filter(|other| other.file_stem() == path.file_stem()).count() > 1 {
+                path.display().to_string()
+            } else {
+                path.file_stem().unwrap_or_default().display().to_string()
+            };
+            Ok(Named { name, report: Report::load(path)? })
+        };
+        paths.iter().enumerate().map(load).collect()
+    }
+}
+
 /// The text of a report, checked only so far that a newer layout is not mistaken for a broken one.
 fn read_known_schema(path: &Path) -> Result<String, Cause> {
     #[derive(Deserialize)]

@@ -4,8 +4,8 @@ use crate::{
     BatchesLeft, Labels, Metric, Point, Report,
     kind::Kind,
     printable,
-    settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, TARGET, group_by, value_of},
-    statistics::{Estimate, median},
+    settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, REPLAY, TARGET, group_by, value_of},
+    statistics::{Estimate, RISK, median, share_noise},
     units,
 };
 
@@ -21,37 +21,13 @@ pub fn findings(report: &Report) -> Vec<String> {
         let sweep = Sweep { kind, points, labels };
         sentences.extend(sweep.best());
         sentences.extend(sweep.contests());
-        sentences.extend(sweep.labels.varying.iter().filter_map(|setting| sweep.effect(setting)));
+        sentences.extend(sweep.effects());
     }
     if report.points.iter().map(|point| point.runs.len()).max() == Some(1) {
         sentences
             .push("Each point ran once only, so any of this may be noise; --repeats 3 or more measures that.".into());
     }
     sentences
-}
-
-impl Report {
-    /// What makes the report unfit to judge by, each as a clause.
-    pub(crate) fn faults(&self) -> Vec<String> {
-        let mut faults = Vec::new();
-        if !self.complete {
-            let why = self.stopped_because.as_ref().map(|why| format!(" ({})", printable(why)));
-            faults.push(format!("the plan did not finish{}", why.unwrap_or_default()));
-        }
-        let runs = || self.points.iter().flat_map(|point| &point.runs).map(|run| &run.measurement);
-        let failed = runs()
-            .flat_map(|run| &run.errors)
-            .map(|(name, count)| (format!("failed with {}", printable(name)), *count));
-        let spoilt = runs().filter_map(|run| run.detail.verification).flat_map(|found| {
-            [("went missing", found.lost), ("arrived twice", found.doubled), ("arrived out of order", found.reordered)]
-                .map(|(fate, count)| (fate.to_string(), count))
-        });
-        for (fate, counts) in group_by(failed.chain(spoilt).filter(|(_, count)| *count > 0), |(fate, _)| fate.clone()) {
-            let records = counts.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
-            faults.push(format!("{} {fate}", units::counted(records as usize, "record")));
-        }
-        faults
-    }
 }
 
 impl BatchesLeft {
@@ -79,6 +55,7 @@ struct Step<'a> {
     to: &'a Point,
     before: f64,
     after: f64,
+    estimate: Estimate,
 }
 
 impl Sweep<'_> {
@@ -119,27 +96,34 @@ impl Sweep<'_> {
         steps.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
         let typical = &steps[steps.len() / 2];
         let (leader, trailer) = (printable(&typical.to.target), printable(&typical.from.target));
-        let clear: Vec<_> = steps.iter().filter(|step| step.beyond_noise(steps.len()) == Some(true)).collect();
-        let wins = clear.iter().filter(|step| improved(step.ratio())).count();
-        let (lowest, highest) = (units::change(steps[0].ratio()), units::change(steps[steps.len() - 1].ratio()));
+        let clear = Step::beyond_noise(&steps, steps.len());
+        let clearly = |better| {
+            steps
+                .iter()
+                .zip(&clear)
+                .filter(|(step, clear)| **clear == Some(true) && improved(step.ratio()) == better)
+                .count()
+        };
+        let [lowest, highest] = [&steps[0], &steps[steps.len() - 1]].map(|step| units::number(step.ratio()));
         let size = match steps.len() {
             1 => format!(
-                "{} against {} ({lowest})",
+                "{} against {} ({lowest}×)",
                 metric.format_with_unit(typical.after),
                 metric.format(typical.before)
             ),
-            points => format!("{lowest} to {highest} over {points} configurations"),
+            points => format!("{lowest}× to {highest}× over {points} configurations"),
         };
-        let certainty = match (wins, clear.len() - wins) {
-            _ if typical.beyond_noise(1).is_none() => String::new(),
-            (0, 0) => {
+        let certainty = match (clearly(true), clearly(false)) {
+            (0, 0) if clear.contains(&Some(false)) => {
                 return Some(format!(
                     "In {}, {leader} against {trailer} was within the noise: {size}.",
                     metric.in_words()
                 ));
             }
-            _ if wins == steps.len() => String::new(),
-            (wins, losses) => format!(", clearly ahead in {wins}, behind in {losses} and within the noise in the rest"),
+            (0, 0) => String::new(),
+            (wins, _) if wins == steps.len() => String::new(),
+            (wins, 0) => format!(", beyond the noise in {wins}"),
+            (wins, losses) => format!(", clearly ahead in {wins} and clearly behind in {losses}"),
         };
         let place = prefixed(" with ", &self.labels.without(&[TARGET]).label(typical.to));
         let cost = Step::new(Metric::BrokerCpu, typical.from, typical.to).map(|cpu| {
@@ -152,54 +136,63 @@ impl Sweep<'_> {
         Some(format!("{leader} led {trailer} in {}: {size}{certainty}.{}", metric.in_words(), cost.unwrap_or_default()))
     }
 
-    /// The largest change that `setting` made with all else equal.
-    fn effect(&self, setting: &str) -> Option<String> {
+    /// A sentence for each setting that mattered, and one for those that did not.
+    fn effects(&self) -> Vec<String> {
+        let load = match self.points.first().and_then(|point| point.params.rate) {
+            Some(rate) if !self.labels.varies(RATE) => format!("At {} records/s", units::rate(rate as f64)),
+            Some(_) => "At a fixed rate".into(),
+            None => "At saturation".into(),
+        };
+        let (mut sentences, mut unclear) = (Vec::new(), Vec::new());
+        for setting in self.labels.without(&[TARGET, REPLAY]).varying {
+            let Some((step, clear)) = self.largest_step(&setting) else { continue };
+            let (metric, change) = (step.metric, units::change(step.ratio()));
+            if clear == Some(false) {
+                unclear.push(format!("{setting} ({change} in {} at most)", metric.in_words()));
+                continue;
+            }
+            let [from, to] = [step.from, step.to].map(|point| value_of(&point.settings(), &setting).to_string());
+            sentences.push(format!(
+                "{load}, {setting} {from} → {to} took {} from {} to {} ({change}){}{}.",
+                metric.in_words(),
+                metric.format(step.before),
+                metric.format_with_unit(step.after),
+                prefixed(" with ", &self.labels.without(&[&setting]).label(step.to)),
+                prefixed(": ", &step.reasons().join(", and ")),
+            ));
+        }
+        if !unclear.is_empty() {
+            sentences
+                .push(format!("{load}, the difference stayed within the noise for {}.", unclear.join(", and for ")));
+        }
+        sentences
+    }
+
+    /// The largest change that `setting` made with all else equal, preferring one that is beyond the noise.
+    fn largest_step(&self, setting: &str) -> Option<(Step<'_>, Option<bool>)> {
         let metric = match (self.kind, setting) {
-            (_, TARGET) | (Kind::Replayed, crate::settings::REPLAY) => return None,
             (Kind::FixedRate, PARTITIONS) => Metric::RecordsPerBatch,
             // The median shows a wait that every record shares, and a stall does not move it.
             (Kind::FixedRate, LINGER | BATCH_SIZE) => Metric::P50,
             (kind, _) => kind.headline(),
         };
-        let others = self.labels.without(&[setting]);
-        let slices = others.group(&self.points);
+        let slices = self.labels.without(&[setting]).group(&self.points);
         let steps = slices.iter().filter_map(|(_, slice)| {
-            let (lowest, highest) = extremes(slice, metric).filter(|_| slice.len() > 1)?;
+            let (lowest, highest) = extremes(slice, metric).filter(|(lowest, highest)| lowest != highest)?;
             Step::new(metric, slice[lowest.min(highest)], slice[lowest.max(highest)])
         });
+        let steps: Vec<Step> = steps.collect();
         // The step is the pick of many, so it must clear a higher bar than one chosen beforehand.
         let tests = slices.iter().map(|(_, slice)| slice.len() * (slice.len() - 1) / 2).sum();
-        let ranked = steps.map(|step| (step.beyond_noise(tests), step));
-        let (clear, step) = ranked.max_by(|a, b| a.0.cmp(&b.0).then(a.1.factor().total_cmp(&b.1.factor())))?;
-
-        let at = |point: &Point| value_of(&point.settings(), setting).to_string();
-        let load = match step.to.params.rate {
-            Some(rate) if !self.labels.varies(RATE) => format!("At {} records/s", units::rate(rate as f64)),
-            Some(_) => "At a fixed rate".into(),
-            None => "At saturation".into(),
-        };
-        let moved = format!(
-            "{load}, {setting} {} → {} took {} from {} to {} ({}){}",
-            at(step.from),
-            at(step.to),
-            metric.in_words(),
-            metric.format(step.before),
-            metric.format_with_unit(step.after),
-            units::change(step.ratio()),
-            prefixed(" with ", &others.label(step.to)),
-        );
-        Some(match clear {
-            Some(false) => {
-                format!("{moved}, which is within the noise of {}.", units::counted(step.to.runs.len(), "run"))
-            }
-            _ => format!("{moved}{}.", prefixed(": ", &step.reasons().join(", and "))),
-        })
+        let clear = Step::beyond_noise(&steps, tests);
+        steps.into_iter().zip(clear).max_by(|a, b| a.1.cmp(&b.1).then(a.0.factor().total_cmp(&b.0.factor())))
     }
 }
 
 impl<'a> Step<'a> {
     fn new(metric: Metric, from: &'a Point, to: &'a Point) -> Option<Step<'a>> {
-        Some(Step { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)? })
+        let estimate = Estimate::interleaved(&metric.samples(from), &metric.samples(to))?;
+        Some(Step { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)?, estimate })
     }
 
     fn ratio(&self) -> f64 {
@@ -210,8 +203,12 @@ impl<'a> Step<'a> {
         self.ratio().max(self.ratio().recip())
     }
 
-    fn beyond_noise(&self, tests: usize) -> Option<bool> {
-        Estimate::paired(&self.metric.samples(self.from), &self.metric.samples(self.to))?.differs(tests)
+    /// Each as one of `tests` two-sided tests; `None` for a single run.
+    fn beyond_noise(steps: &[Step], tests: usize) -> Vec<Option<bool>> {
+        let mut estimates: Vec<Estimate> = steps.iter().map(|step| step.estimate).collect();
+        share_noise(&mut estimates);
+        let differs = |estimate: &Estimate| Some(estimate.log.abs() > estimate.margin(RISK / 2.0 / tests as f64)?);
+        estimates.iter().map(differs).collect()
     }
 
     /// The explaining figures that moved with the metric.
@@ -226,6 +223,7 @@ impl<'a> Step<'a> {
             ))
         };
         let reasons = match self.metric {
+            _ if self.factor() < NOTABLE => [None, None],
             Metric::RecordsPerBatch => [self.why_batches_left(), moved(Metric::BrokerCpu)],
             Metric::Throughput | Metric::Requests => [moved(Metric::RecordsPerBatch), moved(Metric::BrokerCpu)],
             _ => [self.wait_that_moved(), self.why_batches_left()],
@@ -253,8 +251,7 @@ impl<'a> Step<'a> {
         ];
         let along = |(_, before, after): &(&str, f64, f64)| (after - before) * (self.after - self.before);
         let (part, before, after) = parts.into_iter().max_by(|a, b| along(a).total_cmp(&along(b)))?;
-        (self.factor() >= NOTABLE)
-            .then(|| format!("the mean {part} went from {} to {}", units::micros(before), units::micros(after)))
+        Some(format!("the mean {part} went from {} to {}", units::micros(before), units::micros(after)))
     }
 }
 

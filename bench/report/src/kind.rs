@@ -2,7 +2,7 @@
 
 use crate::{Metric, Params, Point};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Saturated,
     FixedRate,

@@ -1,20 +1,25 @@
 //! Benchmark reports: the JSON schema, statistics, comparison and charts. Internal to Logwheel.
 
+pub mod compare;
+mod facts;
 mod file;
 mod findings;
 mod kind;
 mod metric;
+mod page;
 mod schema;
 mod settings;
 mod statistics;
 mod summary;
+mod table;
 mod tables;
 mod text;
 pub mod units;
 
-pub use file::{FileError, MAX_REPORT_BYTES, write_atomically};
+pub use file::{FileError, MAX_REPORT_BYTES, Named, write_atomically};
 pub use findings::findings;
 pub use metric::Metric;
+pub use page::render_page;
 pub use schema::*;
 pub use settings::{Labels, Setting};
 pub use tables::render_tables;

@@ -2,9 +2,15 @@
 
 use std::str::FromStr;
 
-use crate::{Latency, Measurement, Point, printable, units};
+use serde::{Serialize, Serializer};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::{
+    Latency, Measurement, Point, printable,
+    statistics::{Sample, span},
+    units,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Metric {
     Throughput,
     Requests,
@@ -37,6 +43,15 @@ const NAMES: [(Metric, &str, &str); 12] = [
 ];
 
 impl Metric {
+    pub(crate) fn all() -> impl Iterator<Item = Metric> {
+        NAMES.into_iter().map(|(metric, ..)| metric)
+    }
+
+    pub(crate) fn is_latency(self) -> bool {
+        use Metric::*;
+        matches!(self, P50 | P95 | P99 | P999 | EndToEndP50 | EndToEndP99)
+    }
+
     pub fn name(self) -> &'static str {
         NAMES[self as usize].1
     }
@@ -71,9 +86,24 @@ impl Metric {
         value.filter(|value| *value > 0.0)
     }
 
-    /// Its value in each run that measured it, with the run's round.
-    pub(crate) fn samples(self, point: &Point) -> Vec<(u32, f64)> {
-        point.runs.iter().filter_map(|run| Some((run.repeat, self.of(&run.measurement)?))).collect()
+    /// Its value in each run that measured it.
+    pub(crate) fn samples(self, point: &Point) -> Vec<Sample> {
+        point
+            .runs
+            .iter()
+            .filter_map(|run| Some(Sample { round: run.repeat, value: self.of(&run.measurement)? }))
+            .collect()
+    }
+
+    /// Its lowest and highest value, if there were several runs.
+    pub(crate) fn span(self, point: &Point) -> Option<(f64, f64)> {
+        span(self.samples(point).iter().map(|sample| sample.value)).filter(|_| point.runs.len() > 1)
+    }
+
+    /// Half of the span, against the summary's figure: `4%`.
+    pub(crate) fn spread(self, point: &Point) -> Option<String> {
+        let (lowest, highest) = self.span(point)?;
+        Some(format!("{:.0}%", 50.0 * (highest - lowest) / self.of(&point.summary)?))
     }
 
     /// For a table, where the heading says what is counted.
@@ -108,5 +138,11 @@ impl FromStr for Metric {
                 )
             },
         )
+    }
+}
+
+impl Serialize for Metric {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }

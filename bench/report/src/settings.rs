@@ -130,6 +130,13 @@ impl Labels {
         labels
     }
 
+    /// The same labels, which also give the settings `names`.
+    pub(crate) fn with(mut self, names: &[String]) -> Labels {
+        let added: Vec<String> = names.iter().filter(|name| !self.varies(name)).cloned().collect();
+        self.varying.extend(added);
+        self
+    }
+
     /// The point's value for each varying setting.
     pub fn values(&self, point: &Point) -> Vec<String> {
         let settings = point.settings();
@@ -138,8 +145,9 @@ impl Labels {
 
     /// `batch.size=16k partitions=1`; empty when nothing varies.
     pub fn label(&self, point: &Point) -> String {
-        let pairs = self.varying.iter().zip(self.values(point)).map(|(name, value)| format!("{name}={value}"));
-        pairs.collect::<Vec<_>>().join(" ")
+        let pairs = self.varying.iter().zip(self.values(point));
+        let telling = pairs.filter(|(name, _)| *name != REPLAY || point.params.replay.is_some());
+        telling.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 
     /// The shared settings in one line.

@@ -1,8 +1,9 @@
 //! From histograms to latency figures, and from runs to a point's summary.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Read};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::read::ZlibDecoder;
 use hdrhistogram::{
     Histogram,
     serialization::{Deserializer, Serializer, V2DeflateSerializer},
@@ -12,6 +13,9 @@ use crate::{
     BacklogDrain, BatchesLeft, Detail, Latency, LatencySplit, Measurement, Point, Run, Verification, Warning,
     statistics::median,
 };
+
+/// Enough for every bucket at four significant digits.
+const MAX_HISTOGRAM_BYTES: u64 = 8 << 20;
 
 impl Latency {
     /// `None` when nothing was recorded.
@@ -36,7 +40,14 @@ impl Latency {
     /// `None` when the encoded histogram is damaged.
     pub fn to_histogram(&self) -> Option<Histogram<u64>> {
         let encoded = STANDARD.decode(&self.histogram).ok()?;
-        Deserializer::new().deserialize(&mut encoded.as_slice()).ok()
+        // The library would allocate whatever length the header claims, and never reach zlib's checksum.
+        let mut plain = Vec::new();
+        ZlibDecoder::new(encoded.get(8..)?).take(MAX_HISTOGRAM_BYTES).read_to_end(&mut plain).ok()?;
+        let claimed_bytes = u32::from_be_bytes(*plain.get(4..)?.first_chunk()?);
+        if claimed_bytes as usize > plain.len() {
+            return None;
+        }
+        Deserializer::new().deserialize(&mut plain.as_slice()).ok()
     }
 }
 

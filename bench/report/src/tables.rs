@@ -1,15 +1,13 @@
 //! A report's points as tables, one for each kind of point.
 
-use comfy_table::{CellAlignment, ContentArrangement, LineStyle, TableStyle};
-use serde::Serialize;
-
 use crate::{
-    Labels, Metric, Point, Report,
+    Detail, Labels, Metric, Point, Report,
     kind::Kind,
     printable,
     settings::{RATE, TARGET, group_by},
-    text::{TERMINAL_COLUMNS, paragraph, some_of},
-    units::{self, ABSENT},
+    table::{Column, Table},
+    text::{paragraph, some_of},
+    units,
 };
 
 /// What `bench run` prints: the tables, then the warnings.
@@ -18,7 +16,7 @@ pub fn render_tables(report: &Report) -> String {
     for kind in Kind::ALL {
         let points = kind.select(&report.points);
         if !points.is_empty() {
-            let table = Table::of_points(kind, &points);
+            let table = results(kind, &points);
             let notes: String = notes(kind, &points).iter().map(|note| paragraph("  ", note)).collect();
             blocks.push(format!("{}\n{}\n{notes}", kind.title(), table.for_terminal()));
         }
@@ -36,8 +34,7 @@ pub fn notes(kind: Kind, points: &[&Point]) -> Vec<String> {
     let basis = match (runs().min().unwrap_or(0), runs().max().unwrap_or(0)) {
         (_, 1) => "One run of each point.".into(),
         (fewest, most) => {
-            let runs = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
-            format!("Rates and costs are medians of {runs} runs; ± is half their range.")
+            format!("Rates and costs are medians of {} runs; ± is half their range.", units::range(fewest, most))
         }
     };
     let meaning = match kind {
@@ -64,147 +61,114 @@ pub fn warnings(points: &[Point]) -> Vec<String> {
     lines.collect()
 }
 
-#[derive(Debug, Serialize)]
-pub struct Table {
-    pub columns: Vec<Column>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Column {
-    /// May hold a line break.
-    pub heading: String,
-    pub cells: Vec<String>,
-    pub numeric: bool,
-    /// When a table is too wide, the columns with the highest rank go first; those of rank 0 never do.
-    pub spare_rank: u8,
-}
-
-impl Table {
-    pub fn of_points(kind: Kind, points: &[&Point]) -> Table {
-        let mut labels = Labels::of(points.iter().copied());
-        // Contenders stand next to each other.
-        let rivals = labels.without(&[TARGET]).group(points);
-        let rows: Vec<&Point> = rivals.iter().flat_map(|(_, rivals)| rivals).copied().collect();
-        if kind == Kind::FixedRate {
-            labels = labels.without(&[RATE]);
-        }
-        let values: Vec<_> = rows.iter().map(|point| labels.values(point)).collect();
-        let settings = labels.varying.iter().enumerate().map(|(index, name)| Column {
-            heading: name.replacen('.', ".\n", 1).replacen(['-', ':'], "\n", usize::from(!name.contains('.'))),
-            cells: values.iter().map(|row| row[index].clone()).collect(),
-            numeric: false,
-            spare_rank: 0,
-        });
-        let mut columns: Vec<Column> = settings.collect();
-        columns.extend(figures(kind, &rows, labels.varies(TARGET)));
-        Table { columns }
-    }
-
-    pub fn rows(&self) -> Vec<Vec<&str>> {
-        let rows = 0..self.columns.first().map_or(0, |column| column.cells.len());
-        rows.map(|row| self.columns.iter().map(|column| column.cells[row].as_str()).collect()).collect()
-    }
-
-    /// Fits the terminal by leaving out spare columns, and only then by wrapping cells.
-    pub fn for_terminal(mut self) -> String {
-        loop {
-            let mut table = self.laid_out();
-            let fits = table.lines().all(|line| line.chars().count() <= TERMINAL_COLUMNS);
-            let spare = (0..self.columns.len()).max_by_key(|index| self.columns[*index].spare_rank);
-            match spare.filter(|index| self.columns[*index].spare_rank > 0) {
-                _ if fits => return table.trim_fmt(),
-                Some(index) => drop(self.columns.remove(index)),
-                None => {
-                    return table
-                        .set_width(TERMINAL_COLUMNS as u16)
-                        .set_content_arrangement(ContentArrangement::Dynamic)
-                        .trim_fmt();
-                }
-            }
-        }
-    }
-
-    fn laid_out(&self) -> comfy_table::Table {
-        let mut table = comfy_table::Table::new();
-        table.load_style(TableStyle::new().header_separator(LineStyle::none().fill('─')));
-        table.set_header(self.columns.iter().map(|column| &column.heading)).add_rows(self.rows());
-        for (laid_out, column) in table.column_iter_mut().zip(&self.columns) {
-            laid_out.set_cell_alignment(if column.numeric { CellAlignment::Right } else { CellAlignment::Left });
-        }
-        table
-    }
-}
-
-/// The measured columns, without those that no row has a figure for.
-fn figures(kind: Kind, rows: &[&Point], several_targets: bool) -> Vec<Column> {
-    let column = |heading: &str, spare_rank, cell: &dyn Fn(&Point) -> Option<String>| Column {
-        heading: heading.into(),
-        cells: rows.iter().map(|point| cell(point).unwrap_or_else(|| ABSENT.into())).collect(),
-        numeric: true,
-        spare_rank,
+/// A row for each point, with its figures.
+pub fn results(kind: Kind, points: &[&Point]) -> Table {
+    // The offered rate has a column of its own.
+    let (settings, rows) = settings(points, if kind == Kind::FixedRate { &[RATE] } else { &[] });
+    let column = |heading, cell: fn(&Point) -> Option<String>| Column::figures(heading, &rows, |point| cell(point));
+    let metric = |heading, metric: Metric| {
+        Column::figures(heading, &rows, |point| Some(metric.format(metric.of(&point.summary)?)))
     };
-    let metric =
-        |heading, rank, metric: Metric| column(heading, rank, &|point| Some(metric.format(metric.of(&point.summary)?)));
-    let ratio = |heading, rank, metric: Metric| {
-        column(heading, rank, &|point| {
-            let base = rows.iter().find(|base| base.target == rows[0].target && base.params == point.params)?;
-            let ratio = metric.of(&point.summary)? / metric.of(&base.summary)?;
-            several_targets.then(|| format!("{}×", units::number(ratio)))
+    let several_targets = rows.iter().any(|point| point.target != rows[0].target);
+    let ratio = |heading, metric: Metric| {
+        Column::figures(heading, &rows, |point| {
+            let base = rows
+                .iter()
+                .find(|base| several_targets && base.target == rows[0].target && base.params == point.params)?;
+            Some(format!("{}×", units::number(metric.of(&point.summary)? / metric.of(&base.summary)?)))
         })
     };
-    let spread = column("±", 4, &|point| half_range(kind.headline(), point));
-    let mib_per_sec = column("MiB/s", 5, &|point| Some(units::number(point.summary.payload_mib_per_sec)));
+    let spread = Column::figures("±", &rows, |point| kind.headline().spread(point));
+    let mib_per_sec = column("MiB/s", |point| Some(units::number(point.summary.payload_mib_per_sec))).spare(5);
 
-    let mut columns = match kind {
+    let particular = match kind {
         Kind::Saturated => vec![
-            metric("records/s", 0, Metric::Throughput),
-            spread,
-            ratio("ratio", 0, Metric::Throughput),
+            metric("records/s", Metric::Throughput),
+            spread.spare(4),
+            ratio("ratio", Metric::Throughput),
             mib_per_sec,
-            metric("queueing\np99", 7, Metric::P99),
-            metric("consumed/s", 3, Metric::Consumed),
+            metric("queueing\np99", Metric::P99).spare(7),
+            metric("consumed\n/s", Metric::Consumed).spare(3),
         ],
         Kind::FixedRate => vec![
-            column("offered\n/s", 0, &|point| Some(units::rate(point.params.rate? as f64))),
-            metric("achieved\n/s", 0, Metric::Throughput),
-            metric("p50", 0, Metric::P50),
-            metric("p99", 0, Metric::P99),
-            Column { spare_rank: 8, ..spread },
-            ratio("p99\nratio", 0, Metric::P99),
-            metric("p99.9", 7, Metric::P999),
-            metric("end to\nend p99", 1, Metric::EndToEndP99),
+            column("offered\n/s", |point| Some(units::rate(point.params.rate? as f64))),
+            metric("achieved\n/s", Metric::Throughput),
+            metric("p50", Metric::P50),
+            metric("p99", Metric::P99),
+            spread.spare(8),
+            ratio("p99\nratio", Metric::P99),
+            metric("p99.9", Metric::P999).spare(7),
+            metric("end to\nend p99", Metric::EndToEndP99).spare(1),
         ],
         Kind::Replayed => vec![
-            metric("requests/s", 0, Metric::Requests),
-            spread,
-            ratio("ratio", 0, Metric::Requests),
-            metric("records/s", 3, Metric::Throughput),
+            metric("requests/s", Metric::Requests),
+            spread.spare(4),
+            ratio("ratio", Metric::Requests),
+            metric("records/s", Metric::Throughput).spare(3),
             mib_per_sec,
         ],
     };
-    columns.extend([
-        column("backlog\ndrained in", 0, &|point| {
+    let common = [
+        column("backlog\ndrained in", |point| {
             Some(point.summary.detail.backlog_drain?.secs.map_or("never".into(), |secs| units::nanos(secs * 1e9)))
         }),
-        metric("records\n/batch", 1, Metric::RecordsPerBatch),
-        column("batches\nleft", 3, &|point| {
+        metric("records\n/batch", Metric::RecordsPerBatch).spare(1),
+        column("why batches\nleft", |point| {
             point.summary.detail.batches_left?.commonest().map(|(reason, percent)| format!("{reason} {percent:.0}%"))
+        })
+        .spare(3),
+        metric("broker CPU\n/record", Metric::BrokerCpu).spare(2),
+        ratio("CPU\nratio", Metric::BrokerCpu).spare(if kind == Kind::Replayed { 2 } else { 9 }),
+        metric("client CPU\n/record", Metric::ClientCpu).spare(6),
+        column("failed", |point| {
+            point
+                .summary
+                .errors
+                .values()
+                .copied()
+                .reduce(u64::saturating_add)
+                .filter(|failed| *failed > 0)
+                .map(units::count)
         }),
-        metric("broker CPU\n/record", 2, Metric::BrokerCpu),
-        ratio("CPU\nratio", if kind == Kind::Replayed { 2 } else { 9 }, Metric::BrokerCpu),
-        metric("client CPU\n/record", 6, Metric::ClientCpu),
-        column("failed", 0, &|point| {
-            let failed = point.summary.errors.values().fold(0, |sum: u64, count| sum.saturating_add(*count));
-            (failed > 0).then(|| units::count(failed))
-        }),
-    ]);
-    columns.retain(|column| column.cells.iter().any(|cell| cell != ABSENT));
-    columns
+    ];
+    Table::of_filled(settings.into_iter().chain(particular).chain(common))
 }
 
-fn half_range(metric: Metric, point: &Point) -> Option<String> {
-    let values: Vec<f64> = metric.samples(point).into_iter().map(|(_, value)| value).collect();
-    let range = values.iter().copied().reduce(f64::max)? - values.iter().copied().reduce(f64::min)?;
-    let middle = crate::statistics::median(values.iter().copied())?;
-    (values.len() > 1).then(|| format!("{:.0}%", 50.0 * range / middle))
+/// A row for each point, with the explaining figures that [`results`] has no room for.
+pub fn explanations(points: &[&Point]) -> Table {
+    let (settings, rows) = settings(points, &[]);
+    let figure = |heading, format: fn(f64) -> String, figure: fn(&Detail) -> Option<f64>| {
+        Column::figures(heading, &rows, |point| figure(&point.summary.detail).map(format))
+    };
+    let percent = |share| format!("{:.0}%", share * 100.0);
+    let figures = [
+        figure("bytes\n/batch", units::number, |detail| detail.bytes_per_batch),
+        Column::figures("batches\n/request", &rows, |point| point.summary.batches_per_request.map(units::number)),
+        figure("requests/s", units::rate, |detail| detail.requests_per_sec),
+        figure("compressed\nto", percent, |detail| detail.compression_ratio),
+        figure("partition\nskew", units::number, |detail| detail.partition_skew),
+        figure("mean lag\nbehind schedule", units::micros, |detail| Some(detail.latency_split_us?.schedule_lag)),
+        figure("mean wait\nin a batch", units::micros, |detail| Some(detail.latency_split_us?.batch_wait)),
+        figure("mean\nround trip", units::micros, |detail| Some(detail.latency_split_us?.round_trip)),
+        figure("broker\nbusy", percent, |detail| detail.broker_cpu_share),
+        figure("client\nbusy", percent, |detail| detail.client_cpu_share),
+    ];
+    Table::of_filled(settings.into_iter().chain(figures))
+}
+
+/// A column for each setting that varies, and the points in the order of its cells: contenders next to each other.
+fn settings<'a>(points: &[&'a Point], omitted: &[&str]) -> (Vec<Column>, Vec<&'a Point>) {
+    let labels = Labels::of(points.iter().copied());
+    let rows: Vec<&Point> =
+        labels.without(&[TARGET]).group(points).into_iter().flat_map(|(_, rivals)| rivals).collect();
+    let labels = labels.without(omitted);
+    let values: Vec<_> = rows.iter().map(|point| labels.values(point)).collect();
+    let columns = labels.varying.iter().enumerate().map(|(index, name)| {
+        let mut heading = name.clone();
+        if let Some(separator) = name.find([':', '.', '-']) {
+            heading.insert(separator + 1, '\n');
+        }
+        Column { numeric: false, ..Column::figures(&heading, &values, |row| Some(row[index].clone())) }
+    });
+    (columns.collect(), rows)
 }

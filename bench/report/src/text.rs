@@ -29,3 +29,14 @@ pub fn some_of(items: &[String], shown: usize) -> String {
         _ => items.join("; "),
     }
 }
+
+/// Printable text with its markup escaped.
+pub fn markdown(text: &str) -> String {
+    let escape = |character| r"\`*_[]<>|&~#$@".contains(character).then_some('\\').into_iter().chain([character]);
+    text.chars().flat_map(escape).collect()
+}
+
+/// Printable text that a spreadsheet will not take for a formula.
+pub fn spreadsheet_cell(text: &str) -> String {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into() }
+}

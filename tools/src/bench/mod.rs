@@ -1,8 +1,10 @@
 //! `logwheel bench`: the harness.
 
+mod compare;
 mod flags;
 mod list;
 mod progress;
+mod report;
 mod run;
 mod tune;
 
@@ -18,6 +20,10 @@ pub enum Command {
     Tune(tune::Args),
     /// List the built-in scenarios.
     List,
+    /// Compare reports, targets or configurations, and gate on regressions.
+    Compare(compare::Args),
+    /// Draw reports as one self-contained HTML page.
+    Report(report::Args),
 }
 
 pub fn execute(command: Command) -> CommandResult {
@@ -25,5 +31,7 @@ pub fn execute(command: Command) -> CommandResult {
         Command::Run(args) => run::execute(args),
         Command::Tune(args) => tune::execute(args),
         Command::List => list::execute(),
+        Command::Compare(args) => compare::execute(args),
+        Command::Report(args) => report::execute(args),
     }
 }

@@ -1,0 +1,240 @@
+//! Which point is compared with which, and what stands in the way.
+
+use super::Difference;
+use crate::{
+    Labels, Named, Point, Report, Setting,
+    kind::Kind,
+    printable,
+    settings::{TARGET, group_by, value_of},
+    text::some_of,
+    units,
+};
+
+pub struct Pair<'a> {
+    pub base: &'a Point,
+    pub new: &'a Point,
+    pub same_report: bool,
+}
+
+/// A contender and its base, before any statistics.
+#[derive(Default)]
+pub struct Matched<'a> {
+    pub base: String,
+    pub new: String,
+    pub pairs: Vec<Pair<'a>>,
+    /// The settings that are the subject of the comparison.
+    pub varied: Vec<String>,
+    pub differences: Vec<Difference>,
+    pub obstacles: Vec<String>,
+}
+
+/// The points of one target in one report.
+struct Side<'a> {
+    name: String,
+    target: &'a str,
+    report: &'a Report,
+    points: Vec<&'a Point>,
+}
+
+/// Each target of `new` against the one of the same name in `base`, or against its only one.
+pub fn between<'a>(base: &'a Named, new: &'a Named) -> Vec<Matched<'a>> {
+    let named_sides = |named: &'a Named| {
+        let (mut sides, file) = (sides(&named.report), printable(&named.name));
+        let several = sides.len() > 1;
+        for side in &mut sides {
+            side.name = if several { format!("{} in {file}", side.name) } else { file.clone() };
+        }
+        sides
+    };
+    let (bases, news) = (named_sides(base), named_sides(new));
+    let meets = |base: &Side, new: &Side| bases.len() == 1 || base.target == new.target;
+    let mut matched = Vec::new();
+    for base in &bases {
+        matched.extend(news.iter().filter(|new| meets(base, new)).map(|new| match_sides(base, new)));
+        if !news.iter().any(|new| meets(base, new)) {
+            let obstacles = vec![format!("{} has no points for {}", printable(&new.name), base.name)];
+            matched.push(Matched {
+                base: base.name.clone(),
+                new: printable(&new.name),
+                obstacles,
+                ..Matched::default()
+            });
+        }
+    }
+    matched
+}
+
+pub fn within<'a>(Named { report, .. }: &'a Named, baseline: &[String]) -> Result<Vec<Matched<'a>>, String> {
+    let chosen = baseline.iter().map(|typed| find_setting(report, typed)).collect::<Result<Vec<_>, _>>()?;
+    let mut sides = sides(report);
+    match chosen.as_slice() {
+        [] if sides.len() > 1 => {}
+        [only] if only.name == TARGET => sides.sort_by_key(|side| side.name != only.value),
+        [] => {
+            return Ok(Kind::ALL.into_iter().filter_map(|kind| against_first(&kind.select(&report.points))).collect());
+        }
+        _ => return Ok(vec![against_chosen(&report.points.iter().collect::<Vec<_>>(), &chosen)]),
+    }
+    Ok(sides[1..].iter().map(|new| match_sides(&sides[0], new)).collect())
+}
+
+/// In the order of the report's targets.
+fn sides(report: &Report) -> Vec<Side<'_>> {
+    let mut groups = group_by(&report.points, |point| point.target.as_str());
+    // A target that never ran must not go unnoticed.
+    let idle = report.targets.iter().filter(|target| report.points.iter().all(|point| point.target != target.name));
+    if report.targets.len() > 1 {
+        groups.extend(idle.map(|target| (target.name.as_str(), Vec::new())));
+    }
+    groups.sort_by_key(|(name, _)| report.targets.iter().position(|target| target.name == *name));
+    groups.into_iter().map(|(target, points)| Side { name: printable(target), target, report, points }).collect()
+}
+
+/// Pairs equal configurations, leaving aside any setting that has one value throughout each side.
+fn match_sides<'a>(base: &Side<'a>, new: &Side<'a>) -> Matched<'a> {
+    let [base_labels, new_labels] =
+        [base, new].map(|side| Labels::of_params(side.points.iter().map(|point| &point.params)));
+    let mut differences = differences(&base_labels.shared, &new_labels.shared);
+    differences.retain(|Difference { name, .. }| !base_labels.varies(name) && !new_labels.varies(name));
+    if base.points.is_empty() || new.points.is_empty() {
+        differences.clear();
+    }
+    let identity = |point: &Point| {
+        let mut settings = point.params.settings();
+        settings.retain(|setting| differences.iter().all(|difference| difference.name != setting.name));
+        (Kind::of(&point.params), settings)
+    };
+
+    let mut unmatched: Vec<_> = new.points.iter().map(|&point| (identity(point), point)).collect();
+    let (mut pairs, mut missing) = (Vec::new(), Vec::new());
+    for &point in &base.points {
+        let wanted = identity(point);
+        match unmatched.iter().position(|(identity, _)| *identity == wanted) {
+            Some(index) => pairs.push(Pair {
+                base: point,
+                new: unmatched.remove(index).1,
+                same_report: std::ptr::eq(base.report, new.report),
+            }),
+            None => missing.push(point),
+        }
+    }
+
+    let sides = format!("{} and {}", base.name, new.name);
+    let mut obstacles: Vec<String> = differences.iter().map(|difference| unequal(difference, &sides)).collect();
+    if pairs.is_empty() {
+        obstacles.push(format!("{sides} have no point in common: run both with the same flags"));
+    } else if !missing.is_empty() {
+        let labels: Vec<String> = missing.iter().map(|point| base_labels.label(point)).collect();
+        obstacles.push(format!(
+            "{} lacks {} of the base ({})",
+            new.name,
+            units::counted(missing.len(), "point"),
+            some_of(&labels, 3)
+        ));
+    }
+    let facts = |side: &Side| [side.report.machine_facts(), side.report.target_facts(side.target)].concat();
+    differences.extend(self::differences(&facts(base), &facts(new)));
+    Matched { base: base.name.clone(), new: new.name.clone(), pairs, varied: Vec::new(), differences, obstacles }
+}
+
+fn against_first<'a>(points: &[&'a Point]) -> Option<Matched<'a>> {
+    let labels = Labels::of(points.iter().copied());
+    let mut chosen = points.first()?.settings();
+    chosen.retain(|setting| labels.varies(&setting.name));
+    let pairs: Vec<Pair> = points[1..].iter().map(|new| Pair { base: points[0], new, same_report: true }).collect();
+    (!pairs.is_empty()).then(|| configurations(&chosen, pairs))
+}
+
+/// Each point against the one that has the `chosen` settings and is otherwise the same.
+fn against_chosen<'a>(points: &[&'a Point], chosen: &[Setting]) -> Matched<'a> {
+    let names: Vec<&str> = chosen.iter().map(|setting| setting.name.as_str()).collect();
+    let mut pairs = Vec::new();
+    for (_, alike) in Labels::of(points.iter().copied()).without(&names).group(points) {
+        let is_base = |point: &&Point| chosen.iter().all(|setting| point.settings().contains(setting));
+        let (bases, others): (Vec<&Point>, Vec<&Point>) = alike.into_iter().partition(is_base);
+        if let Some(&base) = bases.first() {
+            let others = others.into_iter().filter(|new| Kind::of(&new.params) == Kind::of(&base.params));
+            pairs.extend(others.map(|new| Pair { base, new, same_report: true }));
+        }
+    }
+    configurations(chosen, pairs)
+}
+
+/// Tuning may differ between configurations; what is promised and what is sent may not.
+fn configurations<'a>(base: &[Setting], pairs: Vec<Pair<'a>>) -> Matched<'a> {
+    let all = pairs.iter().flat_map(|pair| differences(&pair.base.settings(), &pair.new.settings()));
+    let varied = group_by(all, |difference| difference.name.clone());
+    let unfair = varied.iter().filter(|(name, _)| is_durability(name) || is_workload(name));
+    Matched {
+        base: base.iter().map(Setting::to_string).collect::<Vec<_>>().join(" "),
+        new: "other configurations".into(),
+        obstacles: unfair.map(|(_, differences)| unequal(&differences[0], "the configurations")).collect(),
+        varied: varied.into_iter().map(|(name, _)| name).collect(),
+        differences: Vec::new(),
+        pairs,
+    }
+}
+
+/// The setting that `typed` means, spelt as a flag, a Kafka property or a label.
+fn find_setting(report: &Report, typed: &str) -> Result<Setting, String> {
+    let (name, value) =
+        typed.split_once('=').map_or((TARGET, typed.trim()), |(name, value)| (name.trim(), value.trim()));
+    let plain = |name: &str| name.rsplit(':').next().unwrap_or(name).replace(['-', '_'], ".");
+    let as_size = value.parse().map(units::size).ok();
+    let labels = Labels::of(&report.points);
+    let choices = report.points.iter().flat_map(Point::settings).filter(|setting| labels.varies(&setting.name));
+    let choices: Vec<Setting> = group_by(choices, Setting::clone).into_iter().map(|(setting, _)| setting).collect();
+    let fits = |setting: &&Setting| {
+        plain(&setting.name) == plain(name) && (setting.value == value || Some(&setting.value) == as_size.as_ref())
+    };
+    choices.iter().find(fits).cloned().ok_or_else(|| {
+        let choices: Vec<String> = choices.iter().map(Setting::to_string).collect();
+        let way_out = if choices.is_empty() {
+            "Its points are all alike".into()
+        } else {
+            format!("Choose from {}", some_of(&choices, 20))
+        };
+        format!("--baseline {} picks out no point of the report. {way_out}", printable(typed))
+    })
+}
+
+fn differences(base: &[Setting], new: &[Setting]) -> Vec<Difference> {
+    let names = group_by(base.iter().chain(new), |setting| &setting.name).into_iter().map(|(name, _)| name);
+    let all = names.map(|name| Difference {
+        name: name.clone(),
+        base: value_of(base, name).into(),
+        new: value_of(new, name).into(),
+    });
+    all.filter(|difference| difference.base != difference.new).collect()
+}
+
+fn unequal(Difference { name, base, new }: &Difference, sides: &str) -> String {
+    let aspect = if is_durability(name) {
+        "durability"
+    } else if is_workload(name) {
+        "workload"
+    } else {
+        "settings"
+    };
+    format!("{sides} differ in {aspect}: {name} is {base} against {new}")
+}
+
+fn is_durability(name: &str) -> bool {
+    ["acks", "replication-factor"].contains(&name) || name.contains("flush.") || name.ends_with("min.insync.replicas")
+}
+
+fn is_workload(name: &str) -> bool {
+    [
+        "replay",
+        "rate",
+        "record-size",
+        "keys",
+        "key-distribution",
+        "arrivals",
+        "payload",
+        "consumer-sets",
+        "backlog",
+        "cold-reads",
+    ]
+    .contains(&name)
+}

@@ -1,0 +1,173 @@
+//! A comparison for a terminal, a pull request, a spreadsheet or a script.
+
+use super::{Change, Comparison, Contest, Difference, Outcome, Verdict};
+use crate::{
+    statistics::MOST_REPEATS,
+    table::{Column, Table},
+    text::{markdown, paragraph, spreadsheet_cell},
+    units::{self, ABSENT},
+};
+
+/// What to try when one run gave no hint of the noise: the fewest with which a spoilt run is set aside.
+const FIRST_REPEATS: usize = 6;
+
+impl Comparison {
+    pub fn to_table(&self) -> String {
+        let mut blocks = Vec::new();
+        for contest in &self.contests {
+            let differences: String =
+                contest.differences.iter().map(|difference| paragraph("  ", &difference.line())).collect();
+            let table = contest.table().map(|table| table.for_terminal() + "\n");
+            blocks.push(format!("{}{differences}{}", paragraph("", &contest.title()), table.unwrap_or_default()));
+        }
+        for (heading, lines) in self.remarks() {
+            blocks.push(format!("{heading}\n{}", lines.iter().map(|line| paragraph("- ", line)).collect::<String>()));
+        }
+        blocks.push(self.method().iter().chain([&self.conclusion()]).map(|line| paragraph("", line)).collect());
+        blocks.join("\n")
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let item = |line: &str| format!("- {}\n", markdown(line));
+        let mut blocks = vec![format!("**{}**\n", markdown(&self.conclusion()))];
+        for contest in &self.contests {
+            blocks.push(format!("### {}\n", markdown(&contest.title())));
+            blocks.extend(contest.table().map(|table| table.for_markdown()));
+            blocks.push(contest.differences.iter().map(|difference| item(&difference.line())).collect());
+        }
+        for (heading, lines) in self.remarks() {
+            blocks.push(format!("### {heading}\n\n{}", lines.iter().map(|line| item(line)).collect::<String>()));
+        }
+        blocks.extend(self.method().map(|method| markdown(&method) + "\n"));
+        blocks.retain(|block| !block.is_empty());
+        blocks.join("\n")
+    }
+
+    pub fn to_csv(&self) -> String {
+        let mut csv = csv::Writer::from_writer(Vec::new());
+        let header = "base,new,point,metric,base_value,new_value,change_percent,low_percent,high_percent,runs,paired,verdict,repeats_needed";
+        csv.write_record(header.split(',')).expect("memory takes any write");
+        for Contest { base, new, changes, .. } in &self.contests {
+            for change in changes {
+                let names = [base, new, &change.point].map(|name| spreadsheet_cell(name));
+                let (low, high) = change.interval_percent.unzip();
+                let figures = (change.metric, change.base, change.new, change.change_percent, low, high);
+                let row = (names, figures, change.runs, change.paired, change.verdict, change.repeats_needed);
+                csv.serialize(row).expect("each row has the header's length");
+            }
+        }
+        String::from_utf8_lossy(&csv.into_inner().expect("memory takes any write")).into_owned()
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every map in a comparison has strings as keys") + "\n"
+    }
+
+    /// The result in a sentence or two.
+    pub fn conclusion(&self) -> String {
+        let count = |verdict| self.changes().filter(|change| change.verdict == verdict).count();
+        let all = self.changes().count();
+        let Some((outcome, threshold)) = self.outcome.zip(self.threshold_percent) else {
+            let (better, worse, unclear) = (count(Verdict::Better), count(Verdict::Worse), count(Verdict::CannotTell));
+            let advice = if self.changes().any(|change| change.runs == 1) { self.advice() } else { String::new() };
+            return format!(
+                "{better} better, {worse} worse, {unclear} that the runs cannot tell from no change.{advice}"
+            );
+        };
+        match outcome {
+            Outcome::Pass => format!("Pass: no gated figure is {threshold} worse ({all} tested)."),
+            Outcome::Regression => format!(
+                "Regression: more than {threshold} worse in {} of {all} gated figures.",
+                count(Verdict::Regression)
+            ),
+            Outcome::CannotTell => {
+                let unclear = count(Verdict::CannotTell);
+                format!(
+                    "Cannot tell whether {unclear} of {all} gated figures stayed within {threshold}.{}",
+                    self.advice()
+                )
+            }
+            Outcome::NotComparable => format!("Not comparable: {}.", self.obstacles[0]),
+        }
+    }
+
+    fn advice(&self) -> String {
+        let unclear = || self.changes().filter(|change| change.verdict == Verdict::CannotTell);
+        if unclear().any(|change| change.runs == 1) {
+            return format!(" One run says nothing about noise: run again with --repeats {FIRST_REPEATS}.");
+        }
+        match unclear()
+            .map(|change| change.repeats_needed)
+            .collect::<Option<Vec<_>>>()
+            .and_then(|all| all.into_iter().max())
+        {
+            Some(repeats) => format!(" With this much noise, --repeats {repeats} should tell."),
+            None => format!(
+                " With this much noise and an estimate this near the limit, it may take over {MOST_REPEATS} repeats."
+            ),
+        }
+    }
+
+    /// How the intervals were made, if there are any.
+    pub(crate) fn method(&self) -> Option<String> {
+        let (fewest, most) =
+            (self.changes().map(|change| change.runs).min()?, self.changes().map(|change| change.runs).max()?);
+        let runs = if self.changes().all(|change| change.paired) {
+            "interleaved pairs of runs"
+        } else {
+            "independent runs a side"
+        };
+        let bounds = if self.outcome.is_some() {
+            "Each end of an interval is a one-sided 95% bound"
+        } else {
+            "Intervals have 95% confidence"
+        };
+        let tests = units::counted(self.changes().count(), "test");
+        (most > 1).then(|| format!("{bounds}, corrected for {tests}, from {} {runs}.", units::range(fewest, most)))
+    }
+
+    fn remarks(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+        [("Warnings", &self.warnings), ("Not like for like", &self.obstacles)]
+            .into_iter()
+            .filter(|(_, lines)| !lines.is_empty())
+    }
+}
+
+impl Contest {
+    pub(crate) fn title(&self) -> String {
+        format!("{} against {}", self.new, self.base)
+    }
+
+    pub(crate) fn table(&self) -> Option<Table> {
+        let column = |heading: &str, cell: fn(&Change) -> Option<String>| Column::figures(heading, &self.changes, cell);
+        let words = |heading, cell| Column { numeric: false, ..column(heading, cell) };
+        let table = Table::of_filled([
+            words("point", |change| Some(change.point.clone()).filter(|label| !label.is_empty())),
+            words("metric", |change| Some(change.metric.name().into())),
+            column("base", |change| Some(change.metric.format(change.base))),
+            column("new", |change| Some(change.metric.format(change.new))),
+            column("change", |change| Some(percent(change.change_percent))),
+            column("interval", |change| {
+                change.interval_percent.map(|(low, high)| format!("{} to {}", percent(low), percent(high)))
+            }),
+            words("verdict", |change| Some(change.verdict.in_words().into())),
+            column("repeats\nto tell", |change| match change.repeats_needed {
+                Some(repeats) => Some(repeats.to_string()),
+                None => {
+                    (change.verdict == Verdict::CannotTell && change.runs > 1).then(|| format!("over {MOST_REPEATS}"))
+                }
+            }),
+        ]);
+        (!self.changes.is_empty()).then_some(table)
+    }
+}
+
+impl Difference {
+    fn line(&self) -> String {
+        format!("{}: {} → {}", self.name, self.base, self.new)
+    }
+}
+
+fn percent(change_percent: f64) -> String {
+    if change_percent.is_finite() { units::change(1.0 + change_percent / 100.0) } else { ABSENT.into() }
+}

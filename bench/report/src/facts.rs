@@ -1,0 +1,63 @@
+//! Where a report was measured, and what went wrong there, in printable words.
+
+use crate::{Report, Setting, printable, settings::group_by, units};
+
+impl Report {
+    pub(crate) fn machine_facts(&self) -> Vec<Setting> {
+        let machine = &self.environment;
+        let memory = format!("{} GiB", units::number(machine.memory_bytes as f64 / f64::from(1 << 30)));
+        known([
+            ("cpu", Some(machine.cpu.clone())),
+            ("cores", Some(machine.cores.to_string())),
+            ("load cores", Some(list(&machine.load_cores))),
+            ("memory", (machine.memory_bytes > 0).then_some(memory)),
+            ("kernel", Some(machine.kernel.clone())),
+            ("filesystem", machine.filesystem.clone()),
+            ("tcp congestion", machine.tcp_congestion.clone()),
+            ("harness", Some(self.harness_version.clone())),
+        ])
+    }
+
+    pub(crate) fn target_facts(&self, name: &str) -> Vec<Setting> {
+        let Some(target) = self.targets.iter().find(|target| target.name == name) else { return Vec::new() };
+        known([
+            ("bootstrap server", target.bootstrap_server.clone()),
+            ("binary", target.binary.clone()),
+            ("version", target.version.clone()),
+            ("brokers", Some(target.brokers.to_string())),
+            ("broker cores", target.cores.as_deref().map(list)),
+        ])
+    }
+
+    /// What makes the report unfit to judge by, each as a clause.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let mut faults = Vec::new();
+        if !self.complete {
+            let why = self.stopped_because.as_ref().map(|why| format!(" ({})", printable(why)));
+            faults.push(format!("the plan did not finish{}", why.unwrap_or_default()));
+        }
+        let runs = || self.points.iter().flat_map(|point| &point.runs).map(|run| &run.measurement);
+        let failed = runs()
+            .flat_map(|run| &run.errors)
+            .map(|(name, count)| (format!("failed with {}", printable(name)), *count));
+        let spoilt = runs().filter_map(|run| run.detail.verification).flat_map(|found| {
+            [("went missing", found.lost), ("arrived twice", found.doubled), ("arrived out of order", found.reordered)]
+                .map(|(fate, count)| (fate.to_string(), count))
+        });
+        for (fate, counts) in group_by(failed.chain(spoilt).filter(|(_, count)| *count > 0), |(fate, _)| fate.clone()) {
+            let records = counts.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
+            faults.push(format!("{} {fate}", units::counted(records as usize, "record")));
+        }
+        faults
+    }
+}
+
+fn known<const N: usize>(facts: [(&str, Option<String>); N]) -> Vec<Setting> {
+    let setting =
+        |(name, value): (&str, Option<String>)| Some(Setting { name: name.into(), value: printable(&value?) });
+    facts.into_iter().filter_map(setting).filter(|setting| !setting.value.is_empty()).collect()
+}
+
+fn list(cores: &[usize]) -> String {
+    cores.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,9 @@
+//! Reports from a made-up broker with seeded noise, through everything that reads them.
+
+mod compare;
+mod file;
+mod gate;
+mod page;
+mod summary;
+mod synthetic;
+mod words;

@@ -1,0 +1,60 @@
+use logwheel_report::{Params, Point, Report, render_page};
+
+use crate::synthetic::*;
+
+fn page(report: Report) -> String {
+    render_page(&[named("report", report)])
+}
+
+fn figures(page: &str) -> Vec<&str> {
+    page.split("<figure id=\"").skip(1).map(|rest| rest.split('"').next().unwrap()).collect()
+}
+
+#[test]
+fn a_sweep_gets_every_chart_after_its_findings() {
+    let page = page(report(&grid(), 2));
+    let first_panels: Vec<_> = figures(&page).into_iter().filter_map(|id| id.strip_suffix("-1")).collect();
+    let throughput = ["throughput-heat-map", "throughput-partitions", "throughput-time"];
+    let latency = ["latency-heat-map", "latency-throughput", "latency-percentiles", "batch-partitions", "latency-time"];
+    assert_eq!(first_panels, [throughput.as_slice(), &latency].concat());
+    assert!(page.find("Throughput peaked").unwrap() < page.find("<svg").unwrap());
+}
+
+#[test]
+fn other_shapes_get_the_charts_that_they_can_fill() {
+    assert_eq!(figures(&page(report(&[saturated()], 1))), ["throughput-bars-1", "throughput-time-1"]);
+    let replay = report(&[replayed("single", 200), replayed("16k", 16 << 10)], 1);
+    assert_eq!(figures(&page(replay)), ["replay-bars-1", "replay-cpu-1", "replay-time-1"]);
+    assert_says(&page(Report { points: vec![Point::default()], ..Report::default() }), "did not finish");
+}
+
+#[test]
+fn runs_that_measured_nothing_still_give_a_page() {
+    let mut report = report(&grid(), 2);
+    edit_runs(&mut report, |run| *run = Default::default());
+    assert_says(&page(report), "Every point");
+}
+
+#[test]
+fn a_large_sweep_says_which_panels_it_left_out() {
+    let wide = |producers| grid().into_iter().take(8).map(move |params| Params { producers, ..params });
+    let machine = &mut Machine { with_latency: false, ..Machine::quiet() };
+    let page = page(machine.run(&[("logwheel", 1.0)], &(1..=40).flat_map(wide).collect::<Vec<_>>(), 1));
+    assert_says(&page, "the first 12 of 80 panels");
+    assert_eq!(page.matches("<tr><td").count(), 2 * 320);
+}
+
+#[test]
+fn several_reports_are_contenders_whose_runs_are_not_paired() {
+    let slow = Machine::quiet().run(&[("logwheel", 2.0)], &[saturated()], 3);
+    let page = render_page(&[named("before", slow), named("after", report(&[saturated()], 3))]);
+    assert_says(&page, "after led before in throughput");
+    assert_says(&page, "3 independent runs a side");
+}
+
+#[test]
+fn markup_stays_text() {
+    let page = page(report_with_markup());
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+    assert_printable(&page);
+}

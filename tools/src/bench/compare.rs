@@ -1,0 +1,90 @@
+//! `logwheel bench compare`.
+
+use std::{
+    io::{ErrorKind, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::bail;
+use clap::ValueEnum;
+use logwheel_report::{
+    Metric, Named,
+    compare::{Comparison, Outcome, Question, Threshold},
+};
+
+use crate::failure::{CommandResult, wrong_call};
+
+#[derive(clap::Args)]
+#[command(after_help = "With --fail-on-regression the exit status is 0 for a pass, 3 for a regression, \
+    4 when the runs cannot tell, and 5 when the reports are not comparable.")]
+pub struct Args {
+    /// The base, then the reports to compare with it. Of a single report, its targets or else its configurations are compared.
+    #[arg(required = true, value_name = "REPORT.json")]
+    reports: Vec<PathBuf>,
+
+    /// Fail if a gated metric is this much worse, such as 5%.
+    ///
+    /// Gates on records a second at saturation and on broker CPU per record at a fixed rate, unless --metric names others.
+    #[arg(long, value_name = "PERCENT")]
+    fail_on_regression: Option<Threshold>,
+
+    /// What to compare: throughput, requests, consumed, broker-cpu, client-cpu, p50, p95, p99, p999, e2e-p50, e2e-p99, records-per-batch.
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    metric: Vec<Metric>,
+
+    /// The base within a single report: a target's name, or settings such as batch.size=16k [default: the first].
+    #[arg(long, value_name = "SETTINGS", value_delimiter = ',')]
+    baseline: Vec<String>,
+
+    /// How to print the result.
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Markdown,
+    Csv,
+    Json,
+}
+
+pub fn execute(args: Args) -> CommandResult {
+    let question = Question { metrics: args.metric, threshold: args.fail_on_regression };
+    let comparison = match Named::load_all(&args.reports).map_err(wrong_call)?.as_slice() {
+        [only] => Comparison::within(only, &args.baseline, &question).map_err(wrong_call)?,
+        [base, others @ ..] if args.baseline.is_empty() => Comparison::between(base, others, &question),
+        _ => {
+            return Err(wrong_call(
+                "--baseline picks the base within a single report. Of several, the first is the base",
+            ));
+        }
+    };
+    if comparison.outcome.is_none() && comparison.changes().next().is_none() {
+        bail!("nothing to compare\n  {}", comparison.obstacles.join("\n  "));
+    }
+
+    let text = match args.format {
+        Format::Table => comparison.to_table(),
+        Format::Markdown => comparison.to_markdown(),
+        Format::Json => comparison.to_json(),
+        Format::Csv => {
+            // Rows have no place for these.
+            comparison.warnings.iter().chain(&comparison.obstacles).for_each(|remark| eprintln!("warning: {remark}"));
+            comparison.to_csv()
+        }
+    };
+    // A reader that left early must not turn a regression into a pass.
+    if let Err(error) = std::io::stdout().write_all(text.as_bytes())
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        return Err(error.into());
+    }
+    Ok(ExitCode::from(match comparison.outcome {
+        None | Some(Outcome::Pass) => 0,
+        Some(Outcome::Regression) => 3,
+        Some(Outcome::CannotTell) => 4,
+        Some(Outcome::NotComparable) => 5,
+    }))
+}
