@@ -1,6 +1,6 @@
 //! Why a run, or a call to a broker, failed.
 
-use std::io;
+use std::{fmt, io};
 
 use logwheel_protocol::{ErrorCode, client::SessionError, error_name};
 
@@ -27,6 +27,11 @@ impl LoadError {
     pub(crate) fn refused(action: impl Into<String>, code: ErrorCode, message: Option<&str>) -> Self {
         let detail = message.filter(|message| !message.is_empty()).map(|message| format!(" ({message})"));
         Self::Refused { action: action.into(), code, detail: detail.unwrap_or_default() }
+    }
+
+    /// Says which file or setting is at fault.
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        Self::Invalid(format!("{subject}: {self}"))
     }
 
     /// Whether asking again may help.

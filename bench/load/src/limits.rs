@@ -97,9 +97,16 @@ impl ProducerConfig {
             format_args!("batch.size {} is more than buffer.memory {}", self.batch_size, self.buffer_memory),
         )?;
         require(self.max_in_flight > 0, "max.in.flight.requests.per.connection must be 1 or more")?;
-        require(
-            !self.idempotence || (self.acks == Acks::All && self.retries > 0 && self.max_in_flight <= 5),
-            "enable.idempotence needs acks=all, retries above 0 and at most 5 requests in flight",
-        )
+        self.check_idempotence()
+    }
+
+    pub(crate) fn check_idempotence(&self) -> Result<(), LoadError> {
+        let allow = |compatible: bool, setting: String| {
+            let problem = format_args!("idempotence rules out {setting}: change that, or set enable.idempotence=false");
+            require(compatible || !self.idempotence, problem)
+        };
+        allow(self.acks == Acks::All, format!("acks={}", self.acks))?;
+        allow(self.retries > 0, "retries=0".to_owned())?;
+        allow(self.max_in_flight <= 5, "max.in.flight.requests.per.connection above 5".to_owned())
     }
 }

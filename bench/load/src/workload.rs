@@ -116,7 +116,9 @@ pub struct ProducerConfig {
     pub max_request_size: usize,
     pub max_in_flight: usize,
     pub retries: u32,
+    /// Doubles with each attempt, up to `retry_backoff_max`.
     pub retry_backoff: Duration,
+    pub retry_backoff_max: Duration,
     pub request_timeout: Duration,
     pub delivery_timeout: Duration,
     /// How long to wait for a topic's metadata.
@@ -138,6 +140,7 @@ impl Default for ProducerConfig {
             max_in_flight: 5,
             retries: i32::MAX as u32,
             retry_backoff: Duration::from_millis(100),
+            retry_backoff_max: Duration::from_secs(1),
             request_timeout: Duration::from_secs(30),
             delivery_timeout: Duration::from_secs(120),
             max_block: Duration::from_secs(60),

@@ -9,6 +9,11 @@ use crate::LoadError;
 pub struct Security {}
 
 impl Security {
+    /// Neither TLS nor SASL.
+    pub fn is_plaintext(&self) -> bool {
+        true
+    }
+
     /// Runs first on a new, blocking socket to `address`.
     pub(super) fn protect(&self, socket: TcpStream, _address: &str) -> Result<Box<dyn Stream>, LoadError> {
         Ok(Box::new(socket))

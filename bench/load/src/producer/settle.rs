@@ -31,7 +31,8 @@ impl Accumulator {
         let in_time = now < batch.created + nanos(self.config.delivery_timeout);
         if retriable && in_time && batch.attempts <= self.config.retries {
             sink.batch_retried();
-            batch.retry_at = now + nanos(self.config.retry_backoff);
+            let backoff = self.config.retry_backoff.saturating_mul(2_u32.saturating_pow(batch.attempts - 1));
+            batch.retry_at = now + nanos(backoff.min(self.config.retry_backoff_max));
             partition.requeue(batch);
         } else {
             self.settle(Drained { partition: index, batch }, Err(error), now, sink);

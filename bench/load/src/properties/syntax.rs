@@ -1,0 +1,45 @@
+//! Java's properties format.
+
+use std::{fs::File, io::Read, path::Path};
+
+use java_properties::{LineContent, PropertiesIter};
+
+use crate::LoadError;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The pairs in their order, so a later one overrides an earlier one. Values are trimmed, as Kafka trims them.
+pub fn parse_properties(text: &str) -> Result<Vec<(String, String)>, LoadError> {
+    let is_comment =
+        |number: usize| text.lines().nth(number - 1).is_some_and(|line| line.trim().starts_with(['#', '!']));
+    let mut pairs = Vec::new();
+    for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+        match line.map(|line| line.consume_content()).map_err(|error| error.line_number().unwrap_or(1)) {
+            Ok(LineContent::KVPair(key, value)) => pairs.push((key, value.trim().to_owned())),
+            Ok(LineContent::Comment(_)) => {}
+            // Java reads no escapes in a comment.
+            Err(number) if is_comment(number) => {}
+            Err(number) => {
+                return Err(LoadError::Invalid(format!(
+                    "line {number} has a \\u that is not a character's four hex digits: write a backslash as \\\\"
+                )));
+            }
+        }
+    }
+    Ok(pairs)
+}
+
+/// [`parse_properties`] for a file of up to 1 MiB. Errors name the file.
+pub fn read_properties(path: &Path) -> Result<Vec<(String, String)>, LoadError> {
+    let bytes = read_small_file(path)?;
+    parse_properties(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.about(path.display()))
+}
+
+pub(super) fn read_small_file(path: &Path) -> Result<Vec<u8>, LoadError> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(count) if count as u64 <= MAX_FILE_BYTES => Ok(bytes),
+        Ok(_) => Err(LoadError::Invalid(format!("{} is larger than 1 MiB: is it the right file?", path.display()))),
+        Err(cause) => Err(LoadError::Invalid(format!("cannot read {}: {cause}", path.display()))),
+    }
+}
