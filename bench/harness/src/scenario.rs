@@ -54,7 +54,9 @@ impl Scenario {
     fn parse(text: &str, path: &Path) -> Result<Self> {
         let mut mapping = parse_yaml(text)?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        let mut take_text = |key| mapping.remove(key).map(|value| scalar(&value).context(key)).transpose();
+        let mut take_text = |key| {
+            mapping.remove(key).filter(|value| !value.is_null()).map(|value| scalar(&value).context(key)).transpose()
+        };
         let name = take_text("name")?.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
         let description = take_text("description")?.unwrap_or_default();
         if openmessaging::is_workload(&mapping) {

@@ -45,6 +45,9 @@ pub fn traffic_bytes() -> Option<(u64, u64)> {
 /// Fills page cache and frees it again. A virtual machine hands idle memory back to its host, and takes it anew at
 /// a tenth of the speed of an append, which would otherwise be what a run measures.
 pub fn touch_memory(folder: &Path, bytes: u64, should_stop: impl Fn() -> bool) -> io::Result<()> {
+    if bytes == 0 {
+        return Ok(());
+    }
     let available_bytes = proc_kib_as_bytes("/proc/meminfo", "MemAvailable").unwrap_or(u64::MAX);
     let free_bytes = Filesystem::under(folder).free_bytes.unwrap_or(u64::MAX);
     let mut file = tempfile::tempfile_in(folder)?;

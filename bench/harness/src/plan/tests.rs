@@ -27,7 +27,7 @@ fn the_default_plan_is_keyed_repeated_and_about_two_minutes_long() {
     let rig = rig(&[]);
     let plan = plan(None, &[], &rig).unwrap();
     assert!(plan.trials().all(|trial| trial.setup.keys > 0 && trial.setup.repeats > 1));
-    let time: Duration = plan.runs().map(|(trial, _)| trial.expected_time(&rig)).sum();
+    let time = plan.expected_time(&rig);
     assert!((100..140).contains(&time.as_secs()), "{time:?}");
 }
 
@@ -37,7 +37,7 @@ fn grid_flags_alone_describe_their_own_grid_and_method_flags_keep_the_default() 
     let own = plan(None, &["batch-size 1k,2k"], &rig).unwrap();
     let expected = [1024, 2048].map(|batch_size| Params { batch_size, ..Setup::default().params() });
     assert_eq!(own.trials().map(|trial| trial.setup.params()).collect::<Vec<_>>(), expected);
-    assert_eq!(plan(None, &["repeats 1"], &rig).unwrap().runs().count(), 24);
+    assert_eq!(plan(None, &["repeats 1"], &rig).unwrap().runs().len(), 24);
 }
 
 #[test]
@@ -50,7 +50,8 @@ fn a_flag_overrides_its_axis_in_every_grid_and_equal_points_merge() {
 #[test]
 fn contenders_are_adjacent_and_take_turns_at_going_first() {
     let plan = plan(None, &["partitions 1,2", "repeats 2"], &rig(&["localhost:1", "localhost:2"])).unwrap();
-    let order: Vec<_> = plan.runs().map(|(trial, round)| (round, trial.setup.partitions, trial.target)).collect();
+    let order: Vec<_> =
+        plan.runs().into_iter().map(|(trial, round)| (round, trial.setup.partitions, trial.target)).collect();
     assert_eq!(order, [(0, 1, 0), (0, 1, 1), (0, 2, 0), (0, 2, 1), (1, 1, 1), (1, 1, 0), (1, 2, 1), (1, 2, 0)]);
 }
 
@@ -83,6 +84,7 @@ fn no_setting_is_dropped_in_silence() {
         (&["replay 16k", "linger-ms 1,2"][..], "--linger-ms has no effect"),
         (&["arrivals poisson"], "without a fixed --rate"),
         (&["topic-config min.insync.replicas=2"], "lowered to the replication factor, 1"),
+        (&["partitions 1", "duration 10m"], "likely to end before its 10m"),
         (&["rate 1m", "duration 10m"], "ends after about 15s"),
     ] {
         let notes = plan(None, flags, &rig(&[])).unwrap().notes;

@@ -122,7 +122,7 @@ fn page_cache_only(evidence: &Evidence, _: &Measurement) -> Option<String> {
         None
     } else if setup.backlog_bytes > 0 {
         let advice =
-            if setup.cold_reads { "although it was evicted" } else { "where a real one may not be. Add --cold-reads" };
+            if setup.cold_reads { "although it was evicted" } else { "where a real one may not be; see --cold-reads" };
         (usage.disk_read_bytes? < setup.backlog_bytes / 10)
             .then(|| format!("the backlog was read from the page cache, {advice}"))
     } else {

@@ -8,7 +8,6 @@ use std::{
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::atomic::AtomicBool,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -17,13 +16,15 @@ use logwheel_report::{Labels, Params, Report, Run, SCHEMA_VERSION};
 pub use self::journal::report_path;
 use self::{journal::Journal, stage::Stage};
 use crate::{
-    plan::{Plan, Trial, expected_bytes},
+    plan::{Plan, Trial},
     rig::{Broker, Rig, Target},
     run,
 };
 
 /// Touching too little memory would slow the end of a run that is faster than the last.
 const TOUCH_MARGIN: f64 = 1.3;
+/// Allowed for in the first run of a saturated point.
+const FASTEST_BYTES_PER_SEC: f64 = 3e9;
 
 /// Follows a session, to tell the user.
 pub trait Progress {
@@ -43,7 +44,7 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Makes sure that every broker answers, then saves a report with no points. `stop` ends the session early.
+    /// Rehearses the plan, then saves a report with no points. `stop` ends the session early.
     pub fn open(
         plan: &Plan,
         rig: &'a Rig,
@@ -52,22 +53,9 @@ impl<'a> Session<'a> {
         progress: &'a dyn Progress,
     ) -> Result<Self> {
         let stage = Stage::new(rig, plan.endpoint.clone(), stop)?;
-        let (mut controls, mut remarks) = (BTreeSet::new(), BTreeSet::new());
-        let brokers: BTreeSet<_> = plan.trials().map(|trial| (trial.target, &trial.setup.broker_config)).collect();
-        for (target, config) in brokers {
-            let target = &rig.targets[target];
-            let contact = stage.contact(target, config).with_context(|| target.name.clone())?;
-            controls.extend(contact.congestion);
-            // A key that the broker warns of would make a sweep of nothing.
-            let log = contact.own.map(|own| own.log()).unwrap_or_default();
-            let is_about_config =
-                |line: &&str| line.to_lowercase().contains("warn") && config.keys().any(|key| line.contains(key));
-            remarks.extend(log.lines().filter(is_about_config).map(|line| format!("{} says: {line}", target.name)));
-        }
-        remarks.iter().for_each(|remark| progress.note(remark));
-
         let mut environment = rig.environment();
-        environment.tcp_congestion = controls.into_iter().reduce(|all, one| format!("{all},{one}"));
+        environment.tcp_congestion =
+            rehearse(plan, &stage, progress)?.into_iter().reduce(|all, one| format!("{all},{one}"));
         let report = Report {
             schema: SCHEMA_VERSION,
             name: plan.name.clone(),
@@ -85,8 +73,8 @@ impl<'a> Session<'a> {
     pub fn carry_out(&mut self, plan: &Plan) -> Result<()> {
         let rig = self.stage.rig;
         let labels = plan.labels(rig);
-        let whole: Duration = plan.runs().map(|(trial, _)| trial.expected_time(rig)).sum();
-        plan.runs().try_for_each(|(trial, repeat)| {
+        let whole = plan.expected_time(rig);
+        plan.runs().into_iter().try_for_each(|(trial, repeat)| {
             self.measure(trial, repeat, &labels, Some(trial.expected_time(rig).div_duration_f64(whole))).map(drop)
         })
     }
@@ -98,7 +86,7 @@ impl<'a> Session<'a> {
         let label = Some(labels.label(&point)).filter(|label| !label.is_empty()).unwrap_or(point.target.clone());
         self.progress.run_started(&label);
 
-        let touch_bytes = expected_bytes(&trial.setup, self.speed(trial.target, &point.params));
+        let touch_bytes = trial.bytes_to_touch(self.stage.rig, self.speed(trial.target, &point.params));
         let (evidence, cleaned_up) = self.stage.perform(trial, repeat, touch_bytes).with_context(|| label.clone())?;
         let (run, outcome) = (evidence.to_run(repeat), &evidence.outcome);
         if trial.setup.rate.is_none() {
@@ -112,8 +100,9 @@ impl<'a> Session<'a> {
         Ok(run)
     }
 
-    fn speed(&self, target: usize, params: &Params) -> Option<f64> {
-        self.speeds.iter().rev().find(|known| known.0 == target && known.1 == *params).map(|known| known.2)
+    fn speed(&self, target: usize, params: &Params) -> f64 {
+        let latest = self.speeds.iter().rev().find(|known| known.0 == target && known.1 == *params);
+        latest.map_or(FASTEST_BYTES_PER_SEC, |known| known.2)
     }
 
     pub(crate) fn rig(&self) -> &'a Rig {
@@ -133,6 +122,27 @@ impl<'a> Session<'a> {
         self.journal.save()?;
         Ok(self.journal.report)
     }
+}
+
+/// Tries each kind of topic on each broker, so that a typo shows before the plan has cost time or replaced a report.
+/// Returns the congestion controls that were in use.
+fn rehearse(plan: &Plan, stage: &Stage, progress: &dyn Progress) -> Result<BTreeSet<String>> {
+    let (mut tried, mut controls, mut remarks) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    for Trial { target, setup } in plan.trials() {
+        if tried.insert((target, &setup.broker_config, &setup.topic_config, setup.replication_factor)) {
+            let target = &stage.rig.targets[*target];
+            let contact = stage.rehearse(target, setup).with_context(|| target.name.clone())?;
+            controls.extend(contact.congestion);
+            // A key that the broker only warns of would make a sweep of nothing.
+            let keys = || setup.broker_config.keys().chain(setup.topic_config.keys());
+            let is_about_config =
+                |line: &&str| line.to_lowercase().contains("warn") && keys().any(|key| line.contains(key));
+            let log = contact.own.map(|own| own.log()).unwrap_or_default();
+            remarks.extend(log.lines().filter(is_about_config).map(|line| format!("{} says: {line}", target.name)));
+        }
+    }
+    remarks.iter().for_each(|remark| progress.note(remark));
+    Ok(controls)
 }
 
 fn describe(target: &Target) -> logwheel_report::Target {

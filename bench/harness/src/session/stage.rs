@@ -8,13 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use logwheel_load::{Endpoint, LoadError, Workload};
+use logwheel_load::{Endpoint, LoadError};
 
 use crate::{
     machine::{cpus, disk, network, process::Process},
     plan::Trial,
     rig::{Broker, Rig, Target},
     run::{self, Evidence, Meter, OwnBroker, Remote},
+    setup::Setup,
 };
 
 const CONGESTION_KEY: &str = "socket.tcp.congestion";
@@ -55,97 +56,99 @@ impl<'a> Stage<'a> {
         self.stop.load(Ordering::Relaxed)
     }
 
-    pub fn contact(&self, target: &Target, config: &BTreeMap<String, String>) -> Result<Contact> {
-        let (endpoint, own, process) = match &target.broker {
-            Broker::Running { bootstrap, process } => {
-                (Endpoint { bootstrap: Endpoint::new(bootstrap).bootstrap, ..self.template.clone() }, None, *process)
+    pub fn rehearse(&self, target: &Target, setup: &Setup) -> Result<Contact> {
+        let contact = self.contact(target, &setup.broker_config)?;
+        let topics = [run::fresh_topic_prefix()];
+        let ((), deleted) =
+            self.with_topics(&contact, &topics, &Setup { partitions: 1, ..setup.clone() }, || Ok(()))?;
+        deleted.map(|()| contact)
+    }
+
+    /// The run's evidence, and whether cleaning up after it went well.
+    pub fn perform<'t>(
+        &'t self,
+        trial: &'t Trial,
+        repeat: u32,
+        touch_bytes: u64,
+    ) -> Result<(Evidence<'t>, Result<()>)> {
+        let (rig, setup) = (self.rig, &trial.setup);
+        let target = &rig.targets[trial.target];
+        let contact = self.contact(target, &setup.broker_config)?;
+        let workload = setup.workload(&run::fresh_topic_prefix(), &rig.load_cpus, repeat);
+        self.with_topics(&contact, &workload.topics, setup, || {
+            disk::touch_memory(&rig.data_dir, touch_bytes, || self.should_stop()).with_context(|| {
+                format!("cannot write a scratch file under {}; choose another --data-dir", rig.data_dir.display())
+            })?;
+            let watched_cpus = rig.load_cpus.iter().chain(target.cpus.iter().flatten()).copied().collect();
+            let cold_folder = contact.own.as_ref().filter(|_| setup.cold_reads).map(OwnBroker::data_dir);
+            let meter = Meter::new(contact.process, watched_cpus, cold_folder, self.stop);
+            let outcome = logwheel_load::run(&contact.endpoint, &workload, &meter).map_err(|error| match error {
+                LoadError::Stopped => anyhow!("interrupted"),
+                error => error.into(),
+            });
+            Ok(Evidence {
+                setup,
+                usage: meter.finish()?,
+                outcome: outcome?,
+                load_cpus: &rig.load_cpus,
+                broker_cpus: target.cpus.as_deref(),
+                is_local: target.is_local(),
+                is_data_in_memory: target.is_own() && rig.filesystem.is_memory(),
+                loopback_congestion: contact.congestion.clone().filter(|_| target.is_on_loopback()),
+            })
+        })
+    }
+
+    fn contact(&self, target: &Target, config: &BTreeMap<String, String>) -> Result<Contact> {
+        let (endpoint, own, process);
+        match &target.broker {
+            Broker::Running { bootstrap, process: named } => {
+                endpoint = Endpoint { bootstrap: Endpoint::new(bootstrap).bootstrap, ..self.template.clone() };
+                (process, own) = (*named, None);
             }
             Broker::Own { binary } => {
                 let mut config = config.clone();
                 if let Some(control) = self.congestion {
                     config.entry(CONGESTION_KEY.into()).or_insert(control.into());
                 }
-                let own =
-                    OwnBroker::start(binary, target.cpus.as_deref().unwrap_or_default(), &config, &self.rig.data_dir)?;
-                let address = own.address(|| self.should_stop())?;
-                let process = own.process();
-                (
-                    Endpoint { congestion: config.remove(CONGESTION_KEY), ..Endpoint::new(&address) },
-                    Some(own),
-                    Some(process),
-                )
+                let cpus = target.cpus.as_deref().unwrap_or_default();
+                let broker = OwnBroker::start(binary, cpus, &config, &self.rig.data_dir)?;
+                let address = broker.address(|| self.should_stop())?;
+                endpoint = Endpoint { congestion: config.remove(CONGESTION_KEY), ..Endpoint::new(&address) };
+                (process, own) = (Some(broker.process()), Some(broker));
             }
-        };
+        }
         let congestion = Remote { endpoint: &endpoint, hurry: self.stop }.greet()?;
         Ok(Contact { congestion, own, endpoint, process })
     }
 
-    /// The run's evidence, and whether cleaning up after it went well.
-    pub fn perform<'t>(&self, trial: &'t Trial, repeat: u32, touch_bytes: u64) -> Result<(Evidence<'t>, Result<()>)>
-    where
-        'a: 't,
-    {
-        let contact = self.contact(&self.rig.targets[trial.target], &trial.setup.broker_config)?;
-        let workload = trial.setup.workload(&run::fresh_topic_prefix(), &self.rig.load_cpus, repeat);
-        let evidence = self.load(&contact, trial, &workload, touch_bytes);
-        if let Some(own) = &contact.own {
+    /// Makes the topics, does the work, and deletes them whatever came of it. Also says how deleting them went.
+    fn with_topics<T>(
+        &self,
+        contact: &Contact,
+        topics: &[String],
+        setup: &Setup,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<(T, Result<()>)> {
+        let remote = Remote { endpoint: &contact.endpoint, hurry: self.stop };
+        let worked = remote.create_topics(topics, setup).and_then(|()| work());
+        match (worked, &contact.own) {
             // Its topics go with its folder.
-            let blame = |error| own.ending().map_or(error, |ending| anyhow!("the broker {ending}"));
-            return Ok((evidence.map_err(blame)?, Ok(())));
-        }
-        // The broker may be the reason that the run failed, so it is not waited for long.
-        let hurry = if evidence.is_ok() { self.stop } else { &AtomicBool::new(true) };
-        let deleted = Remote { endpoint: &contact.endpoint, hurry }.delete_topics(&workload.topics);
-        match (evidence, deleted) {
-            (Err(error), Err(left)) => Err(anyhow!("{error:#}\n  {left:#}")),
-            (Err(error), Ok(())) => Err(error),
-            (Ok(evidence), deleted) => {
+            (Ok(result), Some(_)) => Ok((result, Ok(()))),
+            (Err(error), Some(own)) => Err(own.ending().map_or(error, |ending| anyhow!("the broker {ending}"))),
+            (Ok(result), None) => {
+                let deleted = remote.delete_topics(topics);
                 if let Some(process) = contact.process {
                     run::await_quiet(process, self.stop);
                 }
-                Ok((evidence, deleted))
+                Ok((result, deleted))
             }
+            // The broker may be the reason for the error, so it is not waited for long.
+            (Err(error), None) => match (Remote { hurry: &AtomicBool::new(true), ..remote }).delete_topics(topics) {
+                Ok(()) => Err(error),
+                Err(left) => Err(anyhow!("{error:#}\n  {left}")),
+            },
         }
-    }
-
-    fn load<'t>(
-        &self,
-        contact: &Contact,
-        trial: &'t Trial,
-        workload: &Workload,
-        touch_bytes: u64,
-    ) -> Result<Evidence<'t>>
-    where
-        'a: 't,
-    {
-        let (rig, setup) = (self.rig, &trial.setup);
-        let target = &rig.targets[trial.target];
-        Remote { endpoint: &contact.endpoint, hurry: self.stop }.create_topics(&workload.topics, setup)?;
-        if target.is_local() {
-            disk::touch_memory(&rig.data_dir, touch_bytes, || self.should_stop()).with_context(|| {
-                format!(
-                    "cannot write a scratch file under {}; choose another folder with --data-dir",
-                    rig.data_dir.display()
-                )
-            })?;
-        }
-        let watched_cpus = rig.load_cpus.iter().chain(target.cpus.iter().flatten()).copied().collect();
-        let cold_folder = contact.own.as_ref().filter(|_| setup.cold_reads).map(OwnBroker::data_dir);
-        let meter = Meter::new(contact.process, watched_cpus, cold_folder, self.stop);
-        let outcome = logwheel_load::run(&contact.endpoint, workload, &meter);
-        Ok(Evidence {
-            setup,
-            usage: meter.finish()?,
-            outcome: outcome.map_err(|error| match error {
-                LoadError::Stopped => anyhow!("interrupted"),
-                error => error.into(),
-            })?,
-            load_cpus: &rig.load_cpus,
-            broker_cpus: target.cpus.as_deref(),
-            is_local: target.is_local(),
-            is_data_in_memory: target.is_own() && rig.filesystem.is_memory(),
-            loopback_congestion: contact.congestion.clone().filter(|_| target.is_on_loopback()),
-        })
     }
 }
 

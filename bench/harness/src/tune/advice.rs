@@ -64,7 +64,10 @@ pub fn verdict(tuning: &Tuning, winner: Option<Winner>, tried: &[(Choice, Point)
         if params.keys > 0 { counted(params.keys as usize, "key") } else { "no keys".into() },
         counted(params.partitions as usize, "partition"),
     ));
-    comments.extend(figures.warnings.iter().map(|warning| format!("Warning: {}.", warning.message)));
+    // Too few samples for p99.9 are no concern here.
+    let enough_samples = figures.records_acked >= 1000 * point.runs.len() as u64;
+    let warnings = figures.warnings.iter().filter(|warning| warning.code != "few_samples" || !enough_samples);
+    comments.extend(warnings.map(|warning| format!("Warning: {}.", warning.message)));
 
     let mut text: String = comments.iter().map(|comment| format!("# {}\n", printable(comment))).collect();
     text += &format!("batch.size={}\nlinger.ms={}\n", params.batch_size, params.linger_ms);

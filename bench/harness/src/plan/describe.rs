@@ -1,0 +1,88 @@
+//! A plan in words.
+
+use std::time::Duration;
+
+use logwheel_report::{Labels, printable, units::counted};
+
+use super::{Plan, Trial};
+use crate::{
+    machine::cpus,
+    rig::Rig,
+    settings::{Scope, Settings},
+    setup::Setup,
+    units::{show_count, show_size, show_time},
+};
+
+impl Plan {
+    /// The size of the plan, its time and its disk use, in a few lines.
+    pub fn summary(&self, rig: &Rig) -> String {
+        format!(
+            "plan {}: {}, {}, about {}, writing at most {}\n{}",
+            printable(&self.name),
+            counted(self.trials().count(), "point"),
+            counted(self.runs().len(), "run"),
+            show_time(self.expected_time(rig)),
+            show_size(self.runs().iter().map(|(trial, _)| trial.most_bytes()).sum()),
+            self.resources(rig)
+        )
+    }
+
+    pub(crate) fn resources(&self, rig: &Rig) -> String {
+        let most_bytes = show_size(self.trials().map(Trial::most_bytes).max().unwrap_or(0));
+        let mut lines = vec![format!("  disk: up to {most_bytes} a run, deleted before the next")];
+        lines.extend(rig.targets.iter().map(|target| {
+            let place = target.cpus.as_ref().map(|cpus| format!(" on CPU {}", cpus::show(cpus)));
+            let data = target.is_own().then(|| format!(", data under {}", rig.data_dir.display()));
+            printable(&format!("  broker: {}{}{}", target.name, place.unwrap_or_default(), data.unwrap_or_default()))
+        }));
+        lines.push(format!("  load: on CPU {}", cpus::show(&rig.load_cpus)));
+        lines.join("\n")
+    }
+
+    /// What all points share, then a line for each with what sets it apart.
+    pub fn listing(&self, rig: &Rig) -> String {
+        let labels = self.labels(rig);
+        let lines = self.trials().map(|trial| format!("\n  {}", labels.label(&trial.point(rig))));
+        let lines: String = lines.filter(|line| !line.trim().is_empty()).collect();
+        format!("all with {}{lines}", labels.shared_line())
+    }
+
+    pub(crate) fn labels(&self, rig: &Rig) -> Labels {
+        Labels::of(&self.trials().map(|trial| trial.point(rig)).collect::<Vec<_>>())
+    }
+
+    /// Where the plan will not do what the flags suggest.
+    pub(super) fn surprises(&self, flags: &Settings) -> Vec<String> {
+        let setups = || self.trials().map(|trial| &trial.setup);
+        let mut notes = Vec::new();
+        let mut unused = |names: &[&str], used: fn(&Setup) -> bool, reason: &str| {
+            let given = names.iter().filter(|name| flags.has(name) && !setups().any(used));
+            notes.extend(given.map(|name| format!("--{name} has no effect {reason}")));
+        };
+        let of_clients = flags.lengths().filter(|(setting, _)| setting.scope == Scope::Clients);
+        let of_clients: Vec<_> = of_clients.map(|(setting, _)| setting.name).chain(["client"]).collect();
+        unused(&of_clients, |setup| setup.shape.is_none(), "on replayed requests");
+        unused(&["arrivals"], |setup| setup.rate.is_some(), "without a fixed --rate");
+        unused(&["key-distribution"], |setup| setup.keys > 0, "without --keys");
+        unused(&["consumer-sets"], |setup| setup.consumers > 0, "without --consumers");
+        notes.extend(self.trials().find_map(early_end));
+        notes
+    }
+}
+
+fn early_end(trial: &Trial) -> Option<String> {
+    /// Any broker worth measuring takes this much.
+    const MODEST_BYTES_PER_SEC: f64 = 100e6;
+    let setup = &trial.setup;
+    let when = match setup.rate {
+        Some(rate) => format!(
+            "at {} records a second, a run ends after about {}",
+            show_count(rate),
+            show_time(trial.time_to_spend_budget()?)
+        ),
+        None if setup.duration < Duration::from_secs(30) || setup.is_fetch_shape() => return None,
+        None if trial.expected_bytes(MODEST_BYTES_PER_SEC) < setup.max_bytes => return None,
+        None => format!("a saturated run is likely to end before its {}", show_time(setup.duration)),
+    };
+    Some(format!("{when}, when it has written {}; --max-bytes raises that", show_size(setup.max_bytes)))
+}
