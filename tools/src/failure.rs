@@ -27,7 +27,9 @@ pub fn exit_code(result: CommandResult) -> ExitCode {
         if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {error:#}");
+        // A message may quote a file or a broker, and a terminal would obey their control characters.
+        let lines: Vec<_> = format!("{error:#}").lines().map(logwheel_report::printable).collect();
+        eprintln!("error: {}", lines.join("\n"));
         ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
     })
 }

@@ -1,23 +1,67 @@
-//! What a user's client files say, as a layer of settings and a base for every point.
+//! What a user's client files say: a layer over the scenario and under the flags.
 
-use logwheel_load::Endpoint;
+use std::{path::Path, rc::Rc};
 
-use crate::{settings::Settings, setup::Setup};
+use anyhow::{Context, Result};
+use logwheel_load::{ClientProperties, read_properties};
 
-#[derive(Clone)]
+use crate::{
+    input::{parse_yaml, read_text},
+    openmessaging::{self, Driver},
+    settings::Settings,
+    setup::Setup,
+};
+
+/// Properties that are settings as well, by the names of both.
+const ALSO_SETTINGS: [(&str, &str); 4] =
+    [("batch.size", "batch-size"), ("linger.ms", "linger-ms"), ("acks", "acks"), ("compression.type", "compression")];
+
+#[derive(Clone, Default)]
 pub struct ClientFile {
-    /// Those that a flag may override, and that override a scenario.
-    pub(crate) settings: Settings,
-    pub(crate) base: Setup,
-    /// All but the address.
-    pub(crate) endpoint: Endpoint,
-    pub(crate) is_secured: bool,
+    pub(crate) properties: Rc<ClientProperties>,
+    /// What a driver file asks of the topics.
+    topic_settings: Settings,
     pub(crate) notes: Vec<String>,
 }
 
-impl Default for ClientFile {
-    fn default() -> Self {
-        let (settings, base, is_secured, notes) = Default::default();
-        Self { settings, base, endpoint: Endpoint::new(""), is_secured, notes }
+impl ClientFile {
+    /// An OpenMessaging driver file, and a client's properties over it.
+    pub fn read(driver: Option<&Path>, properties: Option<&Path>) -> Result<Self> {
+        let read_driver = |path: &Path| {
+            read_text(path)
+                .and_then(|text| openmessaging::driver(&parse_yaml(&text)?))
+                .context(path.display().to_string())
+        };
+        let Driver { settings, mut client_properties, notes } =
+            driver.map(read_driver).transpose()?.unwrap_or_default();
+        client_properties.extend(properties.map(read_properties).transpose()?.unwrap_or_default());
+        let names = [driver, properties].into_iter().flatten().map(|path| path.display().to_string());
+        let properties =
+            ClientProperties::from_pairs(client_properties).context(names.collect::<Vec<_>>().join(" and "))?;
+        Ok(Self { properties: Rc::new(properties), topic_settings: settings, notes })
+    }
+
+    /// The point that a grid's settings are applied to.
+    pub(crate) fn base(&self) -> Setup {
+        Setup { producer: self.properties.producer.clone(), properties: self.properties.clone(), ..Setup::default() }
+    }
+
+    /// Takes what a property overrides out of the grid, which leaves the value of [`Self::base`].
+    /// Returns the settings that the grid swept until then.
+    pub(crate) fn override_in(&self, grid: &mut Settings) -> Vec<&'static str> {
+        grid.overlay(&self.topic_settings);
+        let mut ended_sweeps = Vec::new();
+        for (_, name) in ALSO_SETTINGS.into_iter().filter(|(key, _)| self.properties.explicit(key).is_some()) {
+            ended_sweeps
+                .extend(grid.lengths().any(|(setting, values)| setting.name == name && values > 1).then_some(name));
+            grid.remove(name);
+        }
+        ended_sweeps
+    }
+
+    pub(crate) fn is_secured(&self) -> bool {
+        self.properties
+            .explicit("security.protocol")
+            .is_some_and(|protocol| !protocol.eq_ignore_ascii_case("plaintext"))
     }
 }

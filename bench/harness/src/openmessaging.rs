@@ -70,6 +70,39 @@ pub fn workload(name: &str, mapping: &Mapping, folder: &Path) -> Result<Scenario
     Ok(Scenario { samples, notes: reader.notes, ..Scenario::single(name, reader.settings) })
 }
 
+/// What a driver file asks of the topics, and of the clients.
+#[derive(Default)]
+pub struct Driver {
+    pub settings: Settings,
+    pub client_properties: Vec<(String, String)>,
+    pub notes: Vec<String>,
+}
+
+pub fn driver(mapping: &Mapping) -> Result<Driver> {
+    const BLOCKS: [&str; 3] = ["commonConfig", "consumerConfig", "producerConfig"];
+    const IGNORED: [(&str, &str); 2] = [
+        ("reset", "the harness deletes only the topics that it has made"),
+        ("offsetCommitLingerMs", "consumers commit no offsets"),
+    ];
+    let class = mapping.get("driverClass").and_then(Value::as_str);
+    let class = class.context("expected an OpenMessaging driver file, which has a driverClass")?;
+    ensure!(
+        ["kafka", "redpanda"].iter().any(|family| class.contains(family)),
+        "driverClass {class:?} is not a driver for Kafka's protocol"
+    );
+    let known = ["name", "driverClass", "replicationFactor", "topicConfig"].into_iter().chain(BLOCKS);
+    refuse_unknown_keys(mapping, known.chain(IGNORED.map(|(key, _)| key)))?;
+
+    let mut reader = Reader { mapping, settings: Settings::default(), notes: Vec::new() };
+    reader.translate("replicationFactor", "replication-factor", "")?;
+    for (key, value) in reader.properties("topicConfig")? {
+        reader.settings.add("topic-config", &format!("{key}={value}")).context("topicConfig")?;
+    }
+    let client_properties = BLOCKS.iter().map(|block| reader.properties(block)).collect::<Result<Vec<_>>>()?.concat();
+    reader.note_keys_without_effect(&IGNORED);
+    Ok(Driver { settings: reader.settings, client_properties, notes: reader.notes })
+}
+
 fn refuse_unknown_keys<'a>(mapping: &Mapping, known: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
     match mapping.keys().find(|key| !known.clone().any(|known| known == *key)) {
         Some(key) => Err(unknown("OpenMessaging key", key, known)),
@@ -91,6 +124,10 @@ impl Reader<'_> {
     fn translate(&mut self, key: &'static str, setting: &str, unit: &str) -> Result<()> {
         let text = self.text(key)?;
         text.map_or(Ok(()), |text| self.settings.add(setting, &format!("{text}{unit}")).context(key))
+    }
+
+    fn properties(&self, key: &'static str) -> Result<Vec<(String, String)>> {
+        logwheel_load::parse_properties(&self.text(key)?.unwrap_or_default()).context(key)
     }
 
     fn traffic(&mut self) -> Result<()> {
@@ -176,7 +213,7 @@ mod tests {
             payload: "compressible:0.3".into(),
             backlog_bytes: 1 << 30,
             duration_ms: 300_000,
-            warmup_ms: 60_000,
+            warmup_ms: 0,
             ..Setup::default().params()
         };
         assert_eq!(read(more, Path::new("")).unwrap(), (expected, Vec::new()));
@@ -187,6 +224,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (params, notes) = read("payloadFile: value.data", folder.path()).unwrap();
         assert_eq!((params.payload.as_str(), params.record_size), ("random", 64));
+        assert_eq!(params.warmup_ms, 60_000);
         assert!(notes[0].contains("is absent"));
 
         std::fs::write(folder.path().join("value.data"), [b'\n'; 64]).unwrap();
@@ -201,5 +239,15 @@ mod tests {
     fn a_misspelt_key_gets_a_suggestion() {
         let error = read("consumersBacklogSizeGB: 1", Path::new("")).unwrap_err().to_string();
         assert!(error.contains("did you mean `consumerBacklogSizeGB`?"), "{error}");
+    }
+
+    #[test]
+    fn a_driver_may_have_an_empty_block_and_ask_for_a_reset() {
+        let text = "driverClass: a.kafka.Driver\nreplicationFactor: 3\nreset: true\ntopicConfig: |\n\
+                    producerConfig: |\n  linger.ms=1\n";
+        let driver = driver(&parse_yaml(text).unwrap()).unwrap();
+        assert_eq!(driver.settings.expand(&Setup::default()).unwrap()[0].replication_factor, 3);
+        assert_eq!(driver.client_properties, [("linger.ms".into(), "1".into())]);
+        assert!(driver.notes[0].starts_with("reset has no effect"));
     }
 }

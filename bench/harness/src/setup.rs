@@ -1,10 +1,10 @@
 //! One point of a grid, and what it becomes: a workload for the generator and params for the report.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, rc::Rc, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use logwheel_load::{
-    Acks, Arrivals, ClientKind, Clients, ConsumerConfig, Keys, Payload, ProducerConfig, Traffic, Workload,
+    Acks, Arrivals, ClientKind, ClientProperties, Clients, Codec, Keys, Payload, ProducerConfig, Traffic, Workload,
 };
 use logwheel_report::Params;
 
@@ -21,10 +21,9 @@ const RECORD_OVERHEAD_BYTES: u64 = 40;
 pub struct Setup {
     pub shape: Option<&'static Shape>,
     pub producer: ProducerConfig,
-    pub consumer: ConsumerConfig,
+    /// The client file, for all that `producer` does not hold.
+    pub properties: Rc<ClientProperties>,
     pub librdkafka: bool,
-    pub librdkafka_properties: Vec<(String, String)>,
-    pub client_config: BTreeMap<String, String>,
     pub rate: Option<u64>,
     pub arrivals: Arrivals,
     pub keys: u32,
@@ -78,10 +77,8 @@ impl Default for Setup {
         Self {
             shape: None,
             producer: ProducerConfig::default(),
-            consumer: ConsumerConfig::default(),
+            properties: Rc::default(),
             librdkafka: false,
-            librdkafka_properties: Vec::new(),
-            client_config: BTreeMap::new(),
             rate: None,
             arrivals: Arrivals::Uniform,
             keys: 0,
@@ -120,10 +117,11 @@ impl Setup {
                     batch_size: 0,
                     linger: Duration::ZERO,
                     idempotence: false,
-                    ..<_>::default()
+                    ..ProducerConfig::default()
                 },
                 record_size: shape.replay.record_size,
                 producers: shape.replay.connections as u32,
+                properties: self.properties,
                 topic_config: self.topic_config,
                 broker_config: self.broker_config,
                 max_bytes: self.max_bytes.min(fill_bytes),
@@ -136,9 +134,14 @@ impl Setup {
                 ..Self::default()
             };
         }
-        self.producer.idempotence &= self.producer.acks == Acks::All;
+        // Java would refuse weaker acks beside an explicit `enable.idempotence=true`, but here a flag outranks the file.
+        let is_possible = self.producer.acks == Acks::All && self.producer.retries > 0;
+        self.producer.idempotence = is_possible && self.properties.idempotence != Some(false);
         if let Some(samples) = &self.samples {
             self.record_size = samples.mean_size;
+        }
+        if self.backlog_bytes > 0 {
+            self.warmup = Duration::ZERO;
         }
         if self.keys == 0 {
             self.key_distribution = KeyDistribution::Uniform;
@@ -172,6 +175,12 @@ impl Setup {
         Ok(self.workload("check", &[], 0).check()?)
     }
 
+    /// Whether a batch can hold a value twice, and so compress better than the user's real records would.
+    pub fn flatters_compression(&self) -> bool {
+        let is_small = |samples: &Samples| samples.records.len() * samples.mean_size < self.producer.batch_size;
+        self.producer.compression != Codec::None && self.samples.as_ref().is_some_and(is_small)
+    }
+
     pub fn is_fetch_shape(&self) -> bool {
         self.shape.is_some_and(|shape| shape.replay.fetch_bytes.is_some())
     }
@@ -197,12 +206,13 @@ impl Setup {
         }
     }
 
+    pub fn client(&self) -> ClientKind {
+        if self.librdkafka { ClientKind::Librdkafka(self.properties.librdkafka.clone()) } else { ClientKind::Native }
+    }
+
     fn clients(&self) -> Clients {
         Clients {
-            client: match self.librdkafka {
-                true => ClientKind::Librdkafka(self.librdkafka_properties.clone()),
-                false => ClientKind::Native,
-            },
+            client: self.client(),
             producer: self.producer.clone(),
             producers_per_topic: self.producers,
             rate: self.rate,
@@ -219,7 +229,7 @@ impl Setup {
             },
             consumers_per_set: self.consumers,
             consumer_sets: self.consumer_sets,
-            consumer: self.consumer.clone(),
+            consumer: self.properties.consumer.clone(),
             backlog_bytes: self.backlog_bytes,
         }
     }
@@ -260,10 +270,23 @@ impl Setup {
             cold_reads: self.cold_reads,
             topic_config: without_secrets(&self.topic_config),
             broker_config: without_secrets(&self.broker_config),
-            client_config: self.client_config.clone(),
+            client_config: self.client_config(),
             duration_ms: self.duration.as_millis() as u64,
             warmup_ms: self.warmup.as_millis() as u64,
         }
+    }
+
+    fn client_config(&self) -> BTreeMap<String, String> {
+        let mut config = self.properties.for_report(&self.client());
+        if self.shape.is_some() {
+            config.retain(|key, _| ["security.", "sasl.", "ssl."].iter().any(|prefix| key.starts_with(prefix)));
+        }
+        // librdkafka's files may hold a fraction, which `linger_ms` cannot.
+        let linger_us = self.producer.linger.as_micros();
+        if !linger_us.is_multiple_of(1000) {
+            config.insert("linger.ms".into(), (linger_us as f64 / 1e3).to_string());
+        }
+        config
     }
 }
 

@@ -17,6 +17,12 @@ pub struct Flags {
     /// Print the plan, its time and its disk use, and stop
     #[arg(long)]
     pub dry_run: bool,
+    /// A Java client's properties: batching, TLS, SASL and the rest
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    /// An OpenMessaging driver file: replication, topic config and client properties
+    #[arg(long, value_name = "FILE")]
+    driver: Option<PathBuf>,
 
     #[command(flatten)]
     settings: SettingFlags,
@@ -68,7 +74,7 @@ impl Flags {
         for (name, text) in &self.settings.0 {
             flags.add_list(name, text).with_context(|| format!("--{name}"))?;
         }
-        let client = ClientFile::default();
+        let client = ClientFile::read(self.driver.as_deref(), self.command_config.as_deref())?;
         Ok(Request { scenario: None, client, flags })
     }
 }

@@ -65,6 +65,10 @@ impl Plan {
         unused(&["arrivals"], |setup| setup.rate.is_some(), "without a fixed --rate");
         unused(&["key-distribution"], |setup| setup.keys > 0, "without --keys");
         unused(&["consumer-sets"], |setup| setup.consumers > 0, "without --consumers");
+        unused(&["warmup"], |setup| setup.backlog_bytes == 0, "with a backlog, which is the warm-up");
+        if setups().any(Setup::flatters_compression) {
+            notes.push("the payload file is smaller than a batch, so values repeat and compress too well".into());
+        }
         notes.extend(self.trials().find_map(early_end));
         notes
     }

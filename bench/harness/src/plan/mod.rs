@@ -3,10 +3,10 @@
 mod describe;
 mod trial;
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use logwheel_load::Endpoint;
+use logwheel_load::ClientProperties;
 use logwheel_report::Params;
 
 pub use self::trial::{ASSUMED_BYTES_PER_SEC, Trial};
@@ -34,8 +34,8 @@ pub struct Plan {
     pub name: String,
     /// What the user should know before it starts.
     pub notes: Vec<String>,
-    /// How to reach a running broker, but for its address.
-    pub(crate) endpoint: Endpoint,
+    /// How to reach a running broker, among other things.
+    pub(crate) properties: Rc<ClientProperties>,
     /// Each holds the contenders on one workload, which run next to each other.
     pub(crate) contests: Vec<Vec<Trial>>,
 }
@@ -52,20 +52,29 @@ impl Plan {
         };
         let mut plan = Self {
             name: scenario.name,
-            notes: [scenario.notes, client.notes].concat(),
-            endpoint: client.endpoint,
+            notes: [scenario.notes, client.notes.clone()].concat(),
+            properties: client.properties.clone(),
             contests: Vec::new(),
         };
         let has_own = rig.targets.iter().any(Target::is_own);
         ensure!(
-            !client.is_secured || rig.targets.iter().any(|target| !target.is_own()),
-            "the client file asks for TLS or SASL, which the harness's own broker lacks; add --bootstrap-server"
+            !(client.is_secured() && has_own),
+            "the client file asks for TLS or SASL, which the harness's own broker lacks; use --bootstrap-server"
         );
+        if client.properties.bootstrap_servers.is_some() && rig.targets.iter().all(Target::is_own) {
+            plan.note(
+                "the client file's bootstrap.servers is not used; --bootstrap-server measures a running broker".into(),
+            );
+        }
 
-        let base = Setup { samples: scenario.samples, max_bytes: rig.default_max_bytes(), ..client.base };
+        let base = Setup { samples: scenario.samples, max_bytes: rig.default_max_bytes(), ..client.base() };
         let (mut points, mut workloads) = (0, Vec::new());
         for mut grid in scenario.grids {
-            grid.overlay(&client.settings);
+            for name in client.override_in(&mut grid).into_iter().filter(|name| !flags.has(name)) {
+                plan.note(format!(
+                    "the client file ends the scenario's sweep of {name}; a list in --{name} brings one back"
+                ));
+            }
             grid.overlay(&flags);
             ensure!(
                 has_own || !grid.has("broker-set"),
@@ -125,6 +134,7 @@ impl Plan {
             setup.topic_config.insert(MIN_IN_SYNC.into(), replicas.to_string());
             self.note(format!("{MIN_IN_SYNC} is lowered to the replication factor, {replicas}"));
         }
+        self.properties.warnings(&setup.client()).into_iter().for_each(|warning| self.note(warning));
         setup.check().context("a point of the plan cannot run")?;
         Ok(trial)
     }

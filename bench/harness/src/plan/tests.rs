@@ -10,7 +10,7 @@ fn rig(servers: &[&str]) -> Rig {
 
 fn plan(scenario: Option<&str>, flags: &[&str], rig: &Rig) -> Result<Plan> {
     let scenario = scenario.map(|name| Scenario::find(name.as_ref()).unwrap());
-    Plan::new(Request { scenario, flags: Settings::of(flags), ..Request::default() }, rig)
+    Plan::new(Request { scenario, flags: Settings::of(flags)?, ..Request::default() }, rig)
 }
 
 #[test]
@@ -85,9 +85,29 @@ fn no_setting_is_dropped_in_silence() {
         (&["arrivals poisson"], "without a fixed --rate"),
         (&["topic-config min.insync.replicas=2"], "lowered to the replication factor, 1"),
         (&["partitions 1", "duration 10m"], "likely to end before its 10m"),
+        (&["payload-file Cargo.toml", "compression lz4"], "compress too well"),
         (&["rate 1m", "duration 10m"], "ends after about 15s"),
     ] {
         let notes = plan(None, flags, &rig(&[])).unwrap().notes;
         assert!(notes.len() == 1 && notes[0].contains(note), "{notes:?}");
     }
+}
+
+#[test]
+fn a_client_file_outranks_the_scenario_and_a_flag_outranks_the_file() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "batch.size=2000\nlinger.ms=0.5\nacks=all\nenable.idempotence=true\nbuffer.memory=900000")
+        .unwrap();
+    let request = Request {
+        scenario: Some(Scenario::find("batching".as_ref()).unwrap()),
+        client: ClientFile::read(None, Some(file.path())).unwrap(),
+        flags: Settings::of(&["acks 1", "rate max"]).unwrap(),
+    };
+    let plan = Plan::new(request, &rig(&[])).unwrap();
+    assert!(plan.notes.iter().any(|note| note.contains("sweep of linger-ms")), "{:?}", plan.notes);
+    let points: Vec<_> = plan.trials().map(|trial| trial.setup.params()).collect();
+    let [Params { batch_size: 2000, idempotence: false, acks, client_config, .. }] = &points[..] else {
+        panic!("{points:?}")
+    };
+    assert_eq!([acks, &client_config["linger.ms"], &client_config["buffer.memory"]], ["1", "0.5", "900000"]);
 }

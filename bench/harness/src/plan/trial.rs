@@ -34,7 +34,7 @@ impl Trial {
             return setup.max_bytes;
         }
         let bytes_per_sec = setup.bytes_per_sec().unwrap_or(saturated_bytes_per_sec);
-        let bytes = (bytes_per_sec * self.time_under_load().as_secs_f64()) as u64;
+        let bytes = (bytes_per_sec * (setup.warmup + setup.duration).as_secs_f64()) as u64;
         bytes.saturating_add(setup.backlog_bytes).min(setup.max_bytes)
     }
 
@@ -52,8 +52,9 @@ impl Trial {
         let backlog_secs =
             self.setup.backlog_bytes as f64 / self.setup.bytes_per_sec().unwrap_or(ASSUMED_BYTES_PER_SEC);
         let touch_secs = self.bytes_to_touch(rig, ASSUMED_BYTES_PER_SEC) as f64 / TOUCHED_BYTES_PER_SEC;
-        let load =
-            self.time_to_spend_budget().unwrap_or(self.time_under_load() + Duration::from_secs_f64(backlog_secs));
+        let load = self
+            .time_to_spend_budget()
+            .unwrap_or(self.setup.warmup + self.setup.duration + Duration::from_secs_f64(backlog_secs));
         load + Duration::from_secs_f64(touch_secs) + OVERHEAD_PER_RUN
     }
 
@@ -61,10 +62,5 @@ impl Trial {
     pub fn time_to_spend_budget(&self) -> Option<Duration> {
         let bytes_per_sec = self.setup.bytes_per_sec().filter(|_| self.most_bytes() == self.setup.max_bytes)?;
         Some(Duration::from_secs_f64(self.setup.max_bytes as f64 / bytes_per_sec))
-    }
-
-    /// Building a backlog stands in for the warm-up, and is not counted here.
-    fn time_under_load(&self) -> Duration {
-        self.setup.duration + if self.setup.backlog_bytes > 0 { Duration::ZERO } else { self.setup.warmup }
     }
 }

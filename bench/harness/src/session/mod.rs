@@ -52,7 +52,7 @@ impl<'a> Session<'a> {
         stop: &'a AtomicBool,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        let stage = Stage::new(rig, plan.endpoint.clone(), stop)?;
+        let stage = Stage::new(rig, plan.properties.clone(), stop)?;
         let mut environment = rig.environment();
         environment.tcp_congestion =
             rehearse(plan, &stage, progress)?.into_iter().reduce(|all, one| format!("{all},{one}"));

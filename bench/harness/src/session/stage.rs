@@ -4,11 +4,12 @@ use std::{
     collections::BTreeMap,
     fs,
     path::PathBuf,
+    rc::Rc,
     sync::atomic::{AtomicBool, Ordering},
 };
 
 use anyhow::{Context, Result, anyhow};
-use logwheel_load::{Endpoint, LoadError};
+use logwheel_load::{ClientProperties, Endpoint, LoadError};
 
 use crate::{
     machine::{cpus, disk, network, process::Process},
@@ -23,8 +24,8 @@ const CONGESTION_KEY: &str = "socket.tcp.congestion";
 pub struct Stage<'a> {
     pub rig: &'a Rig,
     stop: &'a AtomicBool,
-    /// The client file's security and id, for brokers that were running already.
-    template: Endpoint,
+    /// The client file's security and id.
+    properties: Rc<ClientProperties>,
     congestion: Option<&'static str>,
     /// The part of `--data-dir` that did not exist, innermost first.
     made_folders: Vec<PathBuf>,
@@ -40,13 +41,13 @@ pub struct Contact {
 
 impl<'a> Stage<'a> {
     /// From here on the calling thread, and the threads that it starts, keep to the load's CPUs.
-    pub fn new(rig: &'a Rig, template: Endpoint, stop: &'a AtomicBool) -> Result<Self> {
+    pub fn new(rig: &'a Rig, properties: Rc<ClientProperties>, stop: &'a AtomicBool) -> Result<Self> {
         cpus::confine_to(&rig.load_cpus)?;
         let missing = rig.data_dir.ancestors().take_while(|folder| !folder.exists());
         let made_folders = missing.map(PathBuf::from).collect();
         // A running broker's control cannot be changed, and contenders must have the same.
         let congestion = rig.targets.iter().all(Target::is_own).then(network::congestion_override).flatten();
-        let stage = Self { rig, stop, template, congestion, made_folders };
+        let stage = Self { rig, stop, properties, congestion, made_folders };
         fs::create_dir_all(&rig.data_dir)
             .with_context(|| format!("cannot make --data-dir {}", rig.data_dir.display()))?;
         Ok(stage)
@@ -103,7 +104,7 @@ impl<'a> Stage<'a> {
         let (endpoint, own, process);
         match &target.broker {
             Broker::Running { bootstrap, process: named } => {
-                endpoint = Endpoint { bootstrap: Endpoint::new(bootstrap).bootstrap, ..self.template.clone() };
+                endpoint = self.properties.endpoint(bootstrap);
                 (process, own) = (*named, None);
             }
             Broker::Own { binary } => {
@@ -114,7 +115,7 @@ impl<'a> Stage<'a> {
                 let cpus = target.cpus.as_deref().unwrap_or_default();
                 let broker = OwnBroker::start(binary, cpus, &config, &self.rig.data_dir)?;
                 let address = broker.address(|| self.should_stop())?;
-                endpoint = Endpoint { congestion: config.remove(CONGESTION_KEY), ..Endpoint::new(&address) };
+                endpoint = Endpoint { congestion: config.remove(CONGESTION_KEY), ..self.properties.endpoint(&address) };
                 (process, own) = (Some(broker.process()), Some(broker));
             }
         }

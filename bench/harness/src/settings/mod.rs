@@ -27,6 +27,15 @@ struct Axis {
 }
 
 impl Settings {
+    /// From flags as they are typed, without the dashes.
+    pub(crate) fn of(flags: &[&str]) -> Result<Self> {
+        let mut settings = Self::default();
+        for (name, text) in flags.iter().map(|flag| flag.split_once(' ').unwrap_or((flag, ""))) {
+            settings.add_list(name, text)?;
+        }
+        Ok(settings)
+    }
+
     /// Adds a flag's text, in which commas separate values.
     pub fn add_list(&mut self, name: &str, text: &str) -> Result<()> {
         match SETTINGS[position(name)?].form {
@@ -118,22 +127,14 @@ fn keyed_values(text: &str) -> Vec<String> {
 }
 
 #[cfg(test)]
-impl Settings {
-    /// From flags as they are typed, without the dashes.
-    pub fn of(flags: &[&str]) -> Self {
-        let mut settings = Self::default();
-        for (name, text) in flags.iter().map(|flag| flag.split_once(' ').unwrap()) {
-            settings.add_list(name, text).unwrap();
-        }
-        settings
-    }
-}
-
-#[cfg(test)]
 mod tests {
     use logwheel_report::Params;
 
     use super::*;
+
+    fn settings(flags: &[&str]) -> Settings {
+        Settings::of(flags).unwrap()
+    }
 
     fn points(settings: &Settings) -> Vec<Params> {
         settings.expand(&Setup::default()).unwrap().iter().map(Setup::params).collect()
@@ -141,35 +142,35 @@ mod tests {
 
     #[test]
     fn lists_span_a_grid_and_an_upper_layer_replaces_whole_lists() {
-        let mut settings = Settings::of(&["linger-ms 0, 5", "batch-size 1k,2k,4k"]);
-        settings.overlay(&Settings::of(&["batch-size 16k,128k"]));
-        let grid: Vec<_> = points(&settings).iter().map(|params| (params.batch_size, params.linger_ms)).collect();
+        let mut layers = settings(&["linger-ms 0, 5", "batch-size 1k,2k,4k"]);
+        layers.overlay(&settings(&["batch-size 16k,128k"]));
+        let grid: Vec<_> = points(&layers).iter().map(|params| (params.batch_size, params.linger_ms)).collect();
         assert_eq!(grid, [(16_384, 0), (16_384, 5), (131_072, 0), (131_072, 5)]);
     }
 
     #[test]
     fn each_config_key_is_an_axis_and_brackets_keep_commas() {
-        let points = points(&Settings::of(&["topic-config flush.messages=1,10,cleanup.policy=[compact,delete]"]));
+        let points = points(&settings(&["topic-config flush.messages=1,10,cleanup.policy=[compact,delete]"]));
         let values: Vec<Vec<_>> = points.iter().map(|params| params.topic_config.values().collect()).collect();
         assert_eq!(values, [["compact,delete", "1"], ["compact,delete", "10"]]);
     }
 
     #[test]
     fn weaker_acks_turn_idempotence_off() {
-        let idempotence: Vec<_> = points(&Settings::of(&["acks 0,1,all"])).iter().map(|p| p.idempotence).collect();
+        let idempotence: Vec<_> = points(&settings(&["acks 0,1,all"])).iter().map(|p| p.idempotence).collect();
         assert_eq!(idempotence, [false, false, true]);
     }
 
     #[test]
     fn a_shape_brings_its_topic() {
-        let points = points(&Settings::of(&["replay 1000p,fsync"]));
+        let points = points(&settings(&["replay 1000p,fsync"]));
         assert_eq!((points[0].partitions, points[1].partitions), (1000, 1));
         assert_eq!(points[1].topic_config["flush.messages"], "1");
     }
 
     #[test]
     fn params_hold_no_password() {
-        let points = points(&Settings::of(&["broker-set ssl.key.password=hunter2"]));
+        let points = points(&settings(&["broker-set ssl.key.password=hunter2"]));
         assert_eq!(points[0].broker_config["ssl.key.password"], "[hidden]");
     }
 
@@ -177,7 +178,7 @@ mod tests {
     fn a_huge_grid_is_refused_before_it_is_built() {
         let values = (1..=999).map(|value| value.to_string()).collect::<Vec<_>>().join(",");
         let flags = ["partitions", "keys", "topics", "producers"].map(|name| format!("{name} {values}"));
-        let error = Settings::of(&flags.each_ref().map(String::as_str)).expand(&Setup::default()).unwrap_err();
+        let error = settings(&flags.each_ref().map(String::as_str)).expand(&Setup::default()).unwrap_err();
         assert!(error.to_string().contains("the limit is 1,000"), "{error}");
     }
 }

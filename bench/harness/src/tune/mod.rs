@@ -34,7 +34,7 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn new(mut request: Request, rig: &Rig, limit: Duration) -> Result<Self> {
+    pub fn new(request: Request, rig: &Rig, limit: Duration) -> Result<Self> {
         ensure!(!limit.is_zero(), "--p99 must be above zero");
         ensure!(rig.targets.len() == 1, "tune measures one broker; `bench run` compares several");
         for (setting, values) in request.flags.lengths() {
@@ -44,14 +44,14 @@ impl Tuning {
                 bail!("tune takes one value for --{name}; it chooses only among --{}", SEARCHED.join(", --"));
             }
         }
-        // The file's values are the ones to be improved on.
-        request.client.settings.remove("batch-size");
-        request.client.settings.remove("linger-ms");
-        // As a scenario, the flags draw no notes that they have no effect at saturation: the search sets rates.
-        let mut grid = defaults(limit)?;
-        grid.overlay(&std::mem::take(&mut request.client.settings));
-        grid.overlay(&std::mem::take(&mut request.flags));
-        let plan = Plan::new(Request { scenario: Some(Scenario::single("tune", grid)), ..request }, rig)?;
+        // As flags, these outrank the client file, whose values are the ones to be improved on.
+        let mut flags = searched_lists(limit)?;
+        flags.overlay(&request.flags);
+        let scenario =
+            Some(Scenario::single("tune", Settings::of(&["arrivals poisson", "duration 2s", "warmup 500ms"])?));
+        let mut plan = Plan::new(Request { scenario, flags, ..request }, rig)?;
+        // The search sets the rates itself.
+        plan.notes.retain(|note| !note.starts_with("--arrivals"));
 
         let mut candidates: Vec<_> = plan.trials().cloned().collect();
         candidates
@@ -101,17 +101,8 @@ impl Tuning {
     }
 }
 
-fn defaults(limit: Duration) -> Result<Settings> {
-    let mut settings = Settings::default();
-    for (name, text) in [
-        ("batch-size", "16k,64k,256k"),
-        ("linger-ms", "0"),
-        ("arrivals", "poisson"),
-        ("duration", "2s"),
-        ("warmup", "500ms"),
-    ] {
-        settings.add_list(name, text)?;
-    }
+fn searched_lists(limit: Duration) -> Result<Settings> {
+    let mut settings = Settings::of(&["batch-size 16k,64k,256k", "linger-ms 0"])?;
     let is_possible = |millis: &&u64| Duration::from_millis(**millis) < limit.mul_f64(search::LIMIT_SHARE);
     for millis in LINGERS_MS[1..].iter().rev().filter(is_possible).take(LINGERS_TRIED) {
         settings.add("linger-ms", &millis.to_string())?;

@@ -117,7 +117,11 @@ impl<P: Probe> Search<'_, P> {
                 break;
             }
             let rate = (passed.max(1) as f64 * failed as f64).sqrt() as u64;
-            *if self.passes(Choice { candidate, rate })? { &mut passed } else { &mut failed } = rate;
+            if self.passes(Choice { candidate, rate })? {
+                passed = rate;
+            } else {
+                failed = rate;
+            }
         }
         Ok(Some(passed))
     }
