@@ -24,7 +24,7 @@ impl Report {
             ("bootstrap server", target.bootstrap_server.clone()),
             ("binary", target.binary.clone()),
             ("version", target.version.clone()),
-            ("brokers", Some(target.brokers.to_string())),
+            ("brokers", (target.brokers > 0).then(|| target.brokers.to_string())),
             ("broker cores", target.cores.as_deref().map(list)),
         ])
     }

@@ -27,7 +27,7 @@ enum Cause {
     Io(#[from] io::Error),
     #[error("a report may be at most {} MiB. Split the plan into several reports", MAX_REPORT_BYTES >> 20)]
     TooLarge,
-    #[error("it is not a benchmark report ({0}). `logwheel bench run --out FILE` writes one")]
+    #[error("it is not a benchmark report, or it is damaged ({0}). `logwheel bench run --out FILE` writes one")]
     NotAReport(#[from] serde_json::Error),
     #[error("it is a report of schema {0}, and this logwheel knows schemas up to {SCHEMA_VERSION}. Use a newer one")]
     NewerSchema(u32),
@@ -53,30 +53,6 @@ impl Report {
             return Err(refuse(Cause::TooLarge));
         }
         write_atomically(path, &json)
-    }
-}
-
-/// A report and what to call it.
-#[derive(Clone, Debug)]
-pub struct Named {
-    pub name: String,
-    pub report: Report,
-}
-
-impl Named {
-    /// Each is called after its file, with as much of the path as it takes to tell them apart.
-    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Named>, FileError> {
-        let load = |(index, path): (usize, &PathBuf)| {
-            let name = if paths[..index].contains(path) {
-                format!("{} ({})", path.display(), index + 1)
-            } else if paths.iter().filter(|other| other.file_stem() == path.file_stem()).count() > 1 {
-                path.display().to_string()
-            } else {
-                path.file_stem().unwrap_or_default().display().to_string()
-            };
-            Ok(Named { name, report: Report::load(path)? })
-        };
-        paths.iter().enumerate().map(load).collect()
     }
 }
 

@@ -6,11 +6,14 @@ use crate::{
     printable,
     settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, REPLAY, TARGET, group_by, value_of},
     statistics::{Estimate, RISK, median, share_noise},
+    text::some_of,
     units,
 };
 
 /// A figure explains a difference only if it moved by this factor itself.
 const NOTABLE: f64 = 1.15;
+
+const MOST_LISTED: usize = 8;
 
 /// Plain sentences, safe to print: what went wrong, the best point, which target won, and what each setting did.
 pub fn findings(report: &Report) -> Vec<String> {
@@ -68,7 +71,15 @@ impl Sweep<'_> {
         let mib_per_sec = units::number(point.summary.payload_mib_per_sec);
         Some(match self.kind {
             Kind::Saturated => format!("Throughput peaked at {value} ({mib_per_sec} MiB/s){place}."),
-            Kind::Replayed => format!("The request rate peaked at {value} ({mib_per_sec} MiB/s){place}."),
+            // Unlike shapes have no best among them.
+            Kind::Replayed => {
+                let rate = |point: &&Point| {
+                    Some(metric.format(metric.of(&point.summary)?) + &prefixed(" with ", &self.labels.label(point)))
+                };
+                let rates: Vec<String> = self.points.iter().filter_map(rate).collect();
+                return (!self.labels.varies(TARGET))
+                    .then(|| format!("Requests a second were {}.", some_of(&rates, MOST_LISTED)));
+            }
             Kind::FixedRate => format!(
                 "The {}p99 latency was {value}{place}, at {} of {} records/s offered.",
                 if self.points.len() > 1 { "lowest " } else { "" },
@@ -105,12 +116,18 @@ impl Sweep<'_> {
                 .count()
         };
         let [lowest, highest] = [&steps[0], &steps[steps.len() - 1]].map(|step| units::number(step.ratio()));
+        let configurations = self.labels.without(&[TARGET]);
         let size = match steps.len() {
             1 => format!(
                 "{} against {} ({lowest}×)",
                 metric.format_with_unit(typical.after),
                 metric.format(typical.before)
             ),
+            ..=MOST_LISTED if self.kind == Kind::Replayed => {
+                let shape =
+                    |step: &Step| format!("{}× with {}", units::number(step.ratio()), configurations.label(step.to));
+                steps.iter().rev().map(shape).collect::<Vec<_>>().join(", ")
+            }
             points => format!("{lowest}× to {highest}× over {points} configurations"),
         };
         let certainty = match (clearly(true), clearly(false)) {
@@ -125,7 +142,7 @@ impl Sweep<'_> {
             (wins, 0) => format!(", beyond the noise in {wins}"),
             (wins, losses) => format!(", clearly ahead in {wins} and clearly behind in {losses}"),
         };
-        let place = prefixed(" with ", &self.labels.without(&[TARGET]).label(typical.to));
+        let place = prefixed(" with ", &configurations.label(typical.to));
         let cost = Step::new(Metric::BrokerCpu, typical.from, typical.to).map(|cpu| {
             format!(
                 " It took {} of broker CPU per record against {}{place}.",
@@ -148,7 +165,7 @@ impl Sweep<'_> {
             let Some((step, clear)) = self.largest_step(&setting) else { continue };
             let (metric, change) = (step.metric, units::change(step.ratio()));
             if clear == Some(false) {
-                unclear.push(format!("{setting} ({change} in {} at most)", metric.in_words()));
+                unclear.push(format!("{setting} (up to {change} in {})", metric.in_words()));
                 continue;
             }
             let [from, to] = [step.from, step.to].map(|point| value_of(&point.settings(), &setting).to_string());
@@ -162,8 +179,10 @@ impl Sweep<'_> {
             ));
         }
         if !unclear.is_empty() {
-            sentences
-                .push(format!("{load}, the difference stayed within the noise for {}.", unclear.join(", and for ")));
+            sentences.push(format!(
+                "{load}, the effect of {} was within the noise of these runs.",
+                unclear.join(" and of ")
+            ));
         }
         sentences
     }

@@ -30,10 +30,12 @@ impl fmt::Display for Setting {
 impl Params {
     /// Every param that is set, the most often swept first.
     pub fn settings(&self) -> Vec<Setting> {
+        // A replayed request comes ready-made, so no producer batches it.
+        let batching = |value: String| if self.replay.is_some() { String::new() } else { value };
         let named = [
             (REPLAY, self.replay.clone().unwrap_or_default()),
-            (BATCH_SIZE, units::size(self.batch_size as u64)),
-            (LINGER, self.linger_ms.to_string()),
+            (BATCH_SIZE, batching(units::size(self.batch_size as u64))),
+            (LINGER, batching(self.linger_ms.to_string())),
             (PARTITIONS, self.partitions.to_string()),
             (RATE, self.rate.map_or("max".into(), |rate| rate.to_string())),
             ("record-size", units::size(self.record_size as u64)),
@@ -146,7 +148,8 @@ impl Labels {
     /// `batch.size=16k partitions=1`; empty when nothing varies.
     pub fn label(&self, point: &Point) -> String {
         let pairs = self.varying.iter().zip(self.values(point));
-        let telling = pairs.filter(|(name, _)| *name != REPLAY || point.params.replay.is_some());
+        let telling =
+            pairs.filter(|(name, value)| value != UNSET || ![REPLAY, BATCH_SIZE, LINGER].contains(&name.as_str()));
         telling.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 

@@ -34,6 +34,11 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some(values[(values.len() - 1) / 2].midpoint(upper))
 }
 
+/// The trimmed geometric mean, which is what an [`Estimate`] compares.
+pub fn typical(samples: &[Sample]) -> Option<f64> {
+    Some(Estimate::trimmed_mean(samples.iter().map(|sample| sample.value.ln()))?.log.exp())
+}
+
 /// The lowest and the highest.
 pub fn span(values: impl IntoIterator<Item = f64>) -> Option<(f64, f64)> {
     values.into_iter().map(|value| (value, value)).reduce(|(low, high), (value, _)| (low.min(value), high.max(value)))
@@ -107,11 +112,12 @@ impl Estimate {
     /// The repeats at which, with the noise seen so far, a bound would likely stay short of a line `distance` away.
     pub fn repeats_to_resolve(&self, distance: f64, risk: f64) -> Option<usize> {
         let now = self.noise?;
-        (self.runs + 1..=MOST_REPEATS).find(|&repeats| {
+        let suffice = |&repeats: &usize| {
             let variance = now.variance * self.runs as f64 / repeats as f64;
             let then = Noise { variance, freedom: now.freedom * (kept(repeats) - 1.0) / (kept(self.runs) - 1.0) };
             then.quantile(1.0 - risk) + then.quantile(POWER) <= distance
-        })
+        };
+        suffice(&MOST_REPEATS).then(|| (self.runs + 1..=MOST_REPEATS).find(suffice))?
     }
 }
 

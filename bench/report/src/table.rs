@@ -77,8 +77,11 @@ impl Table {
         let mut table = comfy_table::Table::new();
         table.load_style(TableStyle::new().header_separator(LineStyle::none().fill('─')));
         table.set_header(self.columns.iter().map(|column| &column.heading)).add_rows(self.rows());
-        for (laid_out, _) in table.column_iter_mut().zip(&self.columns).filter(|(_, column)| column.numeric) {
-            laid_out.set_constraint(ColumnConstraint::ContentWidth).set_cell_alignment(CellAlignment::Right);
+        for (laid_out, column) in table.column_iter_mut().zip(&self.columns) {
+            laid_out.set_padding((if laid_out.index == 0 { 0 } else { 2 }, 0));
+            if column.numeric {
+                laid_out.set_constraint(ColumnConstraint::ContentWidth).set_cell_alignment(CellAlignment::Right);
+            }
         }
         table
     }

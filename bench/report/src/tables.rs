@@ -4,7 +4,7 @@ use crate::{
     Detail, Labels, Metric, Point, Report,
     kind::Kind,
     printable,
-    settings::{RATE, TARGET, group_by},
+    settings::{RATE, group_by},
     table::{Column, Table},
     text::{paragraph, some_of},
     units,
@@ -17,8 +17,8 @@ pub fn render_tables(report: &Report) -> String {
         let points = kind.select(&report.points);
         if !points.is_empty() {
             let table = results(kind, &points);
-            let notes: String = notes(kind, &points).iter().map(|note| paragraph("  ", note)).collect();
-            blocks.push(format!("{}\n{}\n{notes}", kind.title(), table.for_terminal()));
+            let notes: String = notes(kind, &points).iter().map(|note| paragraph("", note)).collect();
+            blocks.push(format!("{}\n\n{}\n\n{notes}", kind.title(), table.for_terminal()));
         }
     }
     let warnings: String = warnings(&report.points).iter().map(|warning| paragraph("- ", warning)).collect();
@@ -159,8 +159,13 @@ pub fn explanations(points: &[&Point]) -> Table {
 /// A column for each setting that varies, and the points in the order of its cells: contenders next to each other.
 fn settings<'a>(points: &[&'a Point], omitted: &[&str]) -> (Vec<Column>, Vec<&'a Point>) {
     let labels = Labels::of(points.iter().copied());
-    let rows: Vec<&Point> =
-        labels.without(&[TARGET]).group(points).into_iter().flat_map(|(_, rivals)| rivals).collect();
+    // Values keep the order in which they were asked for, and the leftmost column changes slowest.
+    let all: Vec<_> = points.iter().map(|point| labels.values(point)).collect();
+    let mut rows = points.to_vec();
+    rows.sort_by_cached_key(|point| {
+        let first_use = |(column, value): (usize, String)| all.iter().position(|row| row[column] == value);
+        labels.values(point).into_iter().enumerate().map(first_use).collect::<Vec<_>>()
+    });
     let labels = labels.without(omitted);
     let values: Vec<_> = rows.iter().map(|point| labels.values(point)).collect();
     let columns = labels.varying.iter().enumerate().map(|(index, name)| {

@@ -54,7 +54,7 @@ pub fn execute(args: Args) -> CommandResult {
     let question = Question { metrics: args.metric, threshold: args.fail_on_regression };
     let comparison = match Named::load_all(&args.reports).map_err(wrong_call)?.as_slice() {
         [only] => Comparison::within(only, &args.baseline, &question).map_err(wrong_call)?,
-        [base, others @ ..] if args.baseline.is_empty() => Comparison::between(base, others, &question),
+        several if args.baseline.is_empty() => Comparison::between(several, &question),
         _ => {
             return Err(wrong_call(
                 "--baseline picks the base within a single report. Of several, the first is the base",

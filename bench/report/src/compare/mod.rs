@@ -11,7 +11,7 @@ use serde::Serialize;
 
 pub use self::verdict::{Threshold, Verdict};
 use self::{matching::Matched, trial::Trial, verdict::Judge};
-use crate::{Metric, Named, Point, kind::Kind, printable};
+use crate::{Metric, Named, Point, kind::Kind, printable, tables};
 
 #[derive(Clone, Debug, Default)]
 pub struct Question {
@@ -66,7 +66,7 @@ pub struct Change {
     pub point: String,
     pub settings: BTreeMap<String, String>,
     pub metric: Metric,
-    /// Medians over the runs, in the report's units.
+    /// The figures of a typical run, in the report's units.
     pub base: f64,
     pub new: f64,
     pub change_percent: f64,
@@ -78,33 +78,28 @@ pub struct Change {
 }
 
 impl Comparison {
-    /// Each of `others` against `base`.
-    pub fn between(base: &Named, others: &[Named], question: &Question) -> Comparison {
-        let matched = others.iter().flat_map(|new| matching::between(base, new)).collect();
-        Comparison::judge(std::iter::once(base).chain(others), matched, question)
+    /// Each further report against the first.
+    pub fn between(reports: &[Named], question: &Question) -> Comparison {
+        let matched = reports.iter().skip(1).flat_map(|new| matching::between(&reports[0], new)).collect();
+        Comparison::judge(reports, matched, question)
     }
 
     /// The targets of one report, or if it has only one, its configurations.
     ///
     /// `baseline` holds `NAME=VALUE` settings that pick the base; the error says which of them fits no point.
     pub fn within(named: &Named, baseline: &[String], question: &Question) -> Result<Comparison, String> {
-        Ok(Comparison::judge([named], matching::within(named, baseline)?, question))
+        Ok(Comparison::judge(std::slice::from_ref(named), matching::within(named, baseline)?, question))
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
         self.contests.iter().flat_map(|contest| &contest.changes)
     }
 
-    fn judge<'a>(
-        reports: impl IntoIterator<Item = &'a Named>,
-        matched: Vec<Matched>,
-        question: &Question,
-    ) -> Comparison {
-        let (mut obstacles, mut warnings) = (Vec::new(), Vec::new());
+    fn judge(reports: &[Named], matched: Vec<Matched>, question: &Question) -> Comparison {
+        let warnings = tables::warnings(&Named::merge(reports).points);
+        let mut obstacles = Vec::new();
         for Named { name, report } in reports {
-            let name = printable(name);
-            obstacles.extend(report.faults().iter().map(|fault| format!("in {name} {fault}")));
-            warnings.extend(crate::tables::warnings(&report.points).iter().map(|warning| format!("{name}: {warning}")));
+            obstacles.extend(report.faults().iter().map(|fault| format!("in {} {fault}", printable(name))));
         }
         let any_fixed_rate =
             matched.iter().flat_map(|matched| &matched.pairs).any(|pair| pair.new.params.rate.is_some());

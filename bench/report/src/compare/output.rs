@@ -141,8 +141,13 @@ impl Contest {
     pub(crate) fn table(&self) -> Option<Table> {
         let column = |heading: &str, cell: fn(&Change) -> Option<String>| Column::figures(heading, &self.changes, cell);
         let words = |heading, cell| Column { numeric: false, ..column(heading, cell) };
+        let mut points = words("point", |change| Some(change.point.clone()).filter(|label| !label.is_empty()));
+        // A point's name stands beside its first metric only.
+        for same in points.cells.chunk_by_mut(|above, below| above == below && above != ABSENT) {
+            same[1..].fill(String::new());
+        }
         let table = Table::of_filled([
-            words("point", |change| Some(change.point.clone()).filter(|label| !label.is_empty())),
+            points,
             words("metric", |change| Some(change.metric.name().into())),
             column("base", |change| Some(change.metric.format(change.base))),
             column("new", |change| Some(change.metric.format(change.new))),

@@ -9,7 +9,7 @@ use crate::{
     Labels, Metric,
     kind::Kind,
     settings::{RATE, REPLAY, TARGET, group_by},
-    statistics::{Estimate, median, share_noise},
+    statistics::{Estimate, share_noise, typical},
     text::some_of,
     units,
 };
@@ -83,15 +83,15 @@ impl Trial<'_> {
 
     pub fn change(&self, judge: &Judge) -> Option<Change> {
         let estimate = self.estimate?;
-        let typical = |point| median(self.metric.samples(point).iter().map(|sample| sample.value));
+        let level = |point| typical(&self.metric.samples(point));
         let percent = |offset: f64| (estimate.log + offset).exp_m1() * 100.0;
         let (verdict, repeats_needed) = judge.verdict(self.metric, &estimate);
         Some(Change {
             point: self.label.clone(),
             settings: self.pair.new.settings().into_iter().map(|setting| (setting.name, setting.value)).collect(),
             metric: self.metric,
-            base: typical(self.pair.base)?,
-            new: typical(self.pair.new)?,
+            base: level(self.pair.base)?,
+            new: level(self.pair.new)?,
             change_percent: percent(0.0),
             interval_percent: judge.margin(&estimate).map(|margin| (percent(-margin), percent(margin))),
             runs: estimate.runs,

@@ -16,7 +16,7 @@ use crate::{
 /// Keeps the page of a large sweep light. The tables hold every point.
 const MOST_PANELS: usize = 12;
 const BARS_PER_PANEL: usize = 12;
-const MOST_MARKS: usize = 300;
+const MOST_STEPS: usize = 150;
 
 const WHISKERS: &str = "Whiskers span the lowest and the highest run.";
 
@@ -217,15 +217,15 @@ fn over_time(
         });
         let seconds = &runs[runs.len() / 2].series;
         // A long run is thinned to the worst second of each stretch, so that a stall still shows.
-        let badness = |mark: &Mark| if metric.higher_is_better() { -mark.y } else { mark.y };
-        let worst = |stretch: &[Second]| {
-            let mark =
-                |second: &Second| Some(Mark { x: second.start_secs + second.secs, y: figure(second)?, span: None });
-            stretch.iter().filter_map(mark).max_by(|a, b| badness(a).total_cmp(&badness(b)))
+        let badness = |figure: &f64| if metric.higher_is_better() { -figure } else { *figure };
+        let step = |stretch: &[Second]| {
+            let y = stretch.iter().filter_map(figure).max_by(|a, b| badness(a).total_cmp(&badness(b)))?;
+            let (first, last) = (stretch.first()?, stretch.last()?);
+            Some([first.start_secs, last.start_secs + last.secs].map(|x| Mark { x, y, span: None }))
         };
-        seconds.chunks(seconds.len().div_ceil(MOST_MARKS).max(1)).filter_map(worst).collect()
+        seconds.chunks(seconds.len().div_ceil(MOST_STEPS).max(1)).filter_map(step).flatten().collect()
     });
-    panels.iter().flat_map(|(_, series)| series).find(|series| series.marks.len() > 1)?;
+    panels.iter().flat_map(|(_, series)| series).find(|series| series.marks.len() > 2)?;
     let x = Axis::from_zero("seconds", span(marks(&panels).map(|mark| mark.x))?.1, units::number);
     lines(name, "The median run of each point.", &panels, &x, unit, metric)
 }
@@ -240,7 +240,9 @@ fn series(
 ) -> Vec<(String, Vec<Series>)> {
     let series = |Line { label, colour, points }| {
         let mut marks: Vec<Mark> = points.into_iter().flat_map(&marks).collect();
-        marks.sort_by(|a, b| a.x.total_cmp(&b.x));
+        if style == Style::Measured {
+            marks.sort_by(|a, b| a.x.total_cmp(&b.x));
+        }
         Series { label, colour, style, marks }
     };
     panels::deal(points, along)

@@ -53,16 +53,14 @@ struct Facts {
 
 /// The page needs no network and no script. With several reports, each is a contender in the same charts.
 pub fn render_page(reports: &[Named]) -> String {
-    let merged = Named { name: "this report".into(), report: merge(reports) };
+    let merged = Named { name: "this report".into(), report: Named::merge(reports) };
     let report = &merged.report;
     let runs = report.points.iter().map(|point| point.runs.len()).sum();
     let started = reports.iter().map(|named| printable(&named.report.started_at)).filter(|time| !time.is_empty()).min();
+    let byline = [printable(&report.name), units::counted(report.points.len(), "point"), units::counted(runs, "run")];
     let page = Page {
-        title: reports.iter().map(title).collect::<Vec<_>>().join(", "),
-        byline: [units::counted(report.points.len(), "point"), units::counted(runs, "run")]
-            .into_iter()
-            .chain(started)
-            .collect(),
+        title: reports.iter().map(|named| printable(&named.name)).collect::<Vec<_>>().join(", "),
+        byline: byline.into_iter().chain(started).filter(|part| !part.is_empty()).collect(),
         faulty: !report.faults().is_empty(),
         findings: findings(report),
         warnings: tables::warnings(&report.points),
@@ -73,38 +71,6 @@ pub fn render_page(reports: &[Named]) -> String {
     // The name's ending turns escaping on.
     let templates = minijinja::Environment::new();
     templates.render_named_str("page.html", include_str!("page.html"), page).expect("the template fits `Page`")
-}
-
-fn title(Named { name, report }: &Named) -> String {
-    printable(if report.name.is_empty() { name } else { &report.name })
-}
-
-fn merge(reports: &[Named]) -> Report {
-    if let [only] = reports {
-        return only.report.clone();
-    }
-    let mut merged = Report { complete: true, ..Report::default() };
-    let mut first_round = 0u32;
-    for Named { name, report } in reports {
-        if !report.complete {
-            merged.complete = false;
-            merged.stopped_because =
-                Some(format!("{name}: {}", report.stopped_because.as_deref().unwrap_or("incomplete")));
-        }
-        let several_targets = report.points.iter().any(|point| point.target != report.points[0].target);
-        let mut next_round = first_round;
-        for mut point in report.points.iter().cloned() {
-            point.target = if several_targets { format!("{name}: {}", point.target) } else { name.clone() };
-            // Runs of different reports were not interleaved, so they must share no round.
-            for run in &mut point.runs {
-                run.repeat = run.repeat.saturating_add(first_round);
-                next_round = next_round.max(run.repeat.saturating_add(1));
-            }
-            merged.points.push(point);
-        }
-        first_round = next_round;
-    }
-    merged
 }
 
 fn section(kind: Kind, report: &Report) -> Option<Section> {

@@ -10,7 +10,7 @@ fn gate() -> Question {
 }
 
 fn between(base: Report, new: Report, question: &Question) -> Comparison {
-    Comparison::between(&named("base", base), &[named("new", new)], question)
+    Comparison::between(&[named("base", base), named("new", new)], question)
 }
 
 fn within(report: Report, baseline: &[&str], question: &Question) -> Comparison {

@@ -54,7 +54,7 @@ fn findings_tell_real_effects_from_noise() {
         about("At saturation, batch.size 16k → 256k took throughput"),
         "records per batch went from 149 to 2,383",
     );
-    assert_says(about("At saturation, the difference stayed within the noise"), "for linger.ms");
+    assert_says(about("At saturation, the effect of linger.ms"), "within the noise");
     assert_says(
         about("At 50.0k records/s, linger.ms 1 → 20 took median latency"),
         "wait in a batch went from 500 µs to 10.0 ms",
@@ -70,6 +70,13 @@ fn findings_name_a_winner_only_beyond_the_noise() {
     assert_says(&said(0.5, 3), "a led b in throughput");
     assert_says(&said(1.0, 3), "within the noise");
     assert_says(&said(2.0, 1), "ran once only");
+}
+
+#[test]
+fn replayed_shapes_are_told_one_by_one() {
+    let machine = &mut Machine { spread: 0.0, ..Machine::quiet() };
+    let report = machine.run(&[("a", 2.0), ("b", 1.0)], &[replayed("single", 200), replayed("16k", 16 << 10)], 2);
+    assert_says(&findings(&report)[0], "b led a in the request rate: 2.00× with replay=16k, 2.00× with replay=single.");
 }
 
 #[test]
