@@ -72,6 +72,9 @@ pub fn verdict(tuning: &Tuning, winner: Option<Winner>, tried: &[(Choice, Point)
     let mut text: String = comments.iter().map(|comment| format!("# {}\n", printable(comment))).collect();
     text += &format!("batch.size={}\nlinger.ms={}\n", params.batch_size, params.linger_ms);
     text += &format!("compression.type={}\nacks={}\n", params.compression, params.acks);
+    if !params.idempotence {
+        text += "enable.idempotence=false\n";
+    }
     Verdict::Advice(text)
 }
 

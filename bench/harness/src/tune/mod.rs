@@ -22,8 +22,8 @@ use crate::{
 /// The settings that a search may choose among; the rest describe the user's workload.
 const SEARCHED: [&str; 4] = ["batch-size", "linger-ms", "partitions", "compression"];
 const MOST_CANDIDATES: usize = 200;
-const LINGERS_MS: [u64; 9] = [0, 1, 2, 5, 10, 20, 50, 100, 200];
-/// Of the lingers under the limit, the longest few are tried, and none at all.
+const LINGERS_MS: [u64; 8] = [1, 2, 5, 10, 20, 50, 100, 200];
+/// The longest that fit under the limit, beside no linger at all.
 const LINGERS_TRIED: usize = 3;
 
 pub struct Tuning {
@@ -104,7 +104,7 @@ impl Tuning {
 fn searched_lists(limit: Duration) -> Result<Settings> {
     let mut settings = Settings::of(&["batch-size 16k,64k,256k", "linger-ms 0"])?;
     let is_possible = |millis: &&u64| Duration::from_millis(**millis) < limit.mul_f64(search::LIMIT_SHARE);
-    for millis in LINGERS_MS[1..].iter().rev().filter(is_possible).take(LINGERS_TRIED) {
+    for millis in LINGERS_MS.iter().rev().filter(is_possible).take(LINGERS_TRIED) {
         settings.add("linger-ms", &millis.to_string())?;
     }
     Ok(settings)
@@ -153,9 +153,11 @@ impl Probe for LiveProbe<'_, '_> {
 fn sample_of(Run { measurement: run, .. }: &Run) -> Sample {
     // Without the broker's CPU time, requests are the best sign of what it spends.
     let requests_per_record = run.detail.requests_per_sec.map(|requests| requests / run.records_per_sec);
+    let is_warned_of = |code: &str| run.warnings.iter().any(|warning| warning.code == code);
     Sample {
         p99_us: advice::p99_us(run).unwrap_or(f64::INFINITY),
-        kept_up: run.warnings.iter().all(|warning| warning.code != "rate_missed"),
+        kept_up: !is_warned_of("rate_missed"),
+        disturbed: is_warned_of("cpu_stolen"),
         cost: run.broker_cpu_ns_per_record.or(requests_per_record).or(run.client_cpu_ns_per_record).unwrap_or(0.0),
     }
 }

@@ -24,6 +24,7 @@ const LOWEST_RATE: u64 = 100;
 pub struct Sample {
     pub p99_us: f64,
     pub kept_up: bool,
+    pub disturbed: bool,
     /// Of a record, in any unit.
     pub cost: f64,
 }
@@ -64,7 +65,7 @@ impl<P: Probe> Search<'_, P> {
         self.probe.begin("trying each setting once");
         let mut hopeful = Vec::new();
         for choice in (0..self.partitions.len()).map(|candidate| Choice { candidate, rate }) {
-            let sample = self.probe.sample(choice)?;
+            let sample = self.sample(choice)?;
             if sample.kept_up && sample.p99_us <= self.goal_us() * PLAIN_FAILURE {
                 hopeful.push((choice, sample));
             }
@@ -102,21 +103,22 @@ impl<P: Probe> Search<'_, P> {
         self.first_confirmed(RATE_SHARES.into_iter().map(finalists))
     }
 
-    /// `None` unless it beats `to_beat`, which most candidates show in two runs.
+    /// `None` unless it beats `to_beat`, which one run shows.
     fn highest_rate_of(&mut self, candidate: usize, to_beat: Option<u64>) -> Result<Option<u64>> {
-        let mut failed = self.probe.peak_rate(candidate)?;
-        let mut passed = to_beat.unwrap_or(failed / 2);
-        while passed >= failed || !self.passes(Choice { candidate, rate: passed.max(1) })? {
-            if to_beat.is_some() || passed <= LOWEST_RATE {
-                return Ok(None);
+        let bracket = match to_beat {
+            None => self.first_bracket(candidate)?,
+            // A peak below a rate that has just passed was a disturbed run, and bounds nothing.
+            Some(rate) if self.passes(Choice { candidate, rate })? => {
+                Some((rate, self.probe.peak_rate(candidate)?.max(rate * 3 / 2)))
             }
-            (failed, passed) = (passed, (passed / 8).max(LOWEST_RATE));
-        }
+            Some(_) => None,
+        };
+        let Some((mut passed, mut failed)) = bracket else { return Ok(None) };
         for _ in 0..BISECTIONS {
             if (failed as f64) < passed as f64 * TIE {
                 break;
             }
-            let rate = (passed.max(1) as f64 * failed as f64).sqrt() as u64;
+            let rate = (passed as f64 * failed as f64).sqrt() as u64;
             if self.passes(Choice { candidate, rate })? {
                 passed = rate;
             } else {
@@ -126,8 +128,21 @@ impl<P: Probe> Search<'_, P> {
         Ok(Some(passed))
     }
 
+    /// A rate that passes and one that does not, found by coming down from the peak.
+    fn first_bracket(&mut self, candidate: usize) -> Result<Option<(u64, u64)>> {
+        let mut failed = self.probe.peak_rate(candidate)?.max(2 * LOWEST_RATE);
+        let mut rate = failed / 2;
+        while !self.passes(Choice { candidate, rate })? {
+            if rate == LOWEST_RATE {
+                return Ok(None);
+            }
+            (failed, rate) = (rate, (rate / 8).max(LOWEST_RATE));
+        }
+        Ok(Some((rate, failed)))
+    }
+
     fn passes(&mut self, choice: Choice) -> Result<bool> {
-        self.probe.sample(choice).map(|sample| sample.kept_up && sample.p99_us <= self.goal_us())
+        self.sample(choice).map(|sample| self.is_within_goal(sample))
     }
 
     /// The winner of a noisy contest is partly lucky, so it must pass again on runs that had no part in choosing it.
@@ -151,9 +166,9 @@ impl<P: Probe> Search<'_, P> {
         for _ in 0..self.repeats {
             self.random.shuffle(&mut alive);
             for index in std::mem::take(&mut alive) {
-                let sample = self.probe.sample(choices[index])?;
+                let sample = self.sample(choices[index])?;
                 samples[index].push(sample.p99_us);
-                alive.extend((sample.kept_up && sample.p99_us <= self.goal_us()).then_some(index));
+                alive.extend((self.is_within_goal(sample)).then_some(index));
             }
         }
         alive.sort_unstable();
@@ -161,6 +176,16 @@ impl<P: Probe> Search<'_, P> {
             .into_iter()
             .map(|index| Winner { choice: choices[index], p99_bound_us: upper_bound(&samples[index]) });
         Ok(bounded.filter(|winner| winner.p99_bound_us <= self.goal_us()).collect())
+    }
+
+    /// A run that failed while the hypervisor held the CPUs says little about its setting, and is made once more.
+    fn sample(&mut self, choice: Choice) -> Result<Sample> {
+        let sample = self.probe.sample(choice)?;
+        if sample.disturbed && !self.is_within_goal(sample) { self.probe.sample(choice) } else { Ok(sample) }
+    }
+
+    fn is_within_goal(&self, sample: Sample) -> bool {
+        sample.kept_up && sample.p99_us <= self.goal_us()
     }
 
     fn goal_us(&self) -> f64 {
@@ -182,101 +207,4 @@ fn rounded_down(rate: f64) -> u64 {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A queue: latency is the linger plus a service time that grows without bound towards the capacity.
-    struct Model {
-        /// Linger in microseconds, and capacity in records a second.
-        candidates: Vec<(f64, f64)>,
-        /// Multiplies the latency of a candidate's nth run.
-        luck: fn(candidate: usize, nth: usize) -> f64,
-        runs: Vec<usize>,
-    }
-
-    impl Probe for Model {
-        fn peak_rate(&mut self, candidate: usize) -> Result<u64> {
-            Ok(self.candidates[candidate].1 as u64)
-        }
-
-        fn sample(&mut self, Choice { candidate, rate }: Choice) -> Result<Sample> {
-            let (linger_us, capacity) = self.candidates[candidate];
-            let idle = 1.0 - rate as f64 / capacity;
-            let luck = (self.luck)(candidate, self.runs[candidate]);
-            self.runs[candidate] += 1;
-            Ok(Sample {
-                p99_us: (linger_us + 500.0 / idle.max(1e-6)) * luck,
-                kept_up: idle > 0.0,
-                cost: 1.0 / capacity,
-            })
-        }
-    }
-
-    const LINGERS: [(f64, f64); 4] = [(0.0, 1e5), (2000.0, 3e5), (5000.0, 6e5), (20_000.0, 1e6)];
-
-    fn model(candidates: &[(f64, f64)]) -> Model {
-        Model { candidates: candidates.to_vec(), luck: |_, _| 1.0, runs: vec![0; candidates.len()] }
-    }
-
-    fn search<'a>(probe: &'a mut Model, partitions: &'a [u32], limit_us: f64) -> Search<'a, Model> {
-        Search { probe, partitions, limit_us, repeats: 3, random: fastrand::Rng::with_seed(1) }
-    }
-
-    fn cheapest(model: &mut Model, limit_us: f64) -> Option<usize> {
-        let partitions = vec![1; model.candidates.len()];
-        search(model, &partitions, limit_us).cheapest_at(50_000).unwrap().map(|winner| winner.choice.candidate)
-    }
-
-    #[test]
-    fn the_cheapest_passing_setting_wins_and_a_plain_failure_runs_once() {
-        let mut model = model(&LINGERS);
-        assert_eq!(cheapest(&mut model, 10_000.0), Some(2));
-        assert_eq!(model.runs, [4, 4, 7, 1]);
-    }
-
-    #[test]
-    fn a_setting_that_only_just_meets_the_limit_is_passed_over() {
-        assert_eq!(cheapest(&mut model(&LINGERS), 6000.0), Some(1));
-    }
-
-    #[test]
-    fn a_lucky_finalist_is_caught_on_fresh_runs() {
-        let luck = |candidate, nth| if candidate == 3 && nth < 4 { 0.3 } else { 1.0 };
-        assert_eq!(cheapest(&mut Model { luck, ..model(&LINGERS) }, 10_000.0), Some(2));
-    }
-
-    #[test]
-    fn a_noisy_setting_fails_on_its_bound_though_every_run_passes() {
-        let luck = |candidate, nth: usize| if candidate == 2 { [1.4, 0.6, 1.4][nth % 3] } else { 1.0 };
-        assert_eq!(cheapest(&mut Model { luck, ..model(&LINGERS) }, 10_000.0), Some(1));
-    }
-
-    #[test]
-    fn a_tie_goes_to_the_simpler_setting() {
-        assert_eq!(cheapest(&mut model(&[(0.0, 3e5), (0.0, 3.1e5)]), 10_000.0), Some(0));
-    }
-
-    #[test]
-    fn the_fewest_partitions_that_keep_up_win() {
-        let mut model = model(&[(0.0, 4e4), (0.0, 1e5), (0.0, 9e5)]);
-        let winner = search(&mut model, &[1, 4, 16], 10_000.0).cheapest_at(50_000).unwrap();
-        assert_eq!(winner.unwrap().choice.candidate, 1);
-    }
-
-    #[test]
-    fn an_impossible_limit_has_no_winner() {
-        assert_eq!(cheapest(&mut model(&LINGERS), 100.0), None);
-        assert!(search(&mut model(&LINGERS), &[1; 4], 100.0).highest_rate().unwrap().is_none());
-    }
-
-    #[test]
-    fn the_highest_rate_is_near_the_true_one_and_below_it() {
-        let mut model = model(&LINGERS);
-        let Winner { choice, p99_bound_us } = search(&mut model, &[1; 4], 10_000.0).highest_rate().unwrap().unwrap();
-        // 5,000 µs of linger leave 3,000 of the goal, which the queue reaches at five sixths of its capacity.
-        assert_eq!(choice.candidate, 2);
-        assert!((350_000..=400_000).contains(&choice.rate), "{choice:?}");
-        assert!(p99_bound_us < 8000.0);
-        assert_eq!(model.runs[3], 1);
-    }
-}
+mod tests;
