@@ -2,6 +2,7 @@
 
 mod bench;
 mod failure;
+mod producer_perf_test;
 
 use std::process::ExitCode;
 
@@ -23,10 +24,13 @@ enum Command {
     /// Measure a broker, and compare and chart the results.
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Send records and print their rate and latency, as kafka-producer-perf-test.sh does.
+    ProducerPerfTest(Box<producer_perf_test::Args>),
 }
 
 fn main() -> ExitCode {
     failure::exit_code(match Cli::parse().command {
         Command::Bench(command) => bench::execute(command),
+        Command::ProducerPerfTest(args) => producer_perf_test::execute(&args),
     })
 }

@@ -13,6 +13,9 @@ pub enum LoadError {
         "cannot reach a broker at {address}: {cause}\n  Check that one runs there, and that it advertises an address that this machine can reach."
     )]
     Unreachable { address: String, cause: io::Error },
+    /// TLS or SASL failed.
+    #[error("cannot {action} at {address}: {problem}")]
+    Denied { action: &'static str, address: String, problem: String },
     #[error("the broker refused to {action}: {}{detail}", error_name(*.code))]
     Refused { action: String, code: ErrorCode, detail: String },
     #[error("cannot understand the broker: {0}")]

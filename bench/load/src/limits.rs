@@ -71,14 +71,7 @@ impl Clients {
                 records.iter().map(Vec::len).max().unwrap_or(0)
             }
         };
-        let room = self.producer.max_request_size.min(self.producer.buffer_memory).min(MAX_BATCH_BYTES);
-        require(
-            largest.saturating_add(RECORD_OVERHEAD_BYTES) <= room,
-            format_args!(
-                "a record of {largest} bytes and its framing do not fit in {room}: \
-                 raise max.request.size and buffer.memory in a client file, up to 64 MiB"
-            ),
-        )
+        self.producer.check_record_size(largest)
     }
 }
 
@@ -98,6 +91,17 @@ impl ProducerConfig {
         )?;
         require(self.max_in_flight > 0, "max.in.flight.requests.per.connection must be 1 or more")?;
         self.check_idempotence()
+    }
+
+    pub fn check_record_size(&self, largest: usize) -> Result<(), LoadError> {
+        let room = self.max_request_size.min(self.buffer_memory).min(MAX_BATCH_BYTES);
+        require(
+            largest.saturating_add(RECORD_OVERHEAD_BYTES) <= room,
+            format_args!(
+                "a record of {largest} bytes and its framing do not fit in {room}: \
+                 raise max.request.size and buffer.memory in the client's properties, up to 64 MiB"
+            ),
+        )
     }
 
     pub(crate) fn check_idempotence(&self) -> Result<(), LoadError> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hdrhistogram::Histogram;
 use logwheel_protocol::error_name;
 
-use crate::{Settled, Tally, clock::Nanos};
+use crate::{BatchSample, Settled, Tally, clock::Nanos};
 
 const SIGNIFICANT_DIGITS: u8 = 3;
 
@@ -51,7 +51,7 @@ impl Tally {
         Self { partition_records: counts.iter().map(|count| vec![0; *count]).collect(), ..Self::default() }
     }
 
-    pub(crate) fn settled(&mut self, topic: usize, settled: &Settled<'_>) {
+    pub fn settled(&mut self, topic: usize, settled: &Settled<'_>) {
         let contents = settled.contents;
         if let Err(error) = settled.result {
             *self.errors.entry(error_name(error)).or_default() += contents.records;
@@ -78,12 +78,21 @@ impl Tally {
     }
 
     pub(crate) fn count_in_partition(&mut self, topic: usize, partition: usize, records: u64) {
-        if let Some(count) = self.partition_records[topic].get_mut(partition) {
+        if let Some(count) = self.partition_records.get_mut(topic).and_then(|counts| counts.get_mut(partition)) {
             *count += records;
         }
     }
 
-    pub(crate) fn add(&mut self, other: &Self) {
+    /// The sample's edges are not the tally's, so its proportions are taken and not its counts.
+    pub(crate) fn infer_batches(&mut self, sample: BatchSample) {
+        if sample.records > 0 {
+            let scaled = |count: u64| (count as f64 * self.records as f64 / sample.records as f64).round() as u64;
+            (self.batches, self.wire_bytes) = (scaled(sample.batches), scaled(sample.wire_bytes));
+            self.requests = self.batches;
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
         self.records += other.records;
         self.payload_bytes += other.payload_bytes;
         self.batches += other.batches;

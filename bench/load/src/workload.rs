@@ -150,6 +150,14 @@ impl Default for ProducerConfig {
     }
 }
 
+impl ProducerConfig {
+    /// Before compression, at the best ratio that is worth allowing for.
+    pub fn most_bytes_in_batch(&self) -> usize {
+        const BEST_RATIO: usize = 32;
+        self.batch_size.saturating_mul(if self.compression == Codec::None { 1 } else { BEST_RATIO })
+    }
+}
+
 /// The Java consumer's fetch settings, with its defaults.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ConsumerConfig {

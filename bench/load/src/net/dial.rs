@@ -10,12 +10,14 @@ use bytes::{Bytes, BytesMut};
 use logwheel_protocol::{Request, client::Session, frame::LENGTH_BYTES, messages::ApiVersionsRequest};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, sockopt};
 
-use super::Security;
+use super::{Security, tls};
 use crate::{LoadError, error::check};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) const MAX_REPLY_BYTES: usize = 256 << 20;
+/// How an alert from any version of TLS starts.
+const TLS_ALERT: [u8; 2] = [0x15, 0x03];
 
 /// Where a cluster is, and how to talk to it.
 #[derive(Clone, Debug)]
@@ -53,6 +55,8 @@ pub(crate) struct Dialed {
     pub address: String,
     pub stream: Box<dyn Stream>,
     pub session: Session,
+    /// What to say if the broker closes the connection.
+    hang_up_cause: &'static str,
 }
 
 impl Endpoint {
@@ -87,7 +91,13 @@ impl Endpoint {
             socket = socket.or_else(|_| self.connect(candidate));
         }
         let stream = self.security.protect(socket.map_err(unreachable)?, address)?;
-        let mut dialed = Dialed { address: address.to_owned(), stream, session: Session::new(&self.client_id) };
+        let hang_up_cause = match self.security {
+            Security { tls: None, sasl: None } => "it closed the connection; does it expect TLS or SASL?",
+            Security { sasl: None, .. } => "it closed the connection; does it expect SASL?",
+            _ => "it closed the connection",
+        };
+        let session = Session::new(&self.client_id);
+        let mut dialed = Dialed { address: address.to_owned(), stream, session, hang_up_cause };
         let versions = dialed.call(&ApiVersionsRequest::default())?;
         check(versions.error_code, || "list its API versions".to_owned(), None)?;
         dialed.session.learn_versions(&versions);
@@ -118,28 +128,37 @@ impl Dialed {
     pub fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, LoadError> {
         let mut frame = BytesMut::new();
         let ticket = self.session.write(&mut frame, request)?;
-        let reply = self.exchange(&frame).map_err(|cause| {
-            let cause = match cause.kind() {
-                io::ErrorKind::WouldBlock => io::Error::new(io::ErrorKind::TimedOut, "it does not answer"),
-                io::ErrorKind::UnexpectedEof => io::Error::new(cause.kind(), "it closed the connection"),
-                _ => cause,
-            };
-            LoadError::Unreachable { address: self.address.clone(), cause }
-        })?;
+        let reply = self.exchange(&frame)?;
         Ok(ticket.read::<R>(reply)?)
     }
 
-    fn exchange(&mut self, frame: &[u8]) -> io::Result<Bytes> {
-        self.stream.write_all(frame)?;
-        self.stream.flush()?;
+    fn exchange(&mut self, frame: &[u8]) -> Result<Bytes, LoadError> {
         let mut length = [0; LENGTH_BYTES];
-        self.stream.read_exact(&mut length)?;
+        let written = self.stream.write_all(frame).and_then(|()| self.stream.flush());
+        // A broker that hung up before the write may have said why.
+        self.stream.read_exact(&mut length).and(written).map_err(|cause| self.failure(cause))?;
+        if length.starts_with(&TLS_ALERT) {
+            let problem = "this port expects TLS\n  Set security.protocol to SSL or SASL_SSL.".to_owned();
+            return Err(LoadError::Denied { action: "talk plaintext", address: self.address.clone(), problem });
+        }
         let length = u32::from_be_bytes(length) as usize;
         if length > MAX_REPLY_BYTES {
-            return Err(io::Error::other("its answer is not Kafka's: it is another service, or it expects TLS"));
+            return Err(self.failure(io::Error::other("its answer is not Kafka's, so it is another service")));
         }
         let mut reply = vec![0; length];
-        self.stream.read_exact(&mut reply)?;
+        self.stream.read_exact(&mut reply).map_err(|cause| self.failure(cause))?;
         Ok(reply.into())
+    }
+
+    fn failure(&self, cause: io::Error) -> LoadError {
+        use io::ErrorKind::{ConnectionReset, TimedOut, UnexpectedEof, WouldBlock};
+        tls::refusal(&self.address, &cause).unwrap_or_else(|| {
+            let cause = match cause.kind() {
+                WouldBlock => io::Error::new(TimedOut, "it does not answer"),
+                UnexpectedEof | ConnectionReset => io::Error::new(cause.kind(), self.hang_up_cause),
+                _ => cause,
+            };
+            LoadError::Unreachable { address: self.address.clone(), cause }
+        })
     }
 }

@@ -30,7 +30,7 @@ pub(super) struct Accumulator {
     /// A record waits for memory, which cancels lingering.
     starved: bool,
     flushing: bool,
-    expected_ratio: f32,
+    pub expected_ratio: f32,
     spare_buffers: Vec<Vec<u8>>,
 }
 

@@ -16,7 +16,7 @@ use logwheel_protocol::{
         produce_request::{PartitionProduceData, TopicProduceData},
     },
 };
-pub use sender::{Contents, Outgoing, Refused, Sender, Settled, Sink};
+pub use sender::{BatchSample, Contents, Outgoing, Refused, Sender, Settled, Sink};
 
 use self::accumulator::{Accumulator, Drained};
 use crate::{

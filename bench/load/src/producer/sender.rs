@@ -18,7 +18,7 @@ pub trait Sender {
     /// Sends what is ready, and returns when to call again at the latest.
     fn transmit(&mut self, sink: &mut impl Sink) -> Result<Nanos, LoadError>;
 
-    /// Forgets, without reporting them, the records that no broker can have seen.
+    /// May forget, without reporting them, the records that no broker can have seen.
     fn abandon_unsent(&mut self);
 
     /// The earliest intended time among the records that are not settled.
@@ -50,6 +50,23 @@ pub trait Sink {
     fn settled(&mut self, settled: &Settled<'_>);
     fn request_answered(&mut self) {}
     fn batch_retried(&mut self) {}
+    fn batches_sampled(&mut self, _sample: BatchSample) {}
+}
+
+/// Some recent batches, from a client that tells of them only now and then. Each went in a request of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BatchSample {
+    pub batches: u64,
+    pub records: u64,
+    pub wire_bytes: u64,
+}
+
+impl BatchSample {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.batches += other.batches;
+        self.records += other.records;
+        self.wire_bytes += other.wire_bytes;
+    }
 }
 
 /// Records that were acknowledged, or given up, together.
@@ -95,6 +112,12 @@ impl Contents {
         self.payload_bytes += value_bytes as u64;
         self.schedule_lag_ns += u128::from(record.now - record.intended);
         self.fingerprint = self.fingerprint.wrapping_add(record.stamp.map_or(0, |(_, fingerprint)| fingerprint));
+    }
+
+    /// Keeps its memory.
+    pub(crate) fn clear(&mut self) {
+        self.intended.clear();
+        *self = Self { intended: std::mem::take(&mut self.intended), ..Self::default() };
     }
 
     /// Keeps the first `records`. Sums are only ever added up again, so any division of them will do.

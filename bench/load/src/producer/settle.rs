@@ -24,6 +24,8 @@ impl Accumulator {
         };
         if error == ErrorCode::MessageTooLarge && batch.contents.records > 1 {
             sink.batch_retried();
+            // As in Java, the estimate that let it grow so large starts over.
+            self.expected_ratio = self.expected_ratio.max(1.0);
             return batch.split(self.config.compression).into_iter().for_each(|half| partition.requeue(half));
         }
         let retriable = error.is_retriable()

@@ -3,6 +3,7 @@
 mod keys;
 mod reader;
 mod security;
+mod stores;
 mod syntax;
 #[cfg(test)]
 mod tests;

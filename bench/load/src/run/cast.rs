@@ -7,12 +7,11 @@ use crate::{
     Admin, ClientKind, Clients, Clock, Codec, LoadError, Poller, Producer, Traffic, Workload,
     admin::require_topic,
     consumer::Consumer,
+    librdkafka::Librdkafka,
     replay::{Replayer, Script},
     source::ValuePool,
 };
 
-/// A compressed batch may hold this many times its size.
-const ASSUMED_MAX_COMPRESSION: usize = 32;
 /// librdkafka does not tell a record's partition in advance, so one batch may draw on all that it has queued.
 const LIBRDKAFKA_POOL_BYTES: usize = 64 << 20;
 
@@ -89,8 +88,17 @@ impl<'a> Cast<'a> {
             (Part::Producer { topic, number }, Props::Clients(clients, values)) => {
                 let seed = self.workload.seed.wrapping_add(1 + number as u64);
                 let (endpoint, name) = (admin.endpoint(), &topics[topic]);
-                let producer = Producer::connect(endpoint, name, &clients.producer, poller, self.clock, seed)?;
-                Box::new(Feed::new(producer, clients, values, (topic, topics.len()), number, seed))
+                let (config, topic) = (&clients.producer, (topic, topics.len()));
+                match &clients.client {
+                    ClientKind::Native => {
+                        let producer = Producer::connect(endpoint, name, config, poller, self.clock, seed)?;
+                        Box::new(Feed::new(producer, clients, values, topic, number, seed))
+                    }
+                    ClientKind::Librdkafka(properties) => {
+                        let producer = Librdkafka::connect(endpoint, name, config, properties, poller, self.clock)?;
+                        Box::new(Feed::new(producer, clients, values, topic, number, seed))
+                    }
+                }
             }
             (Part::Consumer { topic, member }, Props::Clients(clients, _)) => {
                 let partitions = (member..self.partition_counts[topic]).step_by(clients.consumers_per_set as usize);
@@ -117,8 +125,7 @@ fn client_parts(clients: &Clients, partition_counts: &[usize]) -> Vec<Part> {
 
 fn value_pool(clients: &Clients, seed: u64) -> ValuePool {
     let batch_bytes = match (&clients.client, clients.producer.compression) {
-        (_, Codec::None) => clients.producer.batch_size,
-        (ClientKind::Native, _) => clients.producer.batch_size * ASSUMED_MAX_COMPRESSION,
+        (ClientKind::Native, _) | (_, Codec::None) => clients.producer.most_bytes_in_batch(),
         (ClientKind::Librdkafka(_), _) => LIBRDKAFKA_POOL_BYTES,
     };
     ValuePool::new(&clients.payload, batch_bytes, clients.is_verified(), seed)

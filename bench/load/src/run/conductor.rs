@@ -8,7 +8,7 @@ use std::{
 
 use super::{Stage, cast::Cast, meter::Totals, series::Series, stage::Board, worker::Event};
 use crate::{
-    Admin, Drain, Endpoint, LoadError, Observer, Outcome,
+    Admin, BatchSample, Drain, Endpoint, LoadError, Observer, Outcome,
     clock::{MILLISECOND, NEVER, Nanos, SECOND, nanos},
     ledger::Ledger,
     tally::add_errors,
@@ -141,15 +141,18 @@ impl<'a> Conductor<'a> {
 
     fn outcome(self, measured: Duration, ended_by_bytes: bool, drain: Option<Drain>) -> Outcome {
         let bytes_written = self.bytes_written() + self.cast.stored_bytes();
-        let (tally, series) = self.series.finish(measured);
+        let (mut tally, series) = self.series.finish(measured);
         let (mut ledger, mut errors_outside) = (Ledger::default(), BTreeMap::new());
         let (mut records_behind, mut most_cpu) = (0, Duration::ZERO);
+        let mut batch_sample = BatchSample::default();
         for totals in self.finished {
+            batch_sample.add(totals.batch_sample);
             ledger.merge(totals.ledger);
             add_errors(&mut errors_outside, &totals.errors_outside);
             records_behind += totals.records_behind;
             most_cpu = most_cpu.max(totals.cpu);
         }
+        tally.infer_batches(batch_sample);
         Outcome {
             measured,
             tally,

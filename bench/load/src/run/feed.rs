@@ -2,9 +2,9 @@
 
 use super::{Actor, Meter, OUTAGE_PATIENCE, Stage};
 use crate::{
-    Clients, LoadError, Outgoing, Refused, Schedule, Sender, Settled, Sink,
+    BatchSample, Clients, LoadError, Outgoing, Refused, Schedule, Sender, Settled, Sink,
     clock::{NEVER, Nanos, SECOND},
-    source::{KeySource, Stamp, ValuePool},
+    source::{KeySource, Stamp, ValuePool, Values},
 };
 
 /// Reading the clock costs about as much as a record does.
@@ -20,9 +20,7 @@ pub(super) struct Feed<'a, S> {
     /// Made when sending starts; `None` at saturation.
     schedule: Option<Schedule>,
     keys: KeySource,
-    values: &'a ValuePool,
-    /// Each lane's place in `values`.
-    cursors: Vec<usize>,
+    values: Values<'a>,
     sequence: u64,
     stopped: bool,
 }
@@ -37,7 +35,7 @@ impl<'a, S: Sender> Feed<'a, S> {
         seed: u64,
     ) -> Self {
         Self {
-            cursors: (0..sender.lanes()).map(|lane| lane * values.count() / sender.lanes()).collect(),
+            values: Values::new(values, sender.lanes()),
             all_producers: topics * clients.producers_per_topic as usize,
             // Seeds that differ keep keys, gaps and sticky partitions independent.
             keys: KeySource::new(clients.keys, !seed),
@@ -49,7 +47,6 @@ impl<'a, S: Sender> Feed<'a, S> {
             clients,
             topic,
             number,
-            values,
         }
     }
 
@@ -72,8 +69,8 @@ impl<'a, S: Sender> Feed<'a, S> {
             let stamp = Stamp { producer: self.number as u16, sequence: self.sequence, intended };
             let stamp = verified.then(|| (stamp.to_bytes(), stamp.fingerprint()));
             let record = Outgoing { key: self.keys.current(), intended, now, stamp };
-            match self.sender.send(&record, |lane| self.values.get(self.cursors[lane])) {
-                Ok(lane) => self.cursors[lane] = self.values.after(self.cursors[lane]),
+            match self.sender.send(&record, |lane| self.values.current(lane)) {
+                Ok(lane) => self.values.advance(lane),
                 Err(Refused::NoMemory) => return Ok(NEVER),
                 Err(Refused::TooLarge) => {
                     return Err(LoadError::Invalid("a record does not fit in a request".to_owned()));
@@ -140,5 +137,9 @@ impl Sink for Counter<'_, '_> {
 
     fn batch_retried(&mut self) {
         self.meter.tally.retries += 1;
+    }
+
+    fn batches_sampled(&mut self, sample: BatchSample) {
+        self.meter.sampled(sample);
     }
 }

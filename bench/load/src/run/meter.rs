@@ -11,7 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::{Stage, stage::Board, worker::Event};
 use crate::{
-    Clock, Tally,
+    BatchSample, Clock, Tally,
     clock::{Nanos, SECOND},
     ledger::Ledger,
     tally::add_errors,
@@ -33,6 +33,8 @@ pub(crate) struct Meter<'a> {
 pub(crate) struct Totals {
     pub ledger: Ledger,
     pub records_behind: u64,
+    /// What arrived in the measured period.
+    pub(super) batch_sample: BatchSample,
     pub(super) errors_outside: BTreeMap<String, u64>,
     /// This thread's CPU time in the measured period.
     pub(super) cpu: Duration,
@@ -67,6 +69,12 @@ impl<'a> Meter<'a> {
 
     pub fn wrote(&mut self, bytes: u64, records: u64) {
         self.unpublished = (self.unpublished.0 + bytes, self.unpublished.1 + records);
+    }
+
+    pub fn sampled(&mut self, sample: BatchSample) {
+        if matches!(self.period, Period::Measuring { .. }) {
+            self.totals.batch_sample.add(sample);
+        }
     }
 
     /// A consumer that had not caught up has read more, and may have caught up with that.

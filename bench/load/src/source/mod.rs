@@ -9,4 +9,4 @@ pub(crate) use keys::KeySource;
 pub use schedule::Schedule;
 pub use stamp::STAMP_BYTES;
 pub(crate) use stamp::Stamp;
-pub(crate) use values::ValuePool;
+pub use values::{ValuePool, Values};

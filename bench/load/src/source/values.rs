@@ -8,10 +8,17 @@ use crate::Payload;
 const MIN_POOL_BYTES: usize = 256 << 10;
 const MAX_POOL_BYTES: usize = 256 << 20;
 
-pub(crate) struct ValuePool {
+pub struct ValuePool {
     bytes: Vec<u8>,
     /// Where each value starts, and where the last one ends.
     bounds: Vec<usize>,
+}
+
+/// One producer's way through a pool.
+pub struct Values<'a> {
+    pool: &'a ValuePool,
+    /// Each lane's place.
+    cursors: Vec<usize>,
 }
 
 impl ValuePool {
@@ -40,17 +47,35 @@ impl ValuePool {
         }
     }
 
-    pub fn count(&self) -> usize {
+    /// Random bytes become capital letters, which Kafka's perf tool sends.
+    pub fn into_letters(mut self) -> Self {
+        self.bytes.iter_mut().for_each(|byte| *byte = b'A' + ((u16::from(*byte) * 26) >> 8) as u8);
+        self
+    }
+
+    pub(crate) fn count(&self) -> usize {
         self.bounds.len() - 1
     }
 
     #[inline]
-    pub fn get(&self, index: usize) -> &[u8] {
+    pub(crate) fn get(&self, index: usize) -> &[u8] {
         &self.bytes[self.bounds[index]..self.bounds[index + 1]]
+    }
+}
+
+impl<'a> Values<'a> {
+    pub fn new(pool: &'a ValuePool, lanes: usize) -> Self {
+        Self { pool, cursors: (0..lanes).map(|lane| lane * pool.count() / lanes).collect() }
     }
 
     #[inline]
-    pub fn after(&self, index: usize) -> usize {
-        if index + 1 == self.count() { 0 } else { index + 1 }
+    pub fn current(&self, lane: usize) -> &'a [u8] {
+        self.pool.get(self.cursors[lane])
+    }
+
+    #[inline]
+    pub fn advance(&mut self, lane: usize) {
+        let next = self.cursors[lane] + 1;
+        self.cursors[lane] = if next == self.pool.count() { 0 } else { next };
     }
 }

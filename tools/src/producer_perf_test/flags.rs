@@ -1,0 +1,124 @@
+//! The flags of kafka-producer-perf-test.sh, in their old and new spellings.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, ValueEnum, value_parser};
+use logwheel_load::{ClientProperties, read_properties};
+
+#[derive(clap::Args)]
+#[command(
+    group(ArgGroup::new("payload").required(true)),
+    args_override_self = true,
+    after_help = "Example:\n  logwheel producer-perf-test --bootstrap-server 127.0.0.1:9092 --topic test \\\n    \
+                  --num-records 1000000 --record-size 100 --throughput -1 --command-property linger.ms=5"
+)]
+pub struct Args {
+    /// The topic to send to
+    #[arg(long)]
+    pub topic: String,
+    /// How many records to send
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub num_records: u64,
+    /// Records a second, evenly paced; -1 sends as fast as it can
+    #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = throughput)]
+    throughput: f64,
+
+    /// Send values of this many random capital letters
+    #[arg(long, value_name = "BYTES", group = "payload", value_parser = record_size)]
+    pub record_size: Option<usize>,
+    /// Send the records of this UTF-8 file as values, in a shuffled order
+    #[arg(long, value_name = "FILE", group = "payload")]
+    pub payload_file: Option<PathBuf>,
+    /// Send each record's number as its value
+    #[arg(long, group = "payload")]
+    payload_monotonic: bool,
+    /// A regular expression for what separates the file's records
+    #[arg(long, value_name = "REGEX", default_value = r"\n", allow_hyphen_values = true)]
+    pub payload_delimiter: String,
+
+    /// Keys are decimal numbers below --record-key-range: in turn, or at random
+    #[arg(long, value_enum, ignore_case = true, default_value_t = KeyDistribution::None)]
+    pub key_distribution: KeyDistribution,
+    /// How many distinct keys there are
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub record_key_range: Option<u32>,
+    /// Decides values, keys and partitions
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    pub random_seed: i64,
+
+    /// The brokers, which override the properties' bootstrap.servers
+    #[arg(long, value_name = "HOST:PORT")]
+    bootstrap_server: Option<String>,
+    /// Producer properties, which override the file's
+    #[arg(long, visible_alias = "producer-props", value_name = "KEY=VALUE", num_args = 1..)]
+    command_property: Vec<String>,
+    /// A file of producer properties
+    #[arg(long, visible_alias = "producer.config", value_name = "FILE")]
+    command_config: Option<PathBuf>,
+
+    /// Leave the first records out of a second summary
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub warmup_records: u64,
+    /// Milliseconds between progress lines
+    #[arg(long, value_name = "MS", default_value_t = 5000, value_parser = value_parser!(u32).range(1..))]
+    pub reporting_interval: u32,
+    /// End with figures on batches and requests
+    #[arg(long)]
+    pub print_metrics: bool,
+
+    #[arg(long, hide = true)]
+    transactional_id: Option<String>,
+    #[arg(long, hide = true)]
+    transaction_duration_ms: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum KeyDistribution {
+    None,
+    Range,
+    Random,
+}
+
+fn throughput(text: &str) -> Result<f64> {
+    let rate = text.parse().ok().filter(|rate: &f64| *rate < 0.0 || (0.001..=1e9).contains(rate));
+    rate.context("expected 0.001 to 1000000000 records a second, or -1 for no limit")
+}
+
+fn record_size(text: &str) -> Result<usize> {
+    logwheel_harness::units::size(text, 0..=64 << 20)
+}
+
+impl Args {
+    /// `None` saturates.
+    pub fn rate(&self) -> Option<f64> {
+        (self.throughput > 0.0).then_some(self.throughput)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.transactional_id.is_some() || self.transaction_duration_ms.is_some() {
+            bail!("transactions are not supported: leave out --transactional-id and --transaction-duration-ms");
+        }
+        ensure!(self.warmup_records < self.num_records, "--warmup-records must be fewer than --num-records");
+        ensure!(
+            (self.key_distribution != KeyDistribution::None) == self.record_key_range.is_some(),
+            "--record-key-range goes together with --key-distribution range or random"
+        );
+        Ok(())
+    }
+
+    pub fn properties(&self) -> Result<ClientProperties> {
+        let mut pairs = vec![("client.id".to_owned(), "perf-producer-client".to_owned())];
+        pairs.extend(self.command_config.as_deref().map(read_properties).transpose()?.unwrap_or_default());
+        for (property, place) in self.command_property.iter().zip(1..) {
+            // Not quoted, since it may be half of a password.
+            let (key, value) = (property.split_once('='))
+                .with_context(|| format!("word {place} of --command-property is not KEY=VALUE"))?;
+            pairs.push((key.trim().to_owned(), value.to_owned()));
+        }
+        pairs.extend(self.bootstrap_server.clone().map(|servers| ("bootstrap.servers".to_owned(), servers)));
+        let properties = ClientProperties::from_pairs(pairs)?;
+        properties.producer.check()?;
+        Ok(properties)
+    }
+}
