@@ -189,7 +189,7 @@ public class PacedProducer {
             for (long wait; (wait = intendedNanos - System.nanoTime()) > 0; ) {
                 LockSupport.parkNanos(wait);
             }
-            byte[] key = keys == 0 ? null : Integer.toString(random.nextInt(keys)).getBytes(StandardCharsets.UTF_8);
+            byte[] key = keys == 0 ? null : tenDigits(random.nextInt(keys));
             nextValue = (nextValue + 1) % values.length;
             producer.send(new ProducerRecord<>(topic, key, values[nextValue]), (metadata, error) -> {
                 if (error == null) {
@@ -201,6 +201,11 @@ public class PacedProducer {
             elapsedNanos += poisson ? meanGapNanos * random.nextExponential() : meanGapNanos;
         }
         scheduleStartNanos += (long) elapsedNanos;
+    }
+
+    /** The generator's keys, so that both fit as many records in a batch and choose the same partitions. */
+    private static byte[] tenDigits(int number) {
+        return Long.toString(10_000_000_000L + number).substring(1).getBytes(StandardCharsets.UTF_8);
     }
 
     /** Adds a total, from now on, to one of the producer's sensors. Its public metrics are windowed averages. */
