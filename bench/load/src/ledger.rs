@@ -101,3 +101,56 @@ impl Ledger {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `b2` is the record with sequence 2 from producer b.
+    fn stamps(records: &str) -> impl Iterator<Item = Stamp> {
+        let stamp = |name: &[u8]| Stamp { producer: name[0].into(), sequence: name[1].into(), intended: 0 };
+        records.split_whitespace().map(str::as_bytes).map(stamp)
+    }
+
+    /// Lost, doubled and reordered.
+    fn judge(acknowledged: &str, failed: u64, consumed: &str) -> [u64; 3] {
+        let (mut producers, mut consumers, mut read) = (Ledger::default(), Ledger::default(), Read::default());
+        producers.add_written((0, 0), Written { failed, ..Written::default() });
+        for stamp in stamps(acknowledged) {
+            producers.add_written((0, 0), Written { acknowledged: 1, fingerprint: stamp.fingerprint(), failed: 0 });
+        }
+        stamps(consumed).for_each(|stamp| read.add(stamp));
+        consumers.add_read(0, 0, read);
+        consumers.merge(producers);
+        let verdict = consumers.verdict().unwrap();
+        [verdict.lost, verdict.doubled, verdict.reordered]
+    }
+
+    #[test]
+    fn producers_may_interleave_and_skip_numbers() {
+        assert_eq!(judge("a0 a5 b1 b2", 0, "b1 a0 b2 a5"), [0, 0, 0]);
+    }
+
+    #[test]
+    fn each_kind_of_fault_is_told_apart() {
+        assert_eq!(judge("a0 a1 a2", 0, "a0 a1"), [1, 0, 0]);
+        assert_eq!(judge("a0 a1 b0", 0, "a0 a1 b0 a1"), [0, 1, 0]);
+        assert_eq!(judge("a0 a1 b0", 0, "a1 b0 a0"), [0, 0, 1]);
+    }
+
+    #[test]
+    fn a_double_does_not_make_up_for_a_loss() {
+        assert_eq!(judge("a0 a1 a2", 0, "a0 a0 a2"), [1, 1, 0]);
+    }
+
+    #[test]
+    fn a_failed_record_may_or_may_not_be_there() {
+        assert_eq!(judge("a0 a2", 1, "a0 a2"), [0, 0, 0]);
+        assert_eq!(judge("a0 a2", 1, "a0 a1 a2"), [0, 0, 0]);
+    }
+
+    #[test]
+    fn without_consumers_there_is_no_verdict() {
+        assert_eq!(Ledger::default().verdict(), None);
+    }
+}

@@ -109,8 +109,8 @@ impl ProducerConfig {
             let problem = format_args!("idempotence rules out {setting}: change that, or set enable.idempotence=false");
             require(compatible || !self.idempotence, problem)
         };
+        allow(self.max_in_flight <= 5, "max.in.flight.requests.per.connection above 5".to_owned())?;
         allow(self.acks == Acks::All, format!("acks={}", self.acks))?;
-        allow(self.retries > 0, "retries=0".to_owned())?;
-        allow(self.max_in_flight <= 5, "max.in.flight.requests.per.connection above 5".to_owned())
+        allow(self.retries > 0, "retries=0".to_owned())
     }
 }

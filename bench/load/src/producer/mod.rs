@@ -6,6 +6,8 @@ mod partition;
 mod partitioner;
 mod sender;
 mod settle;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 

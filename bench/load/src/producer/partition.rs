@@ -76,6 +76,11 @@ impl Partition {
         self.sequence_broken |= !acknowledged && batch.stamp.is_some();
     }
 
+    /// The next batch starts a new epoch.
+    pub fn break_sequence(&mut self) {
+        self.sequence_broken = true;
+    }
+
     /// Whether a gap in the sequence before this batch is the producer's own doing.
     pub fn explains_gap_before(&self, batch: &PendingBatch) -> bool {
         let queued = self.queue.front().map(|head| head.position);

@@ -28,7 +28,13 @@ impl Accumulator {
             self.expected_ratio = self.expected_ratio.max(1.0);
             return batch.split(self.config.compression).into_iter().for_each(|half| partition.requeue(half));
         }
+        // A broker forgets a producer when retention deletes its last record. It has not stored this batch.
+        let forgotten = error == ErrorCode::UnknownProducerId;
+        if forgotten {
+            partition.break_sequence();
+        }
         let retriable = error.is_retriable()
+            || forgotten
             || (error == ErrorCode::OutOfOrderSequenceNumber && partition.explains_gap_before(&batch));
         let in_time = now < batch.created + nanos(self.config.delivery_timeout);
         if retriable && in_time && batch.attempts <= self.config.retries {

@@ -173,9 +173,9 @@ fn read_consumer(reader: &mut Reader) -> Result<ConsumerConfig, LoadError> {
 
 impl ProducerConfig {
     /// Java's rule, to apply after any change of `acks`: idempotence is on unless `asked` says otherwise, and gives
-    /// way to fewer acks or no retries only if it was not asked for.
+    /// way to fewer acks or no retries only if it was not asked for. It never gives way to more requests in flight.
     pub fn settle_idempotence(&mut self, asked: Option<bool>) -> Result<(), LoadError> {
-        self.idempotence = asked.unwrap_or(self.acks == Acks::All && self.retries > 0);
+        self.idempotence = asked.unwrap_or(self.acks == Acks::All && self.retries > 0 || self.max_in_flight > 5);
         self.check_idempotence()
     }
 }

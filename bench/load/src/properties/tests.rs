@@ -36,7 +36,7 @@ fn idempotence_gives_way_only_when_it_was_not_asked_for() {
         assert!(!load(weakening).unwrap().producer.idempotence);
         assert!(load(&format!("{weakening}\nenable.idempotence=true")).unwrap_err().contains(weakening));
     }
-    assert!(load("max.in.flight=6").unwrap_err().contains("enable.idempotence=false"));
+    assert!(load("max.in.flight=6\nacks=1").unwrap_err().contains("above 5"));
     assert_eq!(load("max.in.flight=6\nenable.idempotence=false").unwrap().producer.max_in_flight, 6);
 }
 
@@ -78,4 +78,29 @@ fn no_secret_shows() {
     let shown = format!("{properties:?} {:?} {:?}", properties.warnings(&native), properties.for_report(&native));
     assert!(!shown.contains("hunter2"), "{shown}");
     assert!(!load("retries=3\\\nsasl.password=hunter2").unwrap_err().contains("hunter2"));
+}
+
+#[test]
+fn jaas_is_read_as_people_write_it() {
+    let login = |options: &str| {
+        let text = "security.protocol=sasl_plaintext\nsasl.mechanism=plain\nsasl.jaas.config=a.LoginModule required";
+        load(&format!("{text} {options}")).map(|properties| {
+            assert!(!format!("{properties:?} {:?}", properties.for_report(&LIBRDKAFKA)).contains("p4ss"));
+            properties.security.sasl.map(|sasl| format!("{} {}", sasl.username, sasl.password)).unwrap()
+        })
+    };
+    assert_eq!(login(r#"username="me" password="p4ss; username=x";"#).unwrap(), "me p4ss; username=x");
+    assert_eq!(login("\\\n  password='p4ss' \\\n  username = me;").unwrap(), "me p4ss");
+    assert_eq!(login(r#"username="$Connection" password="p4ss\\"\\\\""#).unwrap(), r#"$Connection p4ss"\"#);
+    assert!(login("\n  username=\"me\"\n  password=\"p4ss\";").unwrap_err().contains("backslash"));
+}
+
+#[test]
+fn security_keys_without_their_protocol_are_warned_of() {
+    let properties = load("sasl.username=me\nssl.ca.location=/absent").unwrap();
+    assert!(properties.security.is_plaintext());
+    assert!(properties.warnings(&LIBRDKAFKA)[0].ends_with("without effect: ssl.ca.location, sasl.username"));
+    let error = load("security.protocol=SSL\nssl.ca.location=/absent").unwrap_err();
+    assert!(error.starts_with("ssl.ca.location: cannot read /absent"), "{error}");
+    assert!(load("security.protocol=SASL_PLAINTEXT\nsasl.mechanism=GSSAPI").unwrap_err().contains("SCRAM-SHA-256"));
 }

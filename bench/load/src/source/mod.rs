@@ -3,6 +3,8 @@
 mod keys;
 mod schedule;
 mod stamp;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub(crate) use keys::KeySource;

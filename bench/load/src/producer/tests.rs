@@ -1,0 +1,312 @@
+//! The Java producer's rules, told against an accumulator whose partitions are all on one broker.
+
+use bytes::Bytes;
+use logwheel_protocol::{
+    Codec,
+    ErrorCode::{self, InvalidRecord, MessageTooLarge, NotEnoughReplicas, OutOfOrderSequenceNumber},
+    batch::Batch,
+};
+
+use super::{
+    Outgoing, Refused, Settled, Sink,
+    accumulator::{Accumulator, Drained},
+    partitioner::partition_of_key,
+};
+use crate::{
+    Departure, ProducerConfig,
+    clock::{MILLISECOND, NEVER, Nanos, SECOND},
+};
+
+const LINGER: Nanos = 5 * MILLISECOND;
+const BACKOFF: Nanos = 100 * MILLISECOND;
+/// Two values of this size do not fit in one batch.
+const LARGE: usize = 10_000;
+
+type Sent = (Drained, Bytes);
+/// Each settled batch's records and result.
+type Fates = Vec<(u64, Result<(), ErrorCode>)>;
+
+impl Sink for Fates {
+    fn settled(&mut self, settled: &Settled<'_>) {
+        self.push((settled.contents.records, settled.result));
+    }
+}
+
+struct Story {
+    accumulator: Accumulator,
+    now: Nanos,
+    fates: Fates,
+}
+
+impl Story {
+    fn new(partitions: usize, change: impl FnOnce(&mut ProducerConfig)) -> Self {
+        let mut config = ProducerConfig::default();
+        change(&mut config);
+        let producer = config.idempotence.then_some((7, 0));
+        let mut accumulator = Accumulator::new(config, partitions, producer, 1);
+        accumulator.route(1, [(0, (0..partitions).collect())].into());
+        Self { accumulator, now: 0, fates: Vec::new() }
+    }
+
+    /// One partition, whose broker has acknowledged one record, with `COUNT` more in flight, one to a batch.
+    fn in_flight<const COUNT: usize>() -> (Self, [Sent; COUNT]) {
+        let mut story = Self::new(1, |_| {});
+        story.send(COUNT + 1, LARGE);
+        story.deliver();
+        story.fates.clear();
+        let sent = std::array::from_fn(|_| story.drain().remove(0));
+        (story, sent)
+    }
+
+    fn append(&mut self, key: Option<&[u8]>, value_bytes: usize) -> Result<usize, Refused> {
+        let value = vec![0; value_bytes];
+        self.accumulator.append(&Outgoing { key, intended: self.now, now: self.now, stamp: None }, 0, |_| &value)
+    }
+
+    /// Without keys. Returns each record's partition.
+    fn send(&mut self, count: usize, value_bytes: usize) -> Vec<usize> {
+        (0..count).map(|_| self.append(None, value_bytes).unwrap()).collect()
+    }
+
+    fn send_to(&mut self, partition: usize, value_bytes: usize) -> Result<usize, Refused> {
+        let partitions = self.accumulator.partitions.len();
+        let key = (0..=u8::MAX).find(|key| partition_of_key(&[*key], partitions) == partition).unwrap();
+        self.append(Some(&[key]), value_bytes)
+    }
+
+    fn ready_at(&mut self) -> Nanos {
+        self.accumulator.ready_at(0, self.now).max(self.now)
+    }
+
+    fn drain(&mut self) -> Vec<Sent> {
+        self.accumulator.drain(0, self.now)
+    }
+
+    fn answer(&mut self, (drained, _): Sent, result: Result<(), ErrorCode>) {
+        self.accumulator.land(drained, result, self.now, &mut self.fates);
+    }
+
+    /// Waits for the next request, has it acknowledged, and returns its batches.
+    fn deliver(&mut self) -> Vec<Batch<Bytes>> {
+        self.now = self.ready_at();
+        let sent = self.drain();
+        let batches = sent.iter().map(|(_, bytes)| Batch::new(bytes.clone()).unwrap()).collect();
+        sent.into_iter().for_each(|sent| self.answer(sent, Ok(())));
+        batches
+    }
+
+    /// The epoch, base sequence and records of the next request's only batch.
+    fn deliver_numbered(&mut self) -> (i16, i32, i32) {
+        let [batch] = &self.deliver()[..] else { panic!("not one batch") };
+        assert!(batch.is_intact());
+        let stamp = batch.producer().unwrap();
+        (stamp.epoch, stamp.base_sequence, batch.record_count())
+    }
+
+    fn departures(&mut self) -> Vec<(usize, Departure)> {
+        let sent = self.drain().into_iter().map(|(drained, _)| drained);
+        sent.map(|drained| (drained.partition, drained.batch.shipment().unwrap().departure)).collect()
+    }
+}
+
+#[test]
+fn a_batch_holds_what_javas_holds() {
+    for (value_bytes, records, batch_bytes) in [(100, 148, 16_277), (1024, 15, 15_556)] {
+        let mut story = Story::new(1, |_| {});
+        story.send(200, value_bytes);
+        let batch = story.deliver().remove(0);
+        assert_eq!((batch.record_count(), batch.size()), (records, batch_bytes));
+    }
+}
+
+#[test]
+fn the_first_record_always_fits_unless_no_request_holds_it() {
+    let mut story = Story::new(1, |config| config.batch_size = 0);
+    story.send(2, 50_000);
+    assert_eq!(story.deliver_numbered(), (0, 0, 1));
+    assert_eq!(story.append(None, 1 << 20), Err(Refused::TooLarge));
+}
+
+#[test]
+fn linger_runs_from_the_first_record() {
+    let mut story = Story::new(1, |_| {});
+    assert_eq!(story.ready_at(), NEVER);
+    story.send(1, 100);
+    story.now = LINGER - 1;
+    story.send(1, 100);
+    assert_eq!(story.ready_at(), LINGER);
+    story.now = LINGER;
+    assert_eq!(story.departures(), [(0, Departure::Linger)]);
+}
+
+#[test]
+fn one_full_batch_pulls_the_others_along_but_only_one_of_each_partition() {
+    let mut story = Story::new(3, |_| {});
+    for partition in [0, 1, 2] {
+        story.send_to(partition, LARGE).unwrap();
+    }
+    assert_eq!(story.ready_at(), LINGER);
+    story.send_to(1, LARGE).unwrap();
+    assert_eq!(story.ready_at(), 0);
+    assert_eq!(story.departures(), [(0, Departure::PulledAlong), (1, Departure::Full), (2, Departure::PulledAlong)]);
+}
+
+#[test]
+fn a_request_stops_at_its_size_and_the_next_starts_where_it_stopped() {
+    let mut story = Story::new(3, |config| (config.max_request_size, config.idempotence) = (25_000, false));
+    for partition in [0, 1, 2, 0, 1, 2] {
+        story.send_to(partition, LARGE).unwrap();
+    }
+    let mut partitions = || story.departures().into_iter().map(|(partition, _)| partition).collect::<Vec<_>>();
+    assert_eq!([partitions(), partitions(), partitions()], [[0, 1], [2, 0], [1, 2]]);
+}
+
+#[test]
+fn each_batch_reserves_its_whole_size_and_want_of_memory_cancels_linger() {
+    let mut story = Story::new(3, |config| config.buffer_memory = 2 * config.batch_size);
+    assert_eq!([0, 1, 2].map(|partition| story.send_to(partition, 1)), [Ok(0), Ok(1), Err(Refused::NoMemory)]);
+    assert_eq!(story.ready_at(), 0);
+    let sent = story.drain().remove(0);
+    assert_eq!(sent.0.batch.shipment().unwrap().departure, Departure::Memory);
+    assert_eq!(story.send_to(2, 1), Err(Refused::NoMemory));
+    story.answer(sent, Ok(()));
+    assert_eq!(story.send_to(2, 1), Ok(2));
+}
+
+#[test]
+fn the_compression_estimate_takes_150_batches_to_fall_to_a_quarter() {
+    let mut story = Story::new(1, |config| config.compression = Codec::Lz4);
+    let mut next_full_batch = || {
+        while story.ready_at() > story.now {
+            story.send(1, 1024);
+        }
+        story.deliver()[0].record_count()
+    };
+    // Each batch opens before the one ahead of it is compressed.
+    let records: Vec<_> = (0..=151).map(|_| next_full_batch()).collect();
+    // The last record counts raw, and the others as 1,033 bytes x ratio x 1.05.
+    assert_eq!((records[0], records[151]), (15, 57));
+    assert!(records.is_sorted());
+}
+
+#[test]
+fn keys_go_where_javas_murmur2_sends_them() {
+    for (key, hash) in [("21", -973_932_308), ("foobar", -790_332_482), ("abc", 479_470_107_i32)] {
+        assert_eq!(partition_of_key(key.as_bytes(), 1000), (hash & i32::MAX) as usize % 1000);
+    }
+}
+
+fn turn_lengths(partitions: &[usize]) -> Vec<usize> {
+    partitions.chunk_by(|one, next| one == next).map(<[usize]>::len).collect()
+}
+
+#[test]
+fn keyless_records_stay_until_a_batch_size_has_gone_and_a_batch_is_full() {
+    // One batch of 15 is less than batch.size, so a second one is filled.
+    assert_eq!(turn_lengths(&Story::new(1000, |_| {}).send(90, 1024)), [30, 30, 30]);
+}
+
+#[test]
+fn linger_alone_does_not_end_a_sticky_turn() {
+    let mut story = Story::new(1000, |_| {});
+    let mut send_alone = || {
+        let partition = story.send(1, 1024)[0];
+        story.deliver();
+        partition
+    };
+    // Each batch takes 1,094 bytes, and 15 of them are the first to pass 16,384.
+    assert_eq!(turn_lengths(&(0..45).map(|_| send_alone()).collect::<Vec<_>>()), [15, 15, 15]);
+}
+
+#[test]
+fn a_partition_with_a_long_queue_is_seldom_chosen() {
+    for (adaptive, expected) in [(true, 0..20), (false, 30..70)] {
+        let mut story = Story::new(2, |config| config.adaptive_partitioning = adaptive);
+        for partition in [0; 1000].into_iter().chain([1]) {
+            story.send_to(partition, LARGE).unwrap();
+        }
+        let chosen = story.send(100, 20_000).into_iter().filter(|partition| *partition == 0).count();
+        assert!(expected.contains(&chosen), "{chosen}");
+    }
+}
+
+#[test]
+fn with_one_in_flight_a_partition_waits_for_its_reply() {
+    let mut story = Story::new(1, |config| (config.max_in_flight, config.idempotence) = (1, false));
+    story.send(3, LARGE);
+    let first = story.drain().remove(0);
+    assert_eq!(story.ready_at(), NEVER);
+    story.answer(first, Ok(()));
+    assert_eq!(story.ready_at(), 0);
+}
+
+#[test]
+fn retries_keep_their_order_and_their_sequence() {
+    let (mut story, [first, second]) = Story::in_flight();
+    story.send(1, LARGE);
+    story.answer(first, Err(NotEnoughReplicas));
+    story.answer(second, Err(OutOfOrderSequenceNumber));
+    assert_eq!(story.ready_at(), BACKOFF);
+    assert_eq!([(); 3].map(|()| story.deliver_numbered()), [(0, 1, 1), (0, 2, 1), (0, 3, 1)]);
+    assert_eq!(story.fates, [(1, Ok(())); 3]);
+}
+
+#[test]
+fn the_backoff_doubles_up_to_its_limit_until_the_batch_expires() {
+    let (mut story, [mut sent]) = Story::in_flight();
+    for backoff in [1, 2, 4, 8, 10, 10].map(|factor| factor * BACKOFF) {
+        story.answer(sent, Err(NotEnoughReplicas));
+        story.now += backoff;
+        assert_eq!(story.accumulator.ready_at(0, story.now - 1), story.now);
+        sent = story.drain().remove(0);
+    }
+    story.answer(sent, Err(NotEnoughReplicas));
+    story.accumulator.expire(120 * SECOND, &mut story.fates);
+    assert_eq!(story.fates, [(1, Err(ErrorCode::RequestTimedOut))]);
+}
+
+#[test]
+fn after_a_lost_batch_the_next_ones_start_a_new_epoch() {
+    let (mut story, [first, second]) = Story::in_flight();
+    story.answer(first, Err(InvalidRecord));
+    story.answer(second, Err(OutOfOrderSequenceNumber));
+    story.send(1, LARGE);
+    assert_eq!([(); 2].map(|()| story.deliver_numbered()), [(1, 0, 1), (1, 1, 1)]);
+    assert_eq!(story.fates, [(1, Err(InvalidRecord)), (1, Ok(())), (1, Ok(()))]);
+}
+
+#[test]
+fn a_broker_that_forgot_the_producer_gets_the_batch_again_in_a_new_epoch() {
+    let (mut story, [sent]) = Story::in_flight();
+    story.answer(sent, Err(ErrorCode::UnknownProducerId));
+    assert_eq!(story.deliver_numbered(), (1, 0, 1));
+    assert_eq!(story.fates, [(1, Ok(()))]);
+}
+
+#[test]
+fn a_gap_that_only_the_broker_sees_is_an_error() {
+    let (mut story, [sent]) = Story::in_flight();
+    story.answer(sent, Err(OutOfOrderSequenceNumber));
+    assert_eq!(story.fates, [(1, Err(OutOfOrderSequenceNumber))]);
+}
+
+#[test]
+fn a_batch_that_is_too_large_is_halved_until_one_record_is_left() {
+    let mut story = Story::new(1, |config| config.compression = Codec::Zstd);
+    story.send(3, 100);
+    for _ in 0..2 {
+        let sent = story.drain().remove(0);
+        story.answer(sent, Err(MessageTooLarge));
+    }
+    assert_eq!(story.fates, [(1, Err(MessageTooLarge))]);
+    assert_eq!(story.deliver_numbered(), (1, 0, 2));
+}
+
+#[test]
+fn halves_share_out_the_sequence_numbers() {
+    let mut story = Story::new(1, |_| {});
+    story.send(5, 100);
+    let sent = story.drain().remove(0);
+    story.answer(sent, Err(MessageTooLarge));
+    assert_eq!([(); 2].map(|()| story.deliver_numbered()), [(0, 0, 2), (0, 2, 3)]);
+}

@@ -1,0 +1,161 @@
+//! Whole runs against mock brokers that misbehave.
+
+use std::time::Duration;
+
+use logwheel_load::*;
+use logwheel_mock::{Cluster, Fault};
+use logwheel_protocol::ErrorCode;
+
+const TOPIC: &str = "topic";
+const LIBRDKAFKA: ClientKind = ClientKind::Librdkafka(Vec::new());
+
+struct Unobserved;
+impl Observer for Unobserved {}
+
+/// Saturating, keyed and verified, in batches of about ten records.
+fn clients(client: ClientKind) -> Clients {
+    let backoff = Duration::from_millis(2);
+    Clients {
+        client,
+        producer: ProducerConfig {
+            batch_size: 1300,
+            buffer_memory: 64 << 10,
+            retry_backoff: backoff,
+            retry_backoff_max: backoff,
+            ..ProducerConfig::default()
+        },
+        producers_per_topic: 2,
+        rate: None,
+        arrivals: Arrivals::Uniform,
+        keys: Keys::Uniform { count: 1000 },
+        payload: Payload::Generated { size: 100, compressibility: 0.0 },
+        consumers_per_set: 2,
+        consumer_sets: 1,
+        consumer: ConsumerConfig::default(),
+        backlog_bytes: 0,
+    }
+}
+
+/// Ends by its bytes, so that it does the same work on a machine of any speed.
+fn run_against(address: &str, clients: Clients) -> Result<Outcome, LoadError> {
+    let workload = Workload {
+        topics: vec![TOPIC.to_owned()],
+        traffic: Traffic::Clients(Box::new(clients)),
+        warmup: Duration::ZERO,
+        duration: Duration::from_secs(100),
+        max_bytes: 1 << 20,
+        cpus: Vec::new(),
+        seed: 1,
+    };
+    run(&Endpoint::new(address), &workload, &Unobserved)
+}
+
+/// Every record that the cluster holds was acknowledged and read once, and none failed.
+fn assert_flawless(cluster: &Cluster, clients: Clients) -> Outcome {
+    let outcome = run_against(&cluster.address(), clients).unwrap();
+    let stored = cluster.records(TOPIC).len() as u64;
+    assert!(stored > 5000, "only {stored} records");
+    assert_eq!(outcome.verdict, Some(Verdict { checked: stored, ..Verdict::default() }));
+    assert_eq!((&outcome.tally.errors, &outcome.errors_outside), (&Default::default(), &Default::default()));
+    outcome
+}
+
+fn stormy(request: u64) -> Option<Fault> {
+    match request {
+        1 | 45 => Some(Fault::LoseReply),
+        20 | 70 => Some(Fault::MoveLeaders),
+        30 => Some(Fault::LoseRequest),
+        10 | 11 | 60 => Some(Fault::Refuse(ErrorCode::NotEnoughReplicas)),
+        _ => None,
+    }
+}
+
+#[test]
+fn leader_changes_lost_connections_and_retriable_errors_lose_nothing() {
+    for client in [ClientKind::Native, LIBRDKAFKA] {
+        let cluster = Cluster::start(3, 6, stormy);
+        assert_flawless(&cluster, clients(client));
+        assert!(cluster.produce_requests() > 70);
+    }
+}
+
+#[test]
+fn every_codec_comes_back_whole() {
+    for (client, codec) in Codec::ALL.into_iter().flat_map(|codec| [(ClientKind::Native, codec), (LIBRDKAFKA, codec)]) {
+        let mut clients = clients(client);
+        clients.producer.compression = codec;
+        assert_flawless(&Cluster::start(1, 2, |_| None), clients);
+    }
+}
+
+#[test]
+fn a_batch_that_is_too_large_arrives_in_halves() {
+    let too_large = |request| [10, 30].contains(&request).then_some(Fault::Refuse(ErrorCode::MessageTooLarge));
+    assert_flawless(&Cluster::start(1, 1, too_large), clients(ClientKind::Native));
+}
+
+#[test]
+fn one_dropped_doubled_or_reordered_record_shows_in_the_verdict() {
+    let faults = [(Fault::DropRecord, [1, 0, 0]), (Fault::DoubleRecord, [0, 1, 0]), (Fault::SwapRecords, [0, 0, 1])];
+    for (fault, expected) in faults {
+        for client in [ClientKind::Native, LIBRDKAFKA] {
+            let cluster = Cluster::start(2, 4, move |request| (request > 10).then_some(fault));
+            let verdict = run_against(&cluster.address(), clients(client)).unwrap().verdict.unwrap();
+            assert_eq!([verdict.lost, verdict.doubled, verdict.reordered], expected, "{fault:?}");
+        }
+    }
+}
+
+#[test]
+fn without_idempotence_a_lost_reply_doubles_records() {
+    let cluster = Cluster::start(1, 1, |request| (request == 10).then_some(Fault::LoseReply));
+    let mut clients = clients(ClientKind::Native);
+    clients.producer.idempotence = false;
+    let verdict = run_against(&cluster.address(), clients).unwrap().verdict.unwrap();
+    assert!(verdict.doubled > 0 && verdict.lost == 0, "{verdict:?}");
+}
+
+#[test]
+fn a_refused_batch_is_counted_by_name_and_the_rest_go_on() {
+    let cluster = Cluster::start(1, 1, |request| (request == 10).then_some(Fault::Refuse(ErrorCode::InvalidRecord)));
+    let outcome = run_against(&cluster.address(), clients(ClientKind::Native)).unwrap();
+    let errors: Vec<_> = outcome.tally.errors.keys().chain(outcome.errors_outside.keys()).collect();
+    assert_eq!(errors, ["INVALID_RECORD"]);
+    assert_eq!(outcome.verdict, Some(Verdict { checked: cluster.records(TOPIC).len() as u64, ..Verdict::default() }));
+}
+
+#[test]
+fn records_arrive_without_acks_too() {
+    let mut clients = clients(ClientKind::Native);
+    (clients.producer.acks, clients.producer.idempotence) = (Acks::None, false);
+    assert_flawless(&Cluster::start(2, 4, |_| None), clients);
+}
+
+#[test]
+fn a_backlog_is_read_to_its_end_at_a_fixed_rate() {
+    let clients = Clients { rate: Some(50_000), backlog_bytes: 300 << 10, ..clients(ClientKind::Native) };
+    let outcome = assert_flawless(&Cluster::start(1, 4, |_| None), clients);
+    assert!(outcome.drain.unwrap().backlog_records > 2000);
+}
+
+#[test]
+fn a_cluster_that_dies_ends_the_run() {
+    for client in [ClientKind::Native, LIBRDKAFKA] {
+        let cluster = Cluster::start(1, 1, |_| None);
+        let (address, clients) = (cluster.address(), Clients { rate: Some(100), consumer_sets: 0, ..clients(client) });
+        let running = std::thread::spawn(move || run_against(&address, clients));
+        while cluster.produce_requests() == 0 && !running.is_finished() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        drop(cluster);
+        let result = running.join().unwrap();
+        assert!(matches!(result, Err(LoadError::Unreachable { .. })), "{result:?}");
+    }
+}
+
+#[test]
+fn librdkafka_gets_its_own_properties() {
+    let client = ClientKind::Librdkafka(vec![("partitioner".to_owned(), "nonsense".to_owned())]);
+    let error = run_against(&Cluster::start(1, 1, |_| None).address(), clients(client)).unwrap_err();
+    assert!(error.to_string().starts_with("librdkafka refuses partitioner: "), "{error}");
+}

@@ -1,0 +1,85 @@
+//! One partition, with Kafka's checks of sequence numbers.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use logwheel_protocol::{
+    Codec, ErrorCode, Offset,
+    batch::{Batch, BatchBuilder, Records},
+};
+
+use crate::{Fault, KeyAndValue};
+
+#[derive(Clone, Default)]
+pub(crate) struct Log {
+    batches: Vec<Batch<Vec<u8>>>,
+    /// Each producer's epoch and next sequence.
+    producers: HashMap<i64, (i16, i32)>,
+}
+
+impl Log {
+    pub fn end(&self) -> Offset {
+        self.batches.last().map_or(0, |batch| batch.last_offset() + 1)
+    }
+
+    /// Takes `fault` if it is one that tampers with records, and this batch lends itself to it.
+    pub fn append(&mut self, bytes: &[u8], fault: &mut Option<Fault>) -> Result<(), ErrorCode> {
+        let mut batch = Batch::new(bytes.to_vec()).filter(Batch::is_intact).ok_or(ErrorCode::CorruptMessage)?;
+        if let Some(stamp) = batch.producer() {
+            let expected = match self.producers.get(&stamp.id) {
+                Some((epoch, _)) if stamp.epoch < *epoch => return Err(ErrorCode::InvalidProducerEpoch),
+                Some((epoch, next)) if stamp.epoch == *epoch => *next,
+                _ => 0,
+            };
+            if stamp.base_sequence != expected {
+                return if stamp.base_sequence < expected { Ok(()) } else { Err(ErrorCode::OutOfOrderSequenceNumber) };
+            }
+            self.producers.insert(stamp.id, (stamp.epoch, expected + batch.record_count()));
+        }
+        if let Some(tampered) = fault.filter(|_| batch.record_count() > 1).and_then(|fault| tamper(&batch, fault)) {
+            (batch, *fault) = (tampered, None);
+        }
+        batch.set_position(self.end(), 0);
+        self.batches.push(batch);
+        Ok(())
+    }
+
+    /// At least one batch, if there is one.
+    pub fn read(&self, offset: Offset, max_bytes: usize) -> Bytes {
+        let mut bytes = Vec::new();
+        for batch in &self.batches[self.batches.partition_point(|batch| batch.last_offset() < offset)..] {
+            if !bytes.is_empty() && bytes.len() + batch.size() > max_bytes {
+                break;
+            }
+            bytes.extend(batch.bytes());
+        }
+        bytes.into()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = KeyAndValue> {
+        self.batches.iter().flat_map(records_of)
+    }
+}
+
+fn records_of(batch: &Batch<Vec<u8>>) -> Vec<KeyAndValue> {
+    let mut scratch = Vec::new();
+    let plain = batch.codec().expect("a known codec").inflate(batch.body(), usize::MAX, &mut scratch);
+    let records = Records::new(plain.expect("a sound batch")).map(|record| record.expect("a sound record"));
+    records.map(|record| (record.key.map(Vec::from), record.value.unwrap_or_default().into())).collect()
+}
+
+fn tamper(batch: &Batch<Vec<u8>>, fault: Fault) -> Option<Batch<Vec<u8>>> {
+    let order: &[usize] = match fault {
+        Fault::DropRecord => &[1],
+        Fault::DoubleRecord => &[0, 0, 1],
+        Fault::SwapRecords => &[1, 0],
+        _ => return None,
+    };
+    let (records, mut builder) = (records_of(batch), BatchBuilder::new(Vec::new(), batch.base_timestamp()));
+    for (key, value) in order.iter().map(|index| &records[*index]).chain(&records[2..]) {
+        builder.push(&builder.next_record(batch.base_timestamp(), key.as_deref(), Some(value)));
+    }
+    let mut tampered = builder.finish(Codec::None);
+    tampered.seal();
+    Some(tampered)
+}

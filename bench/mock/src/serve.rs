@@ -1,0 +1,212 @@
+//! One connection to one broker: just enough of each API for the generator and for librdkafka's producer.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    time::{Duration, Instant},
+};
+
+use bytes::{Buf, Bytes, BytesMut};
+use logwheel_protocol::{
+    ErrorCode, Request, StrBytes,
+    frame::{LENGTH_BYTES, RequestHeader, write_response},
+    messages::{
+        api_versions_response::ApiVersion,
+        create_topics_response::CreatableTopicResult,
+        fetch_response::{FetchableTopicResponse, PartitionData},
+        list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse},
+        metadata_response::{MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic},
+        produce_response::{PartitionProduceResponse, TopicProduceResponse},
+        *,
+    },
+};
+
+use crate::{Fault, Shared, State, log::Log};
+
+/// Up to the last versions that know topics by name alone.
+const VERSIONS: [(ApiKey, i16, i16); 8] = [
+    (ApiKey::ApiVersions, 0, 3),
+    (ApiKey::CreateTopics, 2, 4),
+    (ApiKey::DeleteTopics, 1, 5),
+    (ApiKey::Fetch, 4, 12),
+    (ApiKey::InitProducerId, 0, 4),
+    (ApiKey::ListOffsets, 1, 7),
+    (ApiKey::Metadata, 4, 9),
+    (ApiKey::Produce, 0, 9),
+];
+
+struct Broker<'a> {
+    cluster: &'a Shared,
+    id: usize,
+}
+
+/// Ends with `None` when either side hangs up.
+pub(crate) fn connection(cluster: &Shared, id: usize, mut socket: TcpStream) -> Option<()> {
+    let broker = Broker { cluster, id };
+    socket.set_nodelay(true).ok()?;
+    loop {
+        let mut length = [0; LENGTH_BYTES];
+        socket.read_exact(&mut length).ok().filter(|()| !cluster.state().stopped)?;
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        socket.read_exact(&mut frame).ok()?;
+        socket.write_all(&broker.answer(frame.into())?).ok()?;
+    }
+}
+
+fn reply<R: Request>(header: RequestHeader, mut body: Bytes, handle: impl FnOnce(R) -> R::Response) -> BytesMut {
+    let response = handle(R::decode(&mut body, header.version).expect("a sound request"));
+    let mut out = BytesMut::new();
+    write_response(&mut out, header.correlation_id, header.version, &response).expect("a sound response");
+    out
+}
+
+fn code<T>(result: &Result<T, ErrorCode>) -> i16 {
+    result.as_ref().err().map_or(0, ErrorCode::code)
+}
+
+impl Broker<'_> {
+    /// `None` hangs up.
+    fn answer(&self, mut body: Bytes) -> Option<BytesMut> {
+        let header = RequestHeader::read(&body).ok()?;
+        body.advance(header.length);
+        Some(match header.api.key {
+            ApiKey::ApiVersions => reply(header, body, |_: ApiVersionsRequest| api_versions()),
+            ApiKey::CreateTopics => reply(header, body, |request| self.create_topics(request)),
+            ApiKey::DeleteTopics => reply(header, body, |request: DeleteTopicsRequest| {
+                let is_named = |name: &str| request.topic_names.iter().any(|named| named.as_str() == name);
+                self.cluster.state().topics.retain(|name, _| !is_named(name));
+                DeleteTopicsResponse::default()
+            }),
+            ApiKey::Fetch => reply(header, body, |request| self.fetch(&request)),
+            ApiKey::InitProducerId => reply(header, body, |_: InitProducerIdRequest| {
+                let mut state = self.cluster.state();
+                state.producers += 1;
+                InitProducerIdResponse::default().with_producer_id(state.producers.into())
+            }),
+            ApiKey::ListOffsets => reply(header, body, |request| self.list_offsets(request)),
+            ApiKey::Metadata => reply(header, body, |request| self.metadata(request)),
+            ApiKey::Produce => {
+                let fault = self.next_fault();
+                if fault == Some(Fault::LoseRequest) {
+                    return None;
+                }
+                let mut wants_reply = true;
+                let out = reply(header, body, |request: ProduceRequest| {
+                    wants_reply = request.acks != 0;
+                    self.produce(request, fault)
+                });
+                (fault != Some(Fault::LoseReply)).then(|| if wants_reply { out } else { BytesMut::new() })?
+            }
+            _ => return None,
+        })
+    }
+
+    fn next_fault(&self) -> Option<Fault> {
+        let (arrived, mut state) = (Instant::now(), self.cluster.state());
+        state.produce_requests += 1;
+        let fault = (self.cluster.faults)(state.produce_requests);
+        match fault? {
+            Fault::MoveLeaders => state.leader_moves += 1,
+            // Sleeping would overshoot.
+            Fault::Delay(delay) => while arrived.elapsed() < delay {},
+            _ => {}
+        }
+        fault
+    }
+
+    fn produce(&self, request: ProduceRequest, fault: Option<Fault>) -> ProduceResponse {
+        let state = &mut *self.cluster.state();
+        let mut append = |topic: &str, index: i32, bytes: &[u8]| {
+            if let Some(Fault::Refuse(error)) = fault {
+                return Err(error);
+            }
+            let offered = fault.filter(|_| !state.has_tampered);
+            let mut left = offered;
+            self.cluster.log(state, self.id, topic, index)?.append(bytes, &mut left)?;
+            state.has_tampered |= left != offered;
+            Ok(())
+        };
+        let topics = request.topic_data.into_iter().map(|topic| {
+            let partitions = topic.partition_data.iter().map(|data| {
+                let result = append(&topic.name, data.index, data.records.as_deref().unwrap_or_default());
+                PartitionProduceResponse::default().with_index(data.index).with_error_code(code(&result))
+            });
+            TopicProduceResponse::default().with_partition_responses(partitions.collect()).with_name(topic.name)
+        });
+        self.cluster.appended.notify_all();
+        ProduceResponse::default().with_responses(topics.collect())
+    }
+
+    fn fetch(&self, request: &FetchRequest) -> FetchResponse {
+        let topic = &request.topics[0];
+        let has_nothing = |state: &mut State| {
+            topic.partitions.iter().all(|asked| {
+                let log = self.cluster.log(state, self.id, &topic.topic, asked.partition);
+                log.is_ok_and(|log| log.end() <= asked.fetch_offset)
+            })
+        };
+        let patience = Duration::from_millis(request.max_wait_ms as u64);
+        let woken = self.cluster.appended.wait_timeout_while(self.cluster.state(), patience, has_nothing);
+        let (mut state, _) = woken.expect("the mock does not panic");
+        let partitions = topic.partitions.iter().map(|asked| {
+            let data = PartitionData::default().with_partition_index(asked.partition);
+            match self.cluster.log(&mut state, self.id, &topic.topic, asked.partition) {
+                Ok(log) => (data.with_high_watermark(log.end()))
+                    .with_records(Some(log.read(asked.fetch_offset, asked.partition_max_bytes as usize))),
+                Err(error) => data.with_error_code(error.code()),
+            }
+        });
+        let answer = FetchableTopicResponse::default().with_topic(topic.topic.clone());
+        FetchResponse::default().with_responses(vec![answer.with_partitions(partitions.collect())])
+    }
+
+    fn list_offsets(&self, request: ListOffsetsRequest) -> ListOffsetsResponse {
+        let (topic, mut state) = (&request.topics[0], self.cluster.state());
+        let partitions = topic.partitions.iter().map(|asked| {
+            let end = self.cluster.log(&mut state, self.id, &topic.name, asked.partition_index).map(|log| log.end());
+            (ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index))
+                .with_error_code(code(&end))
+                .with_offset(end.unwrap_or(-1))
+        });
+        let answer = ListOffsetsTopicResponse::default().with_name(topic.name.clone());
+        ListOffsetsResponse::default().with_topics(vec![answer.with_partitions(partitions.collect())])
+    }
+
+    fn create_topics(&self, request: CreateTopicsRequest) -> CreateTopicsResponse {
+        let results = request.topics.into_iter().map(|topic| {
+            let logs = vec![Log::default(); topic.num_partitions as usize];
+            self.cluster.state().topics.insert(topic.name.to_string(), logs);
+            CreatableTopicResult::default().with_name(topic.name)
+        });
+        CreateTopicsResponse::default().with_topics(results.collect())
+    }
+
+    fn metadata(&self, request: MetadataRequest) -> MetadataResponse {
+        let brokers = self.cluster.addresses.iter().zip(0..).map(|(address, id)| {
+            (MetadataResponseBroker::default().with_node_id(BrokerId(id)))
+                .with_host(StrBytes::from_string(address.ip().to_string()))
+                .with_port(address.port().into())
+        });
+        let mut state = self.cluster.state();
+        let topics = request.topics.into_iter().flatten().filter_map(|topic| topic.name).map(|name| {
+            let new_logs = || vec![Log::default(); self.cluster.default_partitions];
+            let partitions = (0..state.topics.entry(name.to_string()).or_insert_with(new_logs).len()).map(|index| {
+                let leader = BrokerId(self.cluster.leader(&state, index) as i32);
+                (MetadataResponsePartition::default().with_partition_index(index as i32).with_leader_id(leader))
+                    .with_replica_nodes(vec![leader])
+                    .with_isr_nodes(vec![leader])
+            });
+            MetadataResponseTopic::default().with_name(Some(name)).with_partitions(partitions.collect())
+        });
+        (MetadataResponse::default().with_controller_id(BrokerId(0)))
+            .with_brokers(brokers.collect())
+            .with_topics(topics.collect())
+    }
+}
+
+fn api_versions() -> ApiVersionsResponse {
+    let offer = |(key, oldest, newest): (ApiKey, i16, i16)| {
+        ApiVersion::default().with_api_key(key as i16).with_min_version(oldest).with_max_version(newest)
+    };
+    ApiVersionsResponse::default().with_api_keys(VERSIONS.map(offer).into())
+}
