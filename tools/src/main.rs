@@ -25,7 +25,7 @@ enum Command {
     #[command(subcommand)]
     Bench(bench::Command),
     /// Send records and print their rate and latency, as kafka-producer-perf-test.sh does.
-    ProducerPerfTest(Box<producer_perf_test::Args>),
+    ProducerPerfTest(producer_perf_test::Args),
 }
 
 fn main() -> ExitCode {
