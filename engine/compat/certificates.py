@@ -22,4 +22,5 @@ def make_certificates(folder: Path) -> None:
         )
         run(f"openssl pkcs12 -export -inkey {name}.key -in {name}.crt -out {name}.p12 -passout pass:{STORE_PASSWORD}")
     for kind, store in (("PKCS12", "trust.p12"), ("JKS", "trust.jks")):
-        run(f"keytool -importcert -noprompt -file ca.crt -storetype {kind} -keystore {store} -storepass {STORE_PASSWORD}")
+        options = f"-storetype {kind} -keystore {store} -storepass {STORE_PASSWORD}"
+        run(f"keytool -importcert -noprompt -file ca.crt {options}")

@@ -36,8 +36,12 @@ fn clients(client: ClientKind) -> Clients {
     }
 }
 
-/// Ends by its bytes, so that it does the same work on a machine of any speed.
 fn run_against(address: &str, clients: Clients) -> Result<Outcome, LoadError> {
+    run_at(&Endpoint::new(address), clients)
+}
+
+/// Ends by its bytes, so that it does the same work on a machine of any speed.
+fn run_at(endpoint: &Endpoint, clients: Clients) -> Result<Outcome, LoadError> {
     let workload = Workload {
         topics: vec![TOPIC.to_owned()],
         traffic: Traffic::Clients(Box::new(clients)),
@@ -47,7 +51,7 @@ fn run_against(address: &str, clients: Clients) -> Result<Outcome, LoadError> {
         cpus: Vec::new(),
         seed: 1,
     };
-    run(&Endpoint::new(address), &workload, &Unobserved)
+    run(endpoint, &workload, &Unobserved)
 }
 
 /// Every record that the cluster holds was acknowledged and read once, and none failed.
@@ -158,4 +162,14 @@ fn librdkafka_gets_its_own_properties() {
     let client = ClientKind::Librdkafka(vec![("partitioner".to_owned(), "nonsense".to_owned())]);
     let error = run_against(&Cluster::start(1, 1, |_| None).address(), clients(client)).unwrap_err();
     assert!(error.to_string().starts_with("librdkafka refuses partitioner: "), "{error}");
+}
+
+#[cfg(not(feature = "librdkafka-tls"))]
+#[test]
+fn librdkafka_without_openssl_says_how_to_get_it() {
+    let scram = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-256\nsasl.username=a\nsasl.password=b";
+    let properties = ClientProperties::from_pairs(parse_properties(scram).unwrap()).unwrap();
+    let cluster = Cluster::start(1, 1, |_| None);
+    let error = run_at(&properties.endpoint(&cluster.address()), clients(LIBRDKAFKA)).unwrap_err();
+    assert!(error.to_string().contains("--features librdkafka-tls"), "{error}");
 }

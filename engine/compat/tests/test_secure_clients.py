@@ -170,3 +170,15 @@ def test_a_run_reads_its_records_back_and_reports_no_password(setting: Setting) 
     report = (setting.folder / "report.json").read_text()
     assert PASSWORD not in report
     assert json.loads(report)["points"][0]["summary"]["verification"]["checked"] > 0
+
+
+@pytest.mark.parametrize(
+    "case", ["plain without tls", "scram 256", "no host name check", "client pem", "client pkcs12"]
+)
+def test_librdkafka_takes_the_same_file(setting: Setting, case: str) -> None:
+    result = setting.run(
+        "bench run --client=librdkafka --rate=1000 --duration=100ms --warmup=0s --repeats=1", *ACCEPTED[case]
+    )
+    if case != "plain without tls" and "--features librdkafka-tls" in result.stderr:
+        pytest.skip("the binary was built without librdkafka-tls")
+    assert result.returncode == 0, result.stderr

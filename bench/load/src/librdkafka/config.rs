@@ -15,7 +15,7 @@ pub(super) fn translate(
     endpoint: &Endpoint,
     producer: &ProducerConfig,
     properties: &[(String, String)],
-) -> Result<ClientConfig, LoadError> {
+) -> ClientConfig {
     let millis = |time: Duration| time.as_millis().min(i32::MAX as u128).to_string();
     let mut config = ClientConfig::new();
     config
@@ -36,12 +36,13 @@ pub(super) fn translate(
         // The most that librdkafka takes.
         .set("request.timeout.ms", millis(producer.request_timeout.min(Duration::from_secs(900))))
         .set("delivery.timeout.ms", millis(producer.delivery_timeout));
-    secure(&mut config, &endpoint.security)?;
+    secure(&mut config, &endpoint.security);
     config.extend(properties.iter().cloned());
-    Ok(config)
+    config
 }
 
-fn secure(config: &mut ClientConfig, Security { tls, sasl }: &Security) -> Result<(), LoadError> {
+/// Whether the library was built with what this security needs.
+pub(crate) fn check_build(Security { tls, sasl }: &Security) -> Result<(), LoadError> {
     let needs_openssl = tls.is_some() || sasl.as_ref().is_some_and(|sasl| sasl.mechanism != "PLAIN");
     if needs_openssl && !cfg!(feature = "librdkafka-tls") {
         return Err(LoadError::Invalid(
@@ -50,13 +51,17 @@ fn secure(config: &mut ClientConfig, Security { tls, sasl }: &Security) -> Resul
                 .to_owned(),
         ));
     }
+    Ok(())
+}
+
+fn secure(config: &mut ClientConfig, Security { tls, sasl }: &Security) {
     let transport = if tls.is_some() { "ssl" } else { "plaintext" };
     config.set("security.protocol", if sasl.is_some() { format!("sasl_{transport}") } else { transport.to_owned() });
     if let Some(sasl) = sasl {
         config.set("sasl.mechanism", sasl.mechanism);
         config.set("sasl.username", &sasl.username).set("sasl.password", &sasl.password);
     }
-    let Some(tls) = tls else { return Ok(()) };
+    let Some(tls) = tls else { return };
     let chain = |chain: &[CertificateDer<'_>]| chain.iter().map(|der| pem("CERTIFICATE", der)).collect::<String>();
     config.set("ssl.endpoint.identification.algorithm", if tls.checks_host_name { "https" } else { "none" });
     if let Some(trusted) = &tls.trusted {
@@ -71,7 +76,6 @@ fn secure(config: &mut ClientConfig, Security { tls, sasl }: &Security) -> Resul
         config.set("ssl.certificate.pem", chain(&identity.chain));
         config.set("ssl.key.pem", pem(label, identity.key.secret_der()));
     }
-    Ok(())
 }
 
 fn pem(label: &str, der: &[u8]) -> String {

@@ -30,6 +30,7 @@ pub(super) struct News {
     /// Since when every broker has been down, and the library's words.
     pub outage: Option<(Nanos, String)>,
     pub fatal: Option<String>,
+    pub has_producer_id: bool,
 }
 
 pub(super) struct Delivery {
@@ -51,6 +52,7 @@ impl Inbox {
 
 impl ClientContext for Inbox {
     fn stats(&self, statistics: Statistics) {
+        self.news().has_producer_id = statistics.eos.is_some_and(|state| state.producer_id >= 0);
         for topic in statistics.topics.values() {
             let (records, bytes) = (&topic.batchcnt, &topic.batchsize);
             let sample =

@@ -10,10 +10,13 @@ use rdkafka::{
     producer::{BaseRecord, Producer, ThreadedProducer},
 };
 
+pub(crate) use self::config::check_build;
 use self::inbox::{Delivery, Inbox};
 use crate::{
     Clock, Contents, Endpoint, LoadError, Nanos, Outgoing, Poller, ProducerConfig, Refused, STAMP_BYTES, Sender,
-    Settled, Sink, clock::NEVER, net::Readiness,
+    Settled, Sink,
+    clock::{NEVER, nanos},
+    net::{CONNECT_TIMEOUT, Readiness},
 };
 
 /// The library empties its queue on threads of its own, so a saturating caller might otherwise never be refused.
@@ -24,6 +27,8 @@ pub(crate) struct Librdkafka {
     topic: String,
     address: String,
     clock: Clock,
+    /// Until when the run waits for a producer id, which the library asks for up to half a second late.
+    ready_by: Nanos,
     _bell: Rc<Readiness>,
     /// From the oldest unsettled record on; `None` once settled.
     sent: VecDeque<Option<(Outgoing<'static>, usize)>>,
@@ -56,8 +61,8 @@ impl Librdkafka {
         let inbox = Inbox::new(clock)?;
         let bell = poller.watch(&inbox.bell)?;
         let producer: ThreadedProducer<Inbox> =
-            config::translate(endpoint, config, properties)?.create_with_context(inbox).map_err(failure)?;
-        if let Err(error) = producer.client().fetch_metadata(Some(topic), crate::net::CONNECT_TIMEOUT) {
+            config::translate(endpoint, config, properties).create_with_context(inbox).map_err(failure)?;
+        if let Err(error) = producer.client().fetch_metadata(Some(topic), CONNECT_TIMEOUT) {
             return Err(producer.context().news().fatal.take().map_or_else(|| failure(error), gave_up));
         }
         Ok(Self {
@@ -65,6 +70,7 @@ impl Librdkafka {
             topic: topic.to_owned(),
             address: endpoint.bootstrap.join(","),
             clock,
+            ready_by: if config.idempotence { clock.now() + nanos(CONNECT_TIMEOUT) } else { 0 },
             _bell: bell,
             sent: VecDeque::new(),
             first_sequence: 0,
@@ -114,6 +120,10 @@ impl Sender for Librdkafka {
 
     fn lanes(&self) -> usize {
         1
+    }
+
+    fn is_ready(&self) -> bool {
+        self.producer.context().news().has_producer_id || self.clock.now() >= self.ready_by
     }
 
     fn receive(&mut self, sink: &mut impl Sink) -> Result<(), LoadError> {

@@ -12,6 +12,11 @@ pub trait Sender {
 
     fn lanes(&self) -> usize;
 
+    /// False while it is still setting itself up, which would hold up its first records.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
     /// Reports what has been settled since the last call.
     fn receive(&mut self, sink: &mut impl Sink) -> Result<(), LoadError>;
 

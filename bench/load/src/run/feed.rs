@@ -100,6 +100,10 @@ impl<S: Sender> Actor for Feed<'_, S> {
         Ok(next_record.min(self.sender.transmit(&mut Counter { meter, topic, verified })?))
     }
 
+    fn is_ready(&self) -> bool {
+        self.sender.is_ready()
+    }
+
     fn owes_before(&self, time: Nanos) -> bool {
         let is_owed = |schedule: &Schedule| self.sender.oldest_unsettled().unwrap_or(schedule.due()) < time;
         self.schedule.as_ref().is_some_and(is_owed)

@@ -16,8 +16,9 @@ pub(crate) use worker::Actor;
 
 use self::{cast::Cast, conductor::Conductor, stage::Board};
 use crate::{
-    Admin, Clock, Endpoint, LoadError, Observer, Outcome, Workload,
+    Admin, ClientKind, Clock, Endpoint, LoadError, Observer, Outcome, Traffic, Workload,
     clock::{Nanos, SECOND},
+    librdkafka,
 };
 
 /// A run fails once no broker has answered for this long.
@@ -25,6 +26,9 @@ pub(crate) const OUTAGE_PATIENCE: Nanos = 3 * SECOND;
 
 pub fn run(endpoint: &Endpoint, workload: &Workload, observer: &dyn Observer) -> Result<Outcome, LoadError> {
     workload.check()?;
+    if matches!(&workload.traffic, Traffic::Clients(clients) if clients.client != ClientKind::Native) {
+        librdkafka::check_build(&endpoint.security)?;
+    }
     let clock = Clock::start();
     let cast = Cast::prepare(&mut Admin::connect(endpoint)?, workload, clock)?;
     let workers = workload.cpus.len().clamp(1, cast.parts.len());

@@ -22,6 +22,11 @@ pub(crate) trait Actor {
     /// Does all that it can, and returns when to call again if no socket stirs.
     fn drive(&mut self, stage: Stage, meter: &mut Meter<'_>) -> Result<Nanos, LoadError>;
 
+    /// The run starts once all are.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
     /// Whether a record that was due before `time` is still unsettled.
     fn owes_before(&self, _time: Nanos) -> bool {
         false
@@ -104,7 +109,7 @@ fn drive(
 
 fn is_through(stage: Stage, actors: &[(Part, Box<dyn Actor + '_>)], meter: &Meter<'_>) -> bool {
     match stage {
-        Stage::Connecting => true,
+        Stage::Connecting => actors.iter().all(|(_, actor)| actor.is_ready()),
         Stage::Closing => !actors.iter().any(|(_, actor)| actor.owes_before(meter.entered_at(stage))),
         Stage::Settling => actors.iter().all(|(part, _)| matches!(part, Part::Consumer { .. })),
         _ => false,
