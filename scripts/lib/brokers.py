@@ -54,6 +54,12 @@ class Broker:
         if status != 0:
             raise BrokerError(f"{self._command[0]} exited with status {status}")
 
+    @property
+    def pid(self) -> int:
+        if self._process is None:
+            raise BrokerError("the broker is not running")
+        return self._process.pid
+
     def restart(self) -> None:
         self.stop()
         self.start()
