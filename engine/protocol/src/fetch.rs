@@ -10,7 +10,6 @@ use crate::{
 };
 
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
-pub const FIRST_VERSION_WITH_ZSTD: i16 = 10;
 
 #[derive(Debug)]
 pub struct FetchRequest<'a> {

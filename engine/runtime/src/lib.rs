@@ -1,1 +1,22 @@
-//! Internal to Logwheel: pinned cores, rings, sockets and files.
+//! Pinned cores, each with a glommio executor for its tasks and an io_uring ring for its sockets, files, timers and
+//! wake-ups. This is the only crate with unsafe code, and the only one that knows glommio. Internal to Logwheel.
+//!
+//! glommio only schedules. A driver task parks in the ring whenever no other task can run, so glommio's own timers,
+//! channels and I/O must not be used. Wakers are this crate's, and may be woken from any thread.
+#![allow(unsafe_code)]
+
+mod core;
+mod features;
+mod io;
+mod lanes;
+mod limits;
+mod ring;
+mod start;
+mod task;
+
+pub use features::Features;
+pub use io::{File, Listener, Mapping, Receiving, Socket, SocketOptions};
+pub use lanes::Cores;
+pub use limits::{allowed_cpus, raise_limits};
+pub use start::{StartError, run_cores};
+pub use task::{Queue, Signal, Sleep, now, sleep, sleep_until, spawn, spawn_into, unblock, yield_if_due, yield_now};

@@ -1,1 +1,22 @@
-//! Internal to Logwheel: one partition's log.
+//! One partition's log, in Kafka's format: segments, sparse indexes, producer state, leader epochs, recovery and
+//! retention. It reaches files only through [`Disk`], so that tests can make any call fail. Internal to Logwheel.
+
+mod config;
+mod disk;
+mod epochs;
+mod error;
+mod index;
+mod layout;
+mod log;
+mod producers;
+mod reader;
+mod recovery_point;
+mod segment;
+mod store;
+
+pub use config::LogConfig;
+pub use disk::{Disk, DiskFile, RingDisk, RingFile};
+pub use error::{AppendError, LogError};
+pub use layout::{encode_id, parse_directory_name, partition_directory, read_topic_id};
+pub use log::{Located, Log, Mark, TimedOffset, Written};
+pub use store::Store;

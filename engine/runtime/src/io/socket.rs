@@ -1,0 +1,112 @@
+//! A connected socket on one core.
+
+use std::{
+    io,
+    net::{Shutdown, TcpStream},
+    os::fd::AsRawFd,
+    pin::Pin,
+    rc::Rc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Bytes, BytesMut};
+use io_uring::{opcode, types::Fd};
+
+use super::{File, gather::Gather};
+use crate::ring::Operation;
+
+const RECVSEND_POLL_FIRST: u16 = 1;
+
+/// Clones share the socket, which closes with the last.
+#[derive(Clone)]
+pub struct Socket(Rc<TcpStream>);
+
+/// Ends with the number of bytes added to the buffer, 0 at the end of the stream.
+pub struct Receiving(Operation<(BytesMut, Socket)>);
+
+impl Socket {
+    /// The stream must be non-blocking, or a slow reader would hold one of the ring's worker threads.
+    pub fn new(stream: TcpStream) -> Self {
+        Self(Rc::new(stream))
+    }
+
+    pub(super) fn fd(&self) -> Fd {
+        Fd(self.0.as_raw_fd())
+    }
+
+    /// Ends both directions, and with them every operation in flight.
+    pub fn shut_down(&self) {
+        // This fails only when the peer has gone already.
+        let _ = self.0.shutdown(Shutdown::Both);
+    }
+
+    /// Fills the buffer's spare capacity. `expect_empty` saves the attempt to read before waiting.
+    pub fn receive(&self, mut buffer: BytesMut, expect_empty: bool) -> Receiving {
+        let room = buffer.spare_capacity_mut();
+        let entry = opcode::Recv::new(self.fd(), room.as_mut_ptr().cast(), room.len().try_into().unwrap_or(u32::MAX));
+        let entry = entry.ioprio(if expect_empty { RECVSEND_POLL_FIRST } else { 0 }).build();
+        // SAFETY: the entry points into the buffer's allocation, and the clone keeps the descriptor open.
+        Receiving(unsafe { Operation::start(entry, (buffer, self.clone())) })
+    }
+
+    /// `more` says that further bytes follow at once, so that these need no packet of their own.
+    pub async fn send_all(&self, buffers: &[Bytes], more: bool) -> io::Result<()> {
+        let flags = libc::MSG_NOSIGNAL | if more { libc::MSG_MORE } else { 0 };
+        let (total, mut sent) = (buffers.iter().map(Bytes::len).sum::<usize>(), 0);
+        while sent < total {
+            sent += if let [only] = buffers {
+                let rest = only.slice(sent..);
+                let entry = opcode::Send::new(self.fd(), rest.as_ptr(), rest.len().try_into().unwrap_or(u32::MAX));
+                // SAFETY: the entry points into the buffer's allocation, and the clone keeps the descriptor open.
+                unsafe { Operation::start(entry.flags(flags).build(), (rest, self.clone())) }.await.0?
+            } else {
+                let gather = Gather::new(buffers, sent);
+                let entry = opcode::SendMsg::new(self.fd(), &raw const gather.message).flags(flags as u32);
+                // SAFETY: the box holds the message, its vectors and their buffers, and the clone the descriptor.
+                unsafe { Operation::start(entry.build(), (gather, self.clone())) }.await.0?
+            };
+        }
+        Ok(())
+    }
+
+    pub(super) async fn writable(&self) -> io::Result<()> {
+        let entry = opcode::PollAdd::new(self.fd(), libc::POLLOUT as u32).build();
+        // SAFETY: the entry points to nothing, and the clone keeps the descriptor open.
+        unsafe { Operation::start(entry, self.clone()) }.await.0.map(drop)
+    }
+
+    /// Sends a range with `sendfile`, which blocks the core for any page that is not cached.
+    pub async fn send_file_inline(&self, file: &File, mut position: u64, length: usize) -> io::Result<()> {
+        let end = position + length as u64;
+        while position < end {
+            let left = (end - position) as usize;
+            match rustix::fs::sendfile(&*self.0, file, Some(&mut position), left) {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(_) => {}
+                Err(rustix::io::Errno::AGAIN) => self.writable().await?,
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Receiving {
+    /// Asks for an early end. It must still be awaited, since bytes may have come first.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+impl Future for Receiving {
+    type Output = (io::Result<usize>, BytesMut);
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let (received, (mut buffer, _)) = ready!(Pin::new(&mut self.0).poll(context));
+        if let Ok(count) = received {
+            // SAFETY: the kernel has filled that many bytes of the spare capacity.
+            unsafe { buffer.set_len(buffer.len() + count) };
+        }
+        Poll::Ready((received, buffer))
+    }
+}

@@ -1,0 +1,46 @@
+//! Helper threads for the rare calls that block, such as deleting a file. They share their core's CPU.
+
+use std::{
+    cell::OnceCell,
+    sync::{Arc, Mutex, mpsc},
+    thread,
+};
+
+use futures_channel::oneshot;
+
+use crate::core::Core;
+
+/// More than one, so that a long deletion does not hold up a segment roll.
+const THREADS_PER_CORE: usize = 2;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub(crate) struct Helpers {
+    jobs: OnceCell<mpsc::Sender<Job>>,
+}
+
+impl Helpers {
+    pub fn run(&self, job: impl FnOnce() + Send + 'static) {
+        self.jobs.get_or_init(start_threads).send(Box::new(job)).expect("helpers outlive their core");
+    }
+}
+
+fn start_threads() -> mpsc::Sender<Job> {
+    let (jobs, queue) = mpsc::channel::<Job>();
+    let queue = Arc::new(Mutex::new(queue));
+    for _ in 0..THREADS_PER_CORE {
+        let queue = queue.clone();
+        let next_job = move || queue.lock().unwrap().recv().ok();
+        let work = move || std::iter::from_fn(next_job).for_each(|job| job());
+        thread::Builder::new().name("helper".to_owned()).spawn(work).expect("cannot start a thread");
+    }
+    jobs
+}
+
+/// Runs a blocking call off the core's own thread.
+pub async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    let (done, result) = oneshot::channel();
+    Core::current().helpers.run(move || drop(done.send(call())));
+    result.await.expect("a blocking call panicked")
+}

@@ -1,0 +1,14 @@
+//! Tasks, and the things they wait for other than I/O.
+
+mod helpers;
+mod scheduling;
+mod signal;
+mod timers;
+
+pub(crate) use helpers::Helpers;
+pub use helpers::unblock;
+pub(crate) use scheduling::Tasks;
+pub use scheduling::{Queue, spawn, spawn_into, yield_if_due, yield_now};
+pub use signal::Signal;
+pub(crate) use timers::Timers;
+pub use timers::{Sleep, now, sleep, sleep_until};

@@ -1,0 +1,40 @@
+//! Lets tasks of one core wait for a condition.
+
+use std::{
+    cell::RefCell,
+    future::poll_fn,
+    task::{Poll, Waker},
+};
+
+use smallvec::SmallVec;
+
+/// Whoever changes what the waiters look at calls [`Signal::notify`].
+#[derive(Default)]
+pub struct Signal {
+    waiters: RefCell<SmallVec<[Waker; 1]>>,
+}
+
+impl Signal {
+    pub fn notify(&self) {
+        self.waiters.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Waits until `look` finds something.
+    pub async fn until_some<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        poll_fn(|context| {
+            if let Some(found) = look() {
+                return Poll::Ready(found);
+            }
+            let mut waiters = self.waiters.borrow_mut();
+            if !waiters.last().is_some_and(|last| last.will_wake(context.waker())) {
+                waiters.push(context.waker().clone());
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    pub async fn until(&self, mut condition: impl FnMut() -> bool) {
+        self.until_some(|| condition().then_some(())).await;
+    }
+}

@@ -1,0 +1,135 @@
+//! The one interface between a log and its files, and the real thing behind it.
+#![allow(async_fn_in_trait, reason = "these futures never leave their core")]
+
+use std::{collections::BTreeMap, fs, io, ops::Deref, path::Path};
+
+use bytes::Bytes;
+use logwheel_runtime::{File, Mapping, unblock};
+
+pub trait Disk: 'static {
+    type File: DiskFile;
+
+    async fn open(&self, path: &Path) -> io::Result<Self::File>;
+    /// Makes a new file, or empties the one that is there.
+    async fn create(&self, path: &Path) -> io::Result<Self::File>;
+    async fn create_directory(&self, path: &Path) -> io::Result<()>;
+    /// Names and sizes.
+    async fn list(&self, directory: &Path) -> io::Result<BTreeMap<String, u64>>;
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    async fn remove(&self, path: &Path) -> io::Result<()>;
+    async fn sync_directory(&self, path: &Path) -> io::Result<()>;
+
+    /// Called between steps of long work.
+    async fn pause(&self) {}
+}
+
+pub trait DiskFile: Clone + 'static {
+    type Mapping: Deref<Target = [u8]>;
+
+    /// Returns fewer bytes only at the end of the file.
+    async fn read_at(&self, position: u64, length: usize) -> io::Result<Vec<u8>>;
+    /// Writes the bytes of `buffers` from `skip` on, or only some of them.
+    async fn write_at(&self, position: u64, buffers: &[Bytes], skip: usize) -> io::Result<usize>;
+    async fn allocate(&self, position: u64, length: u64) -> io::Result<()>;
+    async fn truncate(&self, size: u64) -> io::Result<()>;
+    async fn sync_data(&self) -> io::Result<()>;
+    fn map(&self, length: usize) -> io::Result<Self::Mapping>;
+
+    async fn write_all_at(&self, position: u64, buffers: &[Bytes]) -> io::Result<()> {
+        let (total, mut written) = (buffers.iter().map(Bytes::len).sum(), 0);
+        while written < total {
+            match self.write_at(position + written as u64, buffers, written).await? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                count => written += count,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Data goes through the core's ring, and changes to folders through its helper threads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RingDisk {
+    /// Writes up to this size use `pwritev` instead.
+    pub inline_write_bytes: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct RingFile {
+    pub file: File,
+    inline_write_bytes: usize,
+}
+
+impl Disk for RingDisk {
+    type File = RingFile;
+
+    async fn open(&self, path: &Path) -> io::Result<RingFile> {
+        Ok(RingFile { file: File::open(path).await?, inline_write_bytes: self.inline_write_bytes })
+    }
+
+    async fn create(&self, path: &Path) -> io::Result<RingFile> {
+        Ok(RingFile { file: File::create(path).await?, inline_write_bytes: self.inline_write_bytes })
+    }
+
+    async fn create_directory(&self, path: &Path) -> io::Result<()> {
+        let path = path.to_owned();
+        unblock(move || fs::create_dir_all(path)).await
+    }
+
+    async fn list(&self, directory: &Path) -> io::Result<BTreeMap<String, u64>> {
+        let directory = directory.to_owned();
+        let describe =
+            |entry: fs::DirEntry| Ok((entry.file_name().to_string_lossy().into_owned(), entry.metadata()?.len()));
+        unblock(move || fs::read_dir(directory)?.map(|entry| describe(entry?)).collect()).await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let (from, to) = (from.to_owned(), to.to_owned());
+        unblock(move || fs::rename(from, to)).await
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        let path = path.to_owned();
+        unblock(move || fs::remove_file(path)).await
+    }
+
+    async fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        File::sync_directory(path).await
+    }
+
+    async fn pause(&self) {
+        logwheel_runtime::yield_if_due().await;
+    }
+}
+
+impl DiskFile for RingFile {
+    type Mapping = Mapping;
+
+    async fn read_at(&self, position: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.file.read_at(position, length).await
+    }
+
+    async fn write_at(&self, position: u64, buffers: &[Bytes], skip: usize) -> io::Result<usize> {
+        if self.inline_write_bytes > 0 && buffers.iter().map(Bytes::len).sum::<usize>() <= self.inline_write_bytes {
+            self.file.write_inline_at(position, buffers, skip)
+        } else {
+            self.file.write_at(position, buffers, skip).await
+        }
+    }
+
+    async fn allocate(&self, position: u64, length: u64) -> io::Result<()> {
+        self.file.allocate(position, length).await
+    }
+
+    async fn truncate(&self, size: u64) -> io::Result<()> {
+        self.file.truncate(size).await
+    }
+
+    async fn sync_data(&self) -> io::Result<()> {
+        self.file.sync_data().await
+    }
+
+    fn map(&self, length: usize) -> io::Result<Mapping> {
+        self.file.map(length)
+    }
+}

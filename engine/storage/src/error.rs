@@ -1,0 +1,47 @@
+//! How a log fails.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("{}: {cause}", .path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    /// Bytes that were once synced are wrong or missing. Nothing has been changed.
+    #[error("{} is damaged at position {position}: {problem}", .path.display())]
+    Damaged { path: PathBuf, position: u64, problem: &'static str },
+    /// The kernel may have dropped the data and would report the next sync as a success, so none is tried.
+    #[error("an earlier sync failed, so the log takes no writes until the broker restarts")]
+    SyncFailed,
+    /// The log was closed, or retention took the segment while it was being looked at.
+    #[error("the segment is gone")]
+    Gone,
+}
+
+/// Why a batch was not appended. The log is as it was before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AppendError {
+    OutOfSequence,
+    StaleProducerEpoch,
+    LargerThanSegment,
+    Storage,
+}
+
+pub(crate) trait AtPath<T> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T, LogError>;
+
+    /// For the hot paths, which build a path only for an error.
+    fn at_with(self, path: impl FnOnce() -> PathBuf) -> Result<T, LogError>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T, LogError> {
+        self.at_with(|| path.as_ref().to_owned())
+    }
+
+    fn at_with(self, path: impl FnOnce() -> PathBuf) -> Result<T, LogError> {
+        self.map_err(|cause| LogError::Io { path: path(), cause })
+    }
+}

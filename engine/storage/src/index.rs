@@ -1,0 +1,110 @@
+//! A segment's sparse indexes. The newest entries wait in memory and the rest are mapped read-only, so that a full disk
+//! is an error from a write and never a signal from a page.
+
+use serde::{Deserialize, Serialize};
+
+/// A batch's last offset, relative to the segment, and where the batch starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct OffsetEntry {
+    pub relative_offset: u32,
+    pub position: u32,
+}
+
+/// The largest timestamp so far, and the relative last offset of the batch that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct TimeEntry {
+    pub timestamp: i64,
+    pub relative_offset: u32,
+}
+
+pub(crate) trait Entry: Copy {
+    const BYTES: usize;
+    fn read(bytes: &[u8]) -> Self;
+    fn write(self, out: &mut Vec<u8>);
+}
+
+fn field<const N: usize>(bytes: &[u8], position: usize) -> [u8; N] {
+    *bytes[position..].first_chunk().expect("an index holds whole entries")
+}
+
+impl Entry for OffsetEntry {
+    const BYTES: usize = 8;
+
+    fn read(bytes: &[u8]) -> Self {
+        Self { relative_offset: u32::from_be_bytes(field(bytes, 0)), position: u32::from_be_bytes(field(bytes, 4)) }
+    }
+
+    fn write(self, out: &mut Vec<u8>) {
+        out.extend(self.relative_offset.to_be_bytes());
+        out.extend(self.position.to_be_bytes());
+    }
+}
+
+impl Entry for TimeEntry {
+    const BYTES: usize = 12;
+
+    fn read(bytes: &[u8]) -> Self {
+        Self { timestamp: i64::from_be_bytes(field(bytes, 0)), relative_offset: u32::from_be_bytes(field(bytes, 8)) }
+    }
+
+    fn write(self, out: &mut Vec<u8>) {
+        out.extend(self.timestamp.to_be_bytes());
+        out.extend(self.relative_offset.to_be_bytes());
+    }
+}
+
+/// The file has no checksum of its own, so the recovery point keeps this for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub stored_bytes: usize,
+    stored_crc: u32,
+    #[serde(skip)]
+    pub unstored: Vec<u8>,
+}
+
+impl Index {
+    pub fn push(&mut self, entry: impl Entry) {
+        entry.write(&mut self.unstored);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.stored_bytes + self.unstored.len()
+    }
+
+    /// All that was in memory is now in the file.
+    pub fn mark_stored(&mut self) {
+        let entries = std::mem::take(&mut self.unstored);
+        self.stored_bytes += entries.len();
+        self.stored_crc = crc32c::crc32c_append(self.stored_crc, &entries);
+    }
+
+    pub fn is_stored_in(&self, file: &[u8]) -> bool {
+        file.get(..self.stored_bytes).is_some_and(|stored| crc32c::crc32c(stored) == self.stored_crc)
+    }
+}
+
+/// All of an index, for searching.
+#[derive(Clone, Copy)]
+pub(crate) struct Entries<'a> {
+    pub stored: &'a [u8],
+    pub unstored: &'a [u8],
+}
+
+impl Entries<'_> {
+    fn get<E: Entry>(&self, number: usize) -> Option<E> {
+        let start = number * E::BYTES;
+        let bytes =
+            start.checked_sub(self.stored.len()).map_or_else(|| &self.stored[start..], |start| &self.unstored[start..]);
+        (!bytes.is_empty()).then(|| E::read(bytes))
+    }
+
+    /// The last entry that `is_before` holds for, and the first that it does not.
+    pub fn around<E: Entry>(&self, is_before: impl Fn(E) -> bool) -> (Option<E>, Option<E>) {
+        let (mut low, mut high) = (0, (self.stored.len() + self.unstored.len()) / E::BYTES);
+        while low < high {
+            let middle = low.midpoint(high);
+            if self.get(middle).is_some_and(&is_before) { low = middle + 1 } else { high = middle }
+        }
+        (low.checked_sub(1).and_then(|last| self.get(last)), self.get(low))
+    }
+}

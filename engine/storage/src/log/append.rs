@@ -1,0 +1,151 @@
+//! Appending: check and stamp a group of batches, write them with one call, then commit or roll back.
+
+use std::iter::Peekable;
+
+use bytes::{Bytes, BytesMut};
+use logwheel_protocol::{Offset, batch::Batch};
+use smallvec::SmallVec;
+
+use super::{Log, Mark, SegmentKey, State};
+use crate::{AppendError, Disk, DiskFile, LogConfig, LogError, error::AtPath, layout::FileKind, producers::Producer};
+
+/// Files grow in steps as large as themselves, within these bounds.
+const MIN_ALLOCATION_BYTES: u64 = 64 << 10;
+const MAX_ALLOCATION_BYTES: u64 = 32 << 20;
+/// Offset index entries wait in memory until they make this much.
+const MAX_UNSTORED_INDEX_BYTES: usize = 2 << 10;
+
+/// Where a batch is in the log. For a retry, that is where the first attempt went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written {
+    pub base_offset: Offset,
+    pub next_offset: Offset,
+}
+
+/// Batches that go to the active segment together.
+struct Group<T> {
+    start: Mark,
+    bytes: u64,
+    buffers: SmallVec<[Bytes; 4]>,
+    /// What each caller is told if the write succeeds.
+    verdicts: SmallVec<[(T, Result<Written, AppendError>); 4]>,
+    producers_before: Vec<(i64, Option<Producer>)>,
+}
+
+impl<D: Disk> Log<D> {
+    /// Appends validated batches in order, and reports on each with the token that came with it.
+    pub async fn append<T>(
+        &self,
+        batches: impl Iterator<Item = (Batch<BytesMut>, T)>,
+        leader_epoch: i32,
+        now_ms: i64,
+        mut report: impl FnMut(T, Result<Written, AppendError>),
+    ) {
+        let _appending = self.appending.lock().await;
+        let mut batches = batches.peekable();
+        while batches.peek().is_some() {
+            let group = self.state.borrow_mut().prepare(&mut batches, leader_epoch, now_ms, &self.config.get());
+            let outcome =
+                if group.verdicts.is_empty() { Box::pin(self.roll()).await } else { self.write(&group).await };
+            if let Err(error) = outcome {
+                tracing::error!("cannot append to {}: {error}", self.directory.display());
+                let mut state = self.state.borrow_mut();
+                group.producers_before.into_iter().rev().for_each(|saved| state.producers.restore(saved));
+                drop(state);
+                // Nothing may overtake the batches that failed.
+                let tokens = group.verdicts.into_iter().map(|(token, _)| token).chain(batches.map(|(_, token)| token));
+                return tokens.for_each(|token| report(token, Err(AppendError::Storage)));
+            }
+            self.state.borrow_mut().commit(&group, &self.config.get(), now_ms);
+            group.verdicts.into_iter().for_each(|(token, verdict)| report(token, verdict));
+        }
+        if self.state.borrow().active().index(FileKind::OffsetIndex).unstored.len() >= MAX_UNSTORED_INDEX_BYTES {
+            // After a failure the entries stay in memory, where they serve as well.
+            let _ = Box::pin(self.store_indexes()).await;
+        }
+    }
+
+    async fn write<T>(&self, group: &Group<T>) -> Result<(), LogError> {
+        let (segment, allocated_bytes, tail_is_soiled) = {
+            let state = self.state.borrow();
+            state.check_writable()?;
+            (SegmentKey::from(state.active()), state.allocated_bytes, state.tail_is_soiled)
+        };
+        if tail_is_soiled {
+            Box::pin(self.trim()).await?;
+        }
+        let file = self.file(segment, FileKind::Log).await?;
+        let end = group.start.position + group.bytes;
+        if end > allocated_bytes {
+            let ahead = end.clamp(MIN_ALLOCATION_BYTES, MAX_ALLOCATION_BYTES);
+            let new_size = (end + ahead).min(self.config.get().segment_bytes).max(end);
+            // This only saves time. Without space or support for it, the write itself may still succeed.
+            let _ = file.allocate(group.start.position, new_size - group.start.position).await;
+            self.state.borrow_mut().allocated_bytes = new_size;
+        }
+        let written = file.write_all_at(group.start.position, &group.buffers).await;
+        if written.is_err() {
+            // Whole batches may have got through, and recovery would take them for acknowledged ones.
+            self.state.borrow_mut().tail_is_soiled = true;
+            let _ = Box::pin(self.trim()).await;
+        }
+        written.at_with(|| self.path(FileKind::Log, segment.base_offset))
+    }
+}
+
+impl State {
+    /// Takes the batches that fit in the active segment. Producer state moves on at once, for the sake of later ones.
+    fn prepare<T>(
+        &mut self,
+        batches: &mut Peekable<impl Iterator<Item = (Batch<BytesMut>, T)>>,
+        leader_epoch: i32,
+        now_ms: i64,
+        config: &LogConfig,
+    ) -> Group<T> {
+        let start = self.written();
+        let mut group = Group {
+            start,
+            bytes: 0,
+            buffers: SmallVec::new(),
+            verdicts: SmallVec::new(),
+            producers_before: Vec::new(),
+        };
+        let mut next_offset = start.offset;
+        while let Some((batch, _)) = batches.peek() {
+            let known = if batch.size() as u64 > config.segment_bytes {
+                Err(AppendError::LargerThanSegment)
+            } else {
+                batch.producer().map_or(Ok(None), |stamp| self.producers.check(stamp, batch.last_offset_delta()))
+            };
+            if known == Ok(None) && !self.active().has_room(start.position + group.bytes, next_offset, batch, config) {
+                break;
+            }
+            let (mut batch, token) = batches.next().expect("it has been peeked at");
+            let verdict = known.transpose().unwrap_or_else(|| {
+                batch.set_position(next_offset, leader_epoch);
+                if let Some(stamp) = batch.producer() {
+                    group.producers_before.push(self.producers.save(stamp.id));
+                    self.producers.record(stamp, next_offset, batch.last_offset_delta(), now_ms);
+                }
+                let written = Written { base_offset: next_offset, next_offset: batch.last_offset() + 1 };
+                next_offset = written.next_offset;
+                group.bytes += batch.size() as u64;
+                group.buffers.push(batch.into_inner().freeze());
+                Ok(written)
+            });
+            group.verdicts.push((token, verdict));
+        }
+        group
+    }
+
+    fn commit<T>(&mut self, group: &Group<T>, config: &LogConfig, now_ms: i64) {
+        if let Some(first) = group.buffers.first() {
+            self.recent_writes.push(group.start, first.len());
+        }
+        for buffer in &group.buffers {
+            let batch = Batch::new(&buffer[..]).expect("it was a batch before");
+            self.epochs.observe(batch.leader_epoch(), batch.base_offset());
+            self.active_mut().add(&batch, config.index_interval_bytes, now_ms);
+        }
+    }
+}

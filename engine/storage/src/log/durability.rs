@@ -1,0 +1,139 @@
+//! Syncing, recovery points, and closing.
+
+use super::{Health, Log, Mark, SegmentKey};
+use crate::{
+    Disk, DiskFile, LogError,
+    error::AtPath,
+    layout::{FileKind, RECOVERY_POINT},
+    recovery_point::RecoveryPoint,
+};
+
+impl<D: Disk> Log<D> {
+    /// Makes durable all that was written before the call. Appends go on meanwhile, for the next call to cover.
+    pub async fn sync(&self) -> Result<(), LogError> {
+        let _maintaining = self.maintaining.lock().await;
+        self.sync_batches().await
+    }
+
+    async fn sync_batches(&self) -> Result<(), LogError> {
+        let (target, segments) = {
+            let state = self.state.borrow();
+            state.check_writable()?;
+            (state.written(), state.segments_from(state.synced).map(SegmentKey::from).collect::<Vec<_>>())
+        };
+        if target != self.synced() {
+            self.sync_files(&segments, &[FileKind::Log]).await?;
+        }
+        if std::mem::take(&mut self.state.borrow_mut().names_are_unsynced) {
+            // The partition's folder may be as new as its files.
+            for directory in self.directory.ancestors().take(2) {
+                let synced = self.store.disk.sync_directory(directory).await.at(directory);
+                self.state.borrow_mut().names_are_unsynced |= synced.is_err();
+                synced?;
+            }
+        }
+        let mut state = self.state.borrow_mut();
+        // A sync of the same file beside this one may have been the one to hear of a failure.
+        state.check_writable()?;
+        state.synced = target;
+        Ok(())
+    }
+
+    async fn sync_files(&self, segments: &[SegmentKey], kinds: &[FileKind]) -> Result<(), LogError> {
+        for segment in segments {
+            for kind in kinds {
+                let synced = self.file(*segment, *kind).await?.sync_data().await;
+                self.note_sync(synced.at_with(|| self.path(*kind, segment.base_offset)))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_sync(&self, result: Result<(), LogError>) -> Result<(), LogError> {
+        result.inspect_err(|_| self.state.borrow_mut().health = Health::SyncFailed)
+    }
+
+    /// How much recovery would have to scan after a crash now.
+    pub fn bytes_past_recovery_point(&self) -> u64 {
+        let state = self.state.borrow();
+        let point = state.recovery_point;
+        let skipped = |base_offset| if base_offset == point.segment { point.position } else { 0 };
+        state.segments_from(point).map(|segment| segment.size - skipped(segment.base_offset)).sum()
+    }
+
+    pub fn has_rolled_since_recovery_point(&self) -> bool {
+        let state = self.state.borrow();
+        state.active().base_offset > state.recovery_point.segment
+    }
+
+    /// Syncs everything and records that, so that recovery starts from here.
+    pub async fn checkpoint(&self) -> Result<(), LogError> {
+        let _maintaining = self.maintaining.lock().await;
+        self.write_recovery_point().await
+    }
+
+    /// Needs `maintaining`.
+    pub(super) async fn write_recovery_point(&self) -> Result<(), LogError> {
+        let appending = self.appending.lock().await;
+        self.state.borrow().check_writable()?;
+        self.store_indexes().await?;
+        let (mark, point, snapshot, changed) = self.capture();
+        drop(appending);
+
+        self.sync_batches().await?;
+        self.sync_files(&changed, &FileKind::INDEXES).await?;
+        if let Some(snapshot) = snapshot {
+            self.store.replace(&self.path(FileKind::Snapshot, mark.offset), snapshot).await?;
+            self.store.disk.sync_directory(&self.directory).await.at(&self.directory)?;
+        }
+        self.store.replace(&self.directory.join(RECOVERY_POINT), point.to_bytes()).await?;
+        self.store.disk.sync_directory(&self.directory).await.at(&self.directory)?;
+
+        let snapshot_offset = point.has_snapshot.then_some(mark.offset);
+        let outdated = {
+            let mut state = self.state.borrow_mut();
+            state.recovery_point = mark;
+            std::mem::replace(&mut state.snapshot_offset, snapshot_offset).filter(|old| Some(*old) != snapshot_offset)
+        };
+        match outdated {
+            Some(offset) => self.store.remove_if_there(&self.path(FileKind::Snapshot, offset)).await,
+            None => Ok(()),
+        }
+    }
+
+    fn capture(&self) -> (Mark, RecoveryPoint, Option<Vec<u8>>, Vec<SegmentKey>) {
+        let state = self.state.borrow();
+        let point = RecoveryPoint {
+            log_start_offset: state.log_start_offset,
+            offset: state.written().offset,
+            has_snapshot: !state.producers.is_empty(),
+            epochs: state.epochs.clone(),
+            segments: state.segments.iter().cloned().collect(),
+        };
+        let snapshot = point.has_snapshot.then(|| state.producers.to_snapshot());
+        (state.written(), point, snapshot, state.segments_from(state.recovery_point).map(SegmentKey::from).collect())
+    }
+
+    /// Leaves the files trimmed and synced, with nothing for recovery to scan. No append may be running or follow.
+    pub async fn close(&self) -> Result<(), LogError> {
+        let result = async {
+            let _maintaining = self.maintaining.lock().await;
+            let has_changed = self.state.borrow().recovery_point != self.written();
+            self.state.borrow().check_writable()?;
+            self.seal().await?;
+            if has_changed { self.write_recovery_point().await } else { Ok(()) }
+        }
+        .await;
+        self.abandon().await;
+        result
+    }
+
+    /// Waits for what is running, and lets go of the files as they are.
+    pub async fn abandon(&self) {
+        let _maintaining = self.maintaining.lock().await;
+        let _appending = self.appending.lock().await;
+        let mut state = self.state.borrow_mut();
+        state.health = Health::Closed;
+        state.segments.iter().for_each(|segment| self.store.forget(segment.id));
+    }
+}

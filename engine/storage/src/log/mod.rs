@@ -1,0 +1,197 @@
+//! A log's state, which its operations share. Each has a file of its own in this folder.
+
+mod append;
+mod durability;
+mod locate;
+mod recovery;
+mod retention;
+mod roll;
+mod timestamps;
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+pub use append::Written;
+use async_lock::Mutex;
+pub use locate::Located;
+use logwheel_protocol::Offset;
+pub use timestamps::TimedOffset;
+
+use self::locate::RecentWrites;
+use crate::{
+    Disk, DiskFile, LogConfig, LogError, Store, epochs::Epochs, error::AtPath, index::Entries, layout::FileKind,
+    producers::Producers, segment::Segment, store::SegmentId,
+};
+
+/// All operations may run at once on one core. Their futures must be run to the end.
+pub struct Log<D: Disk> {
+    store: Rc<Store<D>>,
+    directory: PathBuf,
+    config: Cell<LogConfig>,
+    state: RefCell<State>,
+    /// Held while the end of the log moves.
+    appending: Mutex<()>,
+    /// Held while syncing or deleting, which go on beside appends. Taken before `appending`.
+    maintaining: Mutex<()>,
+}
+
+/// A place between two batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    /// Of the next batch.
+    pub offset: Offset,
+    segment: Offset,
+    position: u64,
+}
+
+struct State {
+    /// Oldest first, and never empty. The last one takes the appends.
+    segments: VecDeque<Segment>,
+    log_start_offset: Offset,
+    producers: Producers,
+    epochs: Epochs,
+    recent_writes: RecentWrites,
+    /// The size of the last segment's file, with the zeros ahead.
+    allocated_bytes: u64,
+    /// A failed write has left bytes there that must go before the next one.
+    tail_is_soiled: bool,
+    synced: Mark,
+    /// Files have been made since the folder was last synced.
+    names_are_unsynced: bool,
+    /// What the recovery point on disk says.
+    recovery_point: Mark,
+    snapshot_offset: Option<Offset>,
+    health: Health,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Health {
+    Good,
+    SyncFailed,
+    Closed,
+}
+
+impl State {
+    fn active(&self) -> &Segment {
+        self.segments.back().expect("a log has a segment")
+    }
+
+    fn active_mut(&mut self) -> &mut Segment {
+        self.segments.back_mut().expect("a log has a segment")
+    }
+
+    fn written(&self) -> Mark {
+        Mark::end_of(self.active())
+    }
+
+    fn segment(&self, key: SegmentKey) -> Result<&Segment, LogError> {
+        let found = self.segments.binary_search_by_key(&key.base_offset, |segment| segment.base_offset);
+        let segment = found.ok().map(|number| &self.segments[number]);
+        segment.filter(|segment| segment.id == key.id && self.health != Health::Closed).ok_or(LogError::Gone)
+    }
+
+    fn segments_from(&self, mark: Mark) -> impl Iterator<Item = &Segment> {
+        self.segments.range(self.segments.partition_point(|segment| segment.base_offset < mark.segment)..)
+    }
+
+    fn check_writable(&self) -> Result<(), LogError> {
+        match self.health {
+            Health::Good => Ok(()),
+            Health::SyncFailed => Err(LogError::SyncFailed),
+            Health::Closed => Err(LogError::Gone),
+        }
+    }
+}
+
+impl Mark {
+    fn end_of(segment: &Segment) -> Self {
+        Self { offset: segment.next_offset, segment: segment.base_offset, position: segment.size }
+    }
+}
+
+/// Finds a segment again after an await, if it is still there.
+#[derive(Clone, Copy, Debug)]
+struct SegmentKey {
+    id: SegmentId,
+    base_offset: Offset,
+}
+
+impl From<&Segment> for SegmentKey {
+    fn from(segment: &Segment) -> Self {
+        Self { id: segment.id, base_offset: segment.base_offset }
+    }
+}
+
+impl<D: Disk> Log<D> {
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    pub fn set_config(&self, config: LogConfig) {
+        self.config.set(config);
+    }
+
+    pub fn log_start_offset(&self) -> Offset {
+        self.state.borrow().log_start_offset
+    }
+
+    /// The end of what has reached the page cache.
+    pub fn written(&self) -> Mark {
+        self.state.borrow().written()
+    }
+
+    /// The end of what has reached the disk.
+    pub fn synced(&self) -> Mark {
+        self.state.borrow().synced
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.state.borrow().segments.iter().map(|segment| segment.size).sum()
+    }
+
+    pub fn leader_epoch_at(&self, offset: Offset) -> Option<i32> {
+        self.state.borrow().epochs.epoch_at(offset)
+    }
+
+    fn path(&self, kind: FileKind, offset: Offset) -> PathBuf {
+        self.directory.join(kind.name(offset))
+    }
+
+    async fn file(&self, segment: SegmentKey, kind: FileKind) -> Result<D::File, LogError> {
+        if let Some(file) = self.store.files.borrow_mut().get(&(segment.id, kind)) {
+            return Ok(file.clone());
+        }
+        let path = self.path(kind, segment.base_offset);
+        let opened = Box::pin(self.store.disk.open(&path)).await;
+        // By now the path may be another segment's, or nobody's.
+        self.state.borrow().segment(segment)?;
+        let file = opened.at(path)?;
+        self.store.files.borrow_mut().insert((segment.id, kind), file.clone());
+        Ok(file)
+    }
+
+    async fn search_index<T>(
+        &self,
+        key: SegmentKey,
+        kind: FileKind,
+        search: impl FnOnce(Entries<'_>) -> T,
+    ) -> Result<T, LogError> {
+        loop {
+            let stored_bytes = {
+                let state = self.state.borrow();
+                let index = state.segment(key)?.index(kind);
+                let mapping = self.store.mappings.borrow_mut().get(&(key.id, kind)).cloned();
+                if let Some(stored) = mapping.as_ref().map_or(&[][..], |mapping| mapping).get(..index.stored_bytes) {
+                    return Ok(search(Entries { stored, unstored: &index.unstored }));
+                }
+                index.stored_bytes
+            };
+            let mapping = self.file(key, kind).await?.map(stored_bytes).at_with(|| self.path(kind, key.base_offset))?;
+            self.store.mappings.borrow_mut().insert((key.id, kind), Rc::new(mapping));
+        }
+    }
+}

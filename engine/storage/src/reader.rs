@@ -1,0 +1,51 @@
+//! Walks the batches of a segment file.
+
+use std::io;
+
+use logwheel_protocol::batch::{Batch, HEADER_BYTES};
+
+use crate::DiskFile;
+
+pub(crate) struct BatchReader<'a, F> {
+    file: &'a F,
+    /// Where the present batch starts.
+    pub position: u64,
+    end: u64,
+    /// How much to read at a time.
+    chunk_bytes: usize,
+    buffer: Vec<u8>,
+    buffer_position: u64,
+}
+
+impl<'a, F: DiskFile> BatchReader<'a, F> {
+    pub fn new(file: &'a F, position: u64, end: u64, chunk_bytes: usize) -> Self {
+        Self { file, position, end, chunk_bytes, buffer: Vec::new(), buffer_position: position }
+    }
+
+    /// At least `length` bytes from the present position, if there are so many.
+    async fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
+        if self.position + length as u64 > self.buffer_position + self.buffer.len() as u64 {
+            let length = self.end.saturating_sub(self.position).min(length.max(self.chunk_bytes) as u64);
+            self.buffer = self.file.read_at(self.position, length as usize).await?;
+            self.buffer_position = self.position;
+        }
+        Ok(&self.buffer[(self.position - self.buffer_position) as usize..])
+    }
+
+    /// The present batch's header. `None` at the end, and where no batch starts that ends in time.
+    pub async fn header(&mut self) -> io::Result<Option<Batch<[u8; HEADER_BYTES]>>> {
+        let room = self.end.saturating_sub(self.position);
+        let header = self.peek(HEADER_BYTES).await?.first_chunk().copied();
+        Ok(header.and_then(Batch::new).filter(|batch| batch.size() as u64 <= room))
+    }
+
+    /// The present batch, if it is all there and its checksum matches.
+    pub async fn intact_batch(&mut self) -> io::Result<Option<Batch<&[u8]>>> {
+        let Some(header) = self.header().await? else { return Ok(None) };
+        Ok(self.peek(header.size()).await?.get(..header.size()).and_then(Batch::new).filter(Batch::is_intact))
+    }
+
+    pub fn advance(&mut self, batch_bytes: usize) {
+        self.position += batch_bytes as u64;
+    }
+}

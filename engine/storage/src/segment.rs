@@ -1,0 +1,117 @@
+//! What is known of one segment without reading it. No I/O.
+
+use logwheel_protocol::{Offset, batch::Batch};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    LogConfig,
+    index::{Index, OffsetEntry, TimeEntry},
+    layout::FileKind,
+    store::SegmentId,
+};
+
+const NO_TIMESTAMP: i64 = -1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Segment {
+    #[serde(skip)]
+    pub id: SegmentId,
+    pub base_offset: Offset,
+    pub next_offset: Offset,
+    /// Of its batches. The file may go on with zeros.
+    pub size: u64,
+    /// The first batch's largest, from which the segment's age counts.
+    first_timestamp: i64,
+    pub max_timestamp: i64,
+    offset_of_max_timestamp: Offset,
+    last_append_ms: i64,
+    indexed_position: u64,
+    indexed_timestamp: i64,
+    offset_index: Index,
+    time_index: Index,
+}
+
+impl Segment {
+    pub fn empty(id: SegmentId, base_offset: Offset) -> Self {
+        Self {
+            id,
+            base_offset,
+            next_offset: base_offset,
+            size: 0,
+            first_timestamp: NO_TIMESTAMP,
+            max_timestamp: NO_TIMESTAMP,
+            offset_of_max_timestamp: base_offset,
+            last_append_ms: 0,
+            indexed_position: 0,
+            indexed_timestamp: NO_TIMESTAMP,
+            offset_index: Index::default(),
+            time_index: Index::default(),
+        }
+    }
+
+    pub fn with_id(self, id: SegmentId) -> Self {
+        Self { id, ..self }
+    }
+
+    pub fn index(&self, kind: FileKind) -> &Index {
+        if kind == FileKind::TimeIndex { &self.time_index } else { &self.offset_index }
+    }
+
+    pub fn index_mut(&mut self, kind: FileKind) -> &mut Index {
+        if kind == FileKind::TimeIndex { &mut self.time_index } else { &mut self.offset_index }
+    }
+
+    /// What retention goes by.
+    pub fn newest_time_ms(&self) -> i64 {
+        if self.max_timestamp >= 0 { self.max_timestamp } else { self.last_append_ms }
+    }
+
+    fn relative(&self, offset: Offset) -> u32 {
+        (offset - self.base_offset) as u32
+    }
+
+    /// Whether `batch` may follow, once the segment has grown to `size` and `next_offset`.
+    pub fn has_room(
+        &self,
+        size: u64,
+        next_offset: Offset,
+        batch: &Batch<impl AsRef<[u8]>>,
+        config: &LogConfig,
+    ) -> bool {
+        let is_too_old =
+            self.first_timestamp >= 0 && batch.max_timestamp().saturating_sub(self.first_timestamp) > config.segment_ms;
+        size == 0
+            || (size + batch.size() as u64 <= config.segment_bytes
+                && next_offset + i64::from(batch.last_offset_delta()) - self.base_offset <= i32::MAX.into()
+                && self.offset_index.bytes().max(self.time_index.bytes()) < config.max_index_bytes
+                && !is_too_old)
+    }
+
+    /// Takes note of the batch that has been written at the end.
+    pub fn add(&mut self, batch: &Batch<impl AsRef<[u8]>>, index_interval_bytes: u64, now_ms: i64) {
+        self.last_append_ms = now_ms;
+        if self.size == 0 {
+            self.first_timestamp = batch.max_timestamp();
+        }
+        if batch.max_timestamp() > self.max_timestamp {
+            (self.max_timestamp, self.offset_of_max_timestamp) = (batch.max_timestamp(), batch.last_offset());
+        }
+        if self.size - self.indexed_position > index_interval_bytes {
+            self.indexed_position = self.size;
+            let relative_offset = self.relative(batch.last_offset());
+            self.offset_index.push(OffsetEntry { relative_offset, position: self.size as u32 });
+            self.index_max_timestamp();
+        }
+        self.size += batch.size() as u64;
+        self.next_offset = batch.last_offset() + 1;
+    }
+
+    /// Kafka takes a sealed segment's largest timestamp from its time index, so it must end with that.
+    pub fn index_max_timestamp(&mut self) {
+        if self.max_timestamp > self.indexed_timestamp {
+            self.indexed_timestamp = self.max_timestamp;
+            let relative_offset = self.relative(self.offset_of_max_timestamp);
+            self.time_index.push(TimeEntry { timestamp: self.max_timestamp, relative_offset });
+        }
+    }
+}
