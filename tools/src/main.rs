@@ -3,6 +3,7 @@
 mod bench;
 mod failure;
 mod producer_perf_test;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the broker.
+    Serve(serve::Args),
     /// Measure a broker, and compare and chart the results.
     #[command(subcommand)]
     Bench(bench::Command),
@@ -30,6 +33,7 @@ enum Command {
 
 fn main() -> ExitCode {
     failure::exit_code(match Cli::parse().command {
+        Command::Serve(args) => serve::execute(args),
         Command::Bench(command) => bench::execute(command),
         Command::ProducerPerfTest(args) => producer_perf_test::execute(&args),
     })

@@ -92,7 +92,7 @@ impl Socket {
 }
 
 impl Receiving {
-    /// Asks for an early end. It must still be awaited, since bytes may have come first.
+    /// Asks for an early end, with `ErrorKind::Interrupted`. It must still be awaited, since bytes may have come first.
     pub fn cancel(&self) {
         self.0.cancel();
     }
@@ -107,6 +107,7 @@ impl Future for Receiving {
             // SAFETY: the kernel has filled that many bytes of the spare capacity.
             unsafe { buffer.set_len(buffer.len() + count) };
         }
-        Poll::Ready((received, buffer))
+        let is_cancelled = received.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ECANCELED));
+        Poll::Ready((if is_cancelled { Err(io::ErrorKind::Interrupted.into()) } else { received }, buffer))
     }
 }

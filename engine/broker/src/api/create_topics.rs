@@ -1,0 +1,137 @@
+//! CreateTopics. The reply comes once the partitions serve.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use logwheel_cluster::{Command, Image, NodeId, Partition, Rejection, Topic, check_topic_name};
+use logwheel_protocol::{
+    ErrorCode,
+    messages::{
+        CreateTopicsRequest, CreateTopicsResponse,
+        create_topics_request::CreatableTopic,
+        create_topics_response::{CreatableTopicConfigs, CreatableTopicResult},
+    },
+};
+use uuid::Uuid;
+
+use super::{Context, repeated, status, text};
+use crate::{
+    BrokerConfig,
+    config::{check_topic_setting, describe_topic},
+    shard::Shard,
+    steward,
+};
+
+const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
+const USE_DEFAULT: i32 = -1;
+
+pub(super) async fn handle(context: &Context, request: CreateTopicsRequest, version: i16) -> CreateTopicsResponse {
+    let results = create(context.shard, &request.topics, request.validate_only).await;
+    let describe = |(asked, result): (CreatableTopic, Result<Arc<Topic>, Rejection>)| {
+        let (code, message) = status(&result);
+        let entry =
+            CreatableTopicResult::default().with_name(asked.name).with_error_code(code).with_error_message(message);
+        let Some(topic) = result.ok().filter(|_| version >= 5) else { return entry };
+        let configs = describe_topic(&topic.configs, &context.shard.config).map(|(name, value, source)| {
+            let entry = CreatableTopicConfigs::default().with_name(name.into()).with_value(Some(text(value)));
+            entry.with_config_source(source as i8)
+        });
+        entry
+            .with_topic_id(if request.validate_only { Uuid::nil() } else { topic.id })
+            .with_num_partitions(topic.partitions.len() as i32)
+            .with_replication_factor(topic.partitions[0].replicas.len() as i16)
+            .with_configs(Some(configs.collect()))
+    };
+    CreateTopicsResponse::default().with_topics(request.topics.into_iter().zip(results).map(describe).collect())
+}
+
+pub(super) async fn create(
+    shard: &'static Shard,
+    asked: &[CreatableTopic],
+    validate_only: bool,
+) -> Vec<Result<Arc<Topic>, Rejection>> {
+    let (repeated, mut room) = (repeated(asked.iter().map(|topic| &topic.name)), MAX_PARTITIONS_PER_REQUEST);
+    let plan = |topic: &CreatableTopic| {
+        if repeated.contains(&topic.name) {
+            return Err(Rejection::new(ErrorCode::InvalidRequest, "Duplicate topic name."));
+        }
+        plan(topic, &shard.config, &mut room)
+    };
+    let plans: Vec<_> = asked.iter().map(plan).collect();
+    let commands: Vec<_> = plans.iter().flatten().cloned().map(Command::CreateTopic).collect();
+    let mut outcomes = if validate_only {
+        let mut image = Image::clone(&shard.catalog().image);
+        commands.iter().map(|command| image.apply(command)).collect()
+    } else {
+        steward::propose(shard, commands).await
+    }
+    .into_iter();
+    let mut settle = |topic| outcomes.next().expect("each plan was proposed").map(|_| topic);
+    plans.into_iter().map(|plan| plan.and_then(&mut settle)).collect()
+}
+
+/// `room` is how many more partitions the request may make.
+fn plan(asked: &CreatableTopic, broker: &BrokerConfig, room: &mut usize) -> Result<Arc<Topic>, Rejection> {
+    check_topic_name(&asked.name)?;
+    let configs = configs(asked)?;
+    let count = if asked.assignments.is_empty() {
+        partition_count(asked, broker)?
+    } else {
+        assigned_count(asked, broker.node_id)?
+    };
+    *room = room.checked_sub(count).ok_or_else(|| {
+        let message =
+            format!("Excessively large number of partitions per request: the limit is {MAX_PARTITIONS_PER_REQUEST}.");
+        Rejection::new(ErrorCode::PolicyViolation, message)
+    })?;
+    let partitions = vec![Partition::on(vec![broker.node_id]); count];
+    // Copied, since a slice of the request would keep its whole buffer.
+    Ok(Arc::new(Topic { name: asked.name.as_str().into(), id: Uuid::new_v4(), partitions, configs }))
+}
+
+fn configs(asked: &CreatableTopic) -> Result<BTreeMap<String, String>, Rejection> {
+    let mut configs = BTreeMap::new();
+    for config in &asked.configs {
+        let name = config.name.as_str();
+        let null = || {
+            Rejection::new(ErrorCode::InvalidConfig, format!("Null value not supported for topic configs: {name:.200}"))
+        };
+        let value = config.value.as_deref().ok_or_else(null)?.trim();
+        check_topic_setting(name, value)?;
+        configs.insert(name.to_owned(), value.to_owned());
+    }
+    if configs.get("min.insync.replicas").is_some_and(|minimum| minimum != "1") {
+        tracing::warn!("topic {} has one replica, so its min.insync.replicas protects nothing", asked.name.as_str());
+    }
+    Ok(configs)
+}
+
+fn partition_count(asked: &CreatableTopic, broker: &BrokerConfig) -> Result<usize, Rejection> {
+    let or_default = |value: i32, default: i32| if value == USE_DEFAULT { default } else { value };
+    let bad_factor = |message: String| Err(Rejection::new(ErrorCode::InvalidReplicationFactor, message));
+    let count = or_default(asked.num_partitions, broker.default_partitions);
+    match or_default(asked.replication_factor.into(), broker.default_replication_factor.into()) {
+        ..=0 => bad_factor("Replication factor must be larger than 0, or -1 to use the default value.".to_owned()),
+        _ if count <= 0 => {
+            Err(Rejection::new(ErrorCode::InvalidPartitions, "Number of partitions must be larger than 0."))
+        }
+        1 => Ok(count as usize),
+        factor => bad_factor(format!("A replication factor of {factor} cannot be reached: the cluster has 1 broker.")),
+    }
+}
+
+fn assigned_count(asked: &CreatableTopic, node: NodeId) -> Result<usize, Rejection> {
+    if asked.num_partitions != USE_DEFAULT || i32::from(asked.replication_factor) != USE_DEFAULT {
+        let message = "With a replica assignment, the partition count and the replication factor must be -1.";
+        return Err(Rejection::new(ErrorCode::InvalidRequest, message));
+    }
+    let mut indexes: Vec<_> = asked.assignments.iter().map(|assignment| assignment.partition_index).collect();
+    indexes.sort_unstable();
+    let invalid = |message: String| Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
+    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
+        invalid("The assigned partitions must be numbered from 0, each once.".to_owned())
+    } else if asked.assignments.iter().any(|assignment| assignment.broker_ids != [node]) {
+        invalid(format!("Each partition must be assigned to broker {node} alone, since the cluster has no other."))
+    } else {
+        Ok(indexes.len())
+    }
+}

@@ -1,0 +1,53 @@
+//! DeleteTopics, by name or by id. The reply comes once the files are gone.
+
+use logwheel_cluster::{Command, Rejection};
+use logwheel_protocol::{
+    ErrorCode, TopicRef,
+    messages::{
+        DeleteTopicsRequest, DeleteTopicsResponse, TopicName, delete_topics_request::DeleteTopicState,
+        delete_topics_response::DeletableTopicResult,
+    },
+};
+
+use super::{Context, repeated, status, text};
+use crate::steward;
+
+pub(super) async fn handle(context: &Context, request: DeleteTopicsRequest, version: i16) -> DeleteTopicsResponse {
+    let named = request.topic_names.into_iter().map(|name| DeleteTopicState::default().with_name(Some(name)));
+    let asked: Vec<_> = named.chain(request.topics).collect();
+    let (catalog, repeated) =
+        (context.shard.catalog(), repeated(asked.iter().map(|topic| (&topic.name, topic.topic_id))));
+    let find = |asked: &DeleteTopicState| {
+        let invalid = |message| Err(Rejection::new(ErrorCode::InvalidRequest, message));
+        let topic = match (&asked.name, asked.topic_id.is_nil()) {
+            _ if !context.shard.config.delete_topics => {
+                let code = if version < 3 { ErrorCode::InvalidRequest } else { ErrorCode::TopicDeletionDisabled };
+                return Err(Rejection::new(code, "Topic deletion is disabled."));
+            }
+            _ if repeated.contains(&(&asked.name, asked.topic_id)) => return invalid("Duplicate topic."),
+            (Some(name), true) => TopicRef::Name(name.as_str()),
+            (None, false) => TopicRef::Id(asked.topic_id),
+            _ => return invalid("Give either a topic's name or its id."),
+        };
+        let hosted =
+            catalog.topic(topic).map_err(|code| Rejection::new(code, "This server does not host this topic."))?;
+        Ok(&hosted.topic)
+    };
+    let found: Vec<_> = asked.iter().map(find).collect();
+    let commands = found.iter().flatten().map(|topic| Command::DeleteTopic { name: topic.name.clone(), id: topic.id });
+    let mut outcomes = steward::propose(context.shard, commands.collect()).await.into_iter();
+
+    let responses = asked.iter().zip(found).map(|(asked, found)| {
+        let (name, id) = match &found {
+            Ok(topic) => (Some(TopicName(text(&topic.name))), topic.id),
+            Err(_) => (asked.name.clone(), asked.topic_id),
+        };
+        let (code, message) = status(&found.and_then(|_| outcomes.next().expect("each deletion was proposed")));
+        DeletableTopicResult::default()
+            .with_name(name)
+            .with_topic_id(id)
+            .with_error_code(code)
+            .with_error_message(message)
+    });
+    DeleteTopicsResponse::default().with_responses(responses.collect())
+}

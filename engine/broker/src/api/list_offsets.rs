@@ -1,0 +1,93 @@
+//! ListOffsets: a partition's ends, and the first record at or after a time.
+
+use logwheel_protocol::{
+    ErrorCode, TopicRef,
+    messages::{
+        ListOffsetsRequest, ListOffsetsResponse,
+        list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse},
+    },
+};
+use logwheel_storage::TimedOffset;
+
+use super::{Context, repeated};
+use crate::{catalog::Route, shard::Shard};
+
+#[derive(Clone, Copy)]
+enum Query {
+    Latest,
+    Earliest,
+    LargestTimestamp,
+    /// Nothing is ever moved to tiered storage.
+    LatestTiered,
+    AtOrAfter(i64),
+}
+
+impl Query {
+    fn new(timestamp: i64, version: i16) -> Result<Self, ErrorCode> {
+        match (timestamp, version) {
+            (0.., _) => Ok(Self::AtOrAfter(timestamp)),
+            (-1, _) => Ok(Self::Latest),
+            (-2, _) | (-4, 8..) => Ok(Self::Earliest),
+            (-3, 7..) => Ok(Self::LargestTimestamp),
+            (-5, 9..) => Ok(Self::LatestTiered),
+            _ => Err(ErrorCode::UnsupportedVersion),
+        }
+    }
+}
+
+/// With the leader epoch of that offset.
+type Found = Option<(TimedOffset, i32)>;
+
+pub(super) async fn handle(context: &Context, request: ListOffsetsRequest, version: i16) -> ListOffsetsResponse {
+    let catalog = context.shard.catalog();
+    let entries =
+        || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (&topic.name, asked)));
+    let repeated = repeated(entries().map(|(name, asked)| (name, asked.partition_index)));
+    let questions = entries().map(|(name, asked)| {
+        if repeated.contains(&(name, asked.partition_index)) {
+            return Err(ErrorCode::InvalidRequest);
+        }
+        let route = catalog.topic(TopicRef::Name(name))?.route(asked.partition_index)?;
+        Ok((route.for_epoch(asked.current_leader_epoch)?, Query::new(asked.timestamp, version)?))
+    });
+    let mut answers = context.shard.ask_owners(questions, look_up_all).await.into_iter();
+
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, answer)| {
+            let entry = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
+            match answer {
+                Ok(Some((found, epoch))) => entry
+                    .with_offset(found.offset)
+                    .with_timestamp(found.timestamp)
+                    .with_leader_epoch(if version >= 4 { epoch } else { -1 }),
+                Ok(None) => entry,
+                Err(error) => entry.with_error_code(error.code()),
+            }
+        });
+        ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
+}
+
+async fn look_up_all(shard: &'static Shard, questions: Vec<(Route, Query)>) -> Vec<Result<Found, ErrorCode>> {
+    let mut answers = Vec::with_capacity(questions.len());
+    for (route, query) in questions {
+        answers.push(look_up(shard, route, query).await);
+    }
+    answers
+}
+
+async fn look_up(shard: &Shard, route: Route, query: Query) -> Result<Found, ErrorCode> {
+    let partition = shard.partition(route)?;
+    let (log, limit) = (&partition.log, partition.high_watermark());
+    let untimed = |offset| TimedOffset { offset, timestamp: -1 };
+    let found = match query {
+        Query::Latest => return Ok(Some((untimed(limit.offset), route.leader_epoch))),
+        Query::Earliest => Ok(Some(untimed(log.log_start_offset()))),
+        Query::LargestTimestamp => log.latest_in_time(limit).await,
+        Query::LatestTiered => Ok(None),
+        Query::AtOrAfter(timestamp) => log.first_at_or_after(timestamp, limit).await,
+    };
+    let found = found.map_err(|error| partition.read_failed(&error))?;
+    Ok(found.map(|found| (found, log.leader_epoch_at(found.offset).unwrap_or(route.leader_epoch))))
+}

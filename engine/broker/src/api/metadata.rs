@@ -1,0 +1,104 @@
+//! Metadata: the brokers, and the topics asked for. A missing topic is created if both sides allow it, and unlike in
+//! Kafka it is ready in the same reply.
+
+use std::collections::{HashMap, HashSet};
+
+use logwheel_cluster::{NodeId, Topic, check_topic_name};
+use logwheel_protocol::{
+    ErrorCode, TopicRef,
+    messages::{
+        BrokerId, MetadataRequest, MetadataResponse, TopicName,
+        create_topics_request::CreatableTopic,
+        metadata_request::MetadataRequestTopic,
+        metadata_response::{MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic},
+    },
+};
+use logwheel_storage::encode_id;
+
+use super::{Context, create_topics, text};
+use crate::shard::Shard;
+
+/// Without ACLs everyone may do everything. These are Kafka's bits for all operations on each kind of resource.
+const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+pub(super) async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
+    let shard = context.shard;
+    // Version 0 has no null, and takes an empty list for all topics.
+    let mut asked = request.topics.filter(|topics| version > 0 || !topics.is_empty());
+    let mut failures = HashMap::new();
+    if let Some(asked) = &mut asked {
+        let mut seen = HashSet::new();
+        asked.retain(|topic| seen.insert((topic.topic_id, topic.name.clone().filter(|_| topic.topic_id.is_nil()))));
+        if request.allow_auto_topic_creation && shard.config.auto_create_topics {
+            failures = create_missing(shard, asked).await;
+        }
+    }
+
+    let catalog = shard.catalog();
+    let find = |asked: MetadataRequestTopic| {
+        let name = asked.name.clone().unwrap_or_default();
+        let by_id = !asked.topic_id.is_nil();
+        match catalog.topic(if by_id { TopicRef::Id(asked.topic_id) } else { TopicRef::Name(&name) }) {
+            Ok(hosted) => describe(&hosted.topic),
+            Err(unknown) => {
+                let invalid = check_topic_name(&name).err().filter(|_| !by_id).map(|rejection| rejection.code);
+                let error = invalid.or(failures.get(&name).copied()).unwrap_or(unknown);
+                MetadataResponseTopic::default()
+                    .with_name(if by_id && version >= 12 { None } else { Some(name) })
+                    .with_topic_id(asked.topic_id)
+                    .with_error_code(error.code())
+            }
+        }
+    };
+    let mut topics: Vec<_> = match asked {
+        Some(asked) => asked.into_iter().map(find).collect(),
+        None => catalog.image.topics.values().map(|topic| describe(topic)).collect(),
+    };
+    if request.include_topic_authorized_operations {
+        topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
+    }
+
+    let node = BrokerId(shard.config.node_id);
+    let broker = MetadataResponseBroker::default()
+        .with_node_id(node)
+        .with_host(text(&context.advertised.host))
+        .with_port(context.advertised.port.into());
+    let mut response = MetadataResponse::default()
+        .with_brokers(vec![broker])
+        .with_cluster_id(Some(text(&encode_id(catalog.image.cluster_id))))
+        .with_controller_id(node)
+        .with_topics(topics);
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+    }
+    response
+}
+
+/// Returns why each topic that is still missing could not be created.
+async fn create_missing(shard: &'static Shard, asked: &[MetadataRequestTopic]) -> HashMap<TopicName, ErrorCode> {
+    let catalog = shard.catalog();
+    let names = asked.iter().filter(|topic| topic.topic_id.is_nil()).filter_map(|topic| topic.name.clone());
+    let with_defaults =
+        |name| CreatableTopic::default().with_name(name).with_num_partitions(-1).with_replication_factor(-1);
+    let missing: Vec<_> =
+        names.filter(|name| catalog.topic(TopicRef::Name(name)).is_err()).map(with_defaults).collect();
+    let results = create_topics::create(shard, &missing, false).await;
+    missing.into_iter().zip(results).filter_map(|(topic, result)| Some((topic.name, result.err()?.code))).collect()
+}
+
+fn describe(topic: &Topic) -> MetadataResponseTopic {
+    let ids = |nodes: &[NodeId]| nodes.iter().copied().map(BrokerId).collect();
+    let partitions = topic.partitions.iter().zip(0..).map(|(partition, index)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_id(BrokerId(partition.leader))
+            .with_leader_epoch(partition.leader_epoch)
+            .with_replica_nodes(ids(&partition.replicas))
+            .with_isr_nodes(ids(&partition.in_sync))
+    });
+    MetadataResponseTopic::default()
+        .with_name(Some(TopicName(text(&topic.name))))
+        .with_topic_id(topic.id)
+        .with_partitions(partitions.collect())
+}

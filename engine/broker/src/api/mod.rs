@@ -1,0 +1,92 @@
+//! One file for each API. The versions are in `logwheel_protocol::api`.
+
+mod api_versions;
+mod create_topics;
+mod delete_topics;
+mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod produce;
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+};
+
+pub(crate) use api_versions::offer_older_api_versions;
+use bytes::Bytes;
+use logwheel_cluster::Rejection;
+use logwheel_protocol::{
+    Malformed, Request, StrBytes,
+    api::ApiKey,
+    frame::{RequestHeader, write_response},
+    guard,
+};
+pub(crate) use produce::{PendingProduce, start_produce};
+
+use crate::{config::Address, connection::Outlet, shard::Shard};
+
+/// What a handler knows of its connection.
+pub(crate) struct Context {
+    pub shard: &'static Shard,
+    /// Where this client should connect to reach this broker.
+    pub advertised: Address,
+}
+
+/// Answers any request but Produce.
+pub(crate) async fn handle(
+    context: &Context,
+    header: RequestHeader,
+    body: Bytes,
+    outlet: &mut Outlet,
+) -> Result<(), Malformed> {
+    let call = Call { context, header, body, outlet };
+    match header.api.key {
+        ApiKey::Fetch => fetch::handle(context.shard, header, &call.body, call.outlet).await,
+        ApiKey::ListOffsets => call.answer(list_offsets::handle).await,
+        ApiKey::Metadata => call.answer(metadata::handle).await,
+        ApiKey::FindCoordinator => call.answer(find_coordinator::handle).await,
+        ApiKey::ApiVersions => call.answer(api_versions::handle).await,
+        ApiKey::CreateTopics => call.answer(create_topics::handle).await,
+        ApiKey::DeleteTopics => call.answer(delete_topics::handle).await,
+        ApiKey::InitProducerId => call.answer(init_producer_id::handle).await,
+        other => unreachable!("{other:?} is advertised and has no handler"),
+    }
+}
+
+struct Call<'a> {
+    context: &'a Context,
+    header: RequestHeader,
+    body: Bytes,
+    outlet: &'a mut Outlet,
+}
+
+impl Call<'_> {
+    /// A handler takes the request and its version.
+    async fn answer<R: Request>(
+        self,
+        handler: impl AsyncFnOnce(&Context, R, i16) -> R::Response,
+    ) -> Result<(), Malformed> {
+        let RequestHeader { version, correlation_id, .. } = self.header;
+        let response = Box::pin(handler(self.context, guard::decode(self.body, version)?, version)).await;
+        write_response(&mut self.outlet.bytes, correlation_id, version, &response)
+    }
+}
+
+fn text(string: &str) -> StrBytes {
+    StrBytes::from_string(string.to_owned())
+}
+
+/// The error code and message of a response entry.
+fn status<T>(result: &Result<T, Rejection>) -> (i16, Option<StrBytes>) {
+    result.as_ref().err().map_or((0, None), |rejection| (rejection.code.code(), Some(text(&rejection.message))))
+}
+
+/// What a request lists more than once, which Kafka refuses.
+fn repeated<T: Hash + Eq>(items: impl Iterator<Item = T>) -> HashSet<T> {
+    let mut counts = HashMap::new();
+    items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
+    counts.into_iter().filter_map(|(item, count)| (count > 1).then_some(item)).collect()
+}

@@ -1,0 +1,167 @@
+//! Produce. Batches are validated on the connection's core, while they are in its cache, and then go to their
+//! partitions' cores in one message each.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Buf, BytesMut};
+use futures_channel::oneshot;
+use futures_util::FutureExt;
+use logwheel_protocol::{
+    Codec, ErrorCode, Malformed, TopicRef,
+    batch::{Batch, Refusal, Rules},
+    frame::RequestHeader,
+    produce::{Appended, FIRST_VERSION_WITH_ZSTD, ProduceRequest, write_response},
+};
+use logwheel_runtime::yield_if_due;
+use smallvec::SmallVec;
+
+use crate::{
+    catalog::{HostedTopic, Route},
+    connection::{Closed, Lease, Outlet},
+    now_ms,
+    partition::{Outcomes, Receipt},
+    shard::{ByCore, Shard},
+};
+
+/// After so many bytes, or any compressed batch, validation looks whether the core has other work.
+const BYTES_BETWEEN_PAUSES: usize = 1 << 20;
+
+/// A request whose batches are on their way to the log.
+pub(crate) struct PendingProduce {
+    header: RequestHeader,
+    expects_reply: bool,
+    /// Each with its number of entries in `partitions`.
+    topics: SmallVec<[(TopicRef<Arc<str>>, usize); 1]>,
+    partitions: SmallVec<[(i32, Result<Appended, Refusal>); 1]>,
+    awaited: SmallVec<[oneshot::Receiver<Outcomes>; 1]>,
+    _lease: Lease,
+}
+
+struct Delivery {
+    route: Route,
+    batch: Batch<BytesMut>,
+    /// In the request.
+    place: usize,
+}
+
+pub(crate) async fn start_produce(
+    shard: &'static Shard,
+    header: RequestHeader,
+    mut body: BytesMut,
+    lease: Lease,
+) -> Result<PendingProduce, Malformed> {
+    let ProduceRequest { acks, topics, partitions, .. } = ProduceRequest::read(&body, header.version)?;
+    let mut pending = PendingProduce {
+        header,
+        expects_reply: acks != 0,
+        topics: SmallVec::new(),
+        partitions: SmallVec::with_capacity(partitions.len()),
+        awaited: SmallVec::new(),
+        _lease: lease,
+    };
+    let mut targets = SmallVec::<[_; 1]>::new();
+    for (topic, count) in topics {
+        let hosted = shard.catalog.borrow().topic(topic).cloned();
+        pending.topics.push((own(topic, hosted.as_deref().ok()), count));
+        targets.push((if (-1..=1).contains(&acks) { hosted } else { Err(ErrorCode::InvalidRequiredAcks) }, count));
+    }
+
+    let (mut by_core, now_ms) = (ByCore::<SmallVec<[Delivery; 1]>>::default(), now_ms());
+    let (mut consumed, mut paused_at) = (0, 0);
+    let targets = targets.iter().flat_map(|(hosted, count)| std::iter::repeat_n(hosted, *count));
+    for (place, (hosted, partition)) in targets.zip(partitions).enumerate() {
+        body.advance(partition.records.start - consumed);
+        let records = body.split_to(partition.records.len());
+        consumed = partition.records.end;
+        let is_compressed = Batch::new(&records[..]).is_some_and(|batch| batch.codec() != Some(Codec::None));
+        let admitted = admit(shard, hosted, partition.index, records, header.version, now_ms).map(|(route, batch)| {
+            let core = by_core.place(route.core);
+            by_core.0[core].1.push(Delivery { route, batch, place });
+        });
+        // An admitted batch keeps this error only if its core never answers.
+        pending.partitions.push((partition.index, admitted.and(Err(ErrorCode::NotLeaderOrFollower.into()))));
+        if is_compressed || consumed - paused_at > BYTES_BETWEEN_PAUSES {
+            paused_at = consumed;
+            yield_if_due().await;
+        }
+    }
+
+    for (core, deliveries) in by_core.0 {
+        let (destination, outcomes) = oneshot::channel();
+        pending.awaited.push(outcomes);
+        shard.send(core, move |shard| deliver(shard, deliveries, destination));
+    }
+    Ok(pending)
+}
+
+/// A known topic's name is shared, not copied.
+fn own(topic: TopicRef<&str>, hosted: Option<&HostedTopic>) -> TopicRef<Arc<str>> {
+    match topic {
+        TopicRef::Name(name) => TopicRef::Name(hosted.map_or_else(|| name.into(), |hosted| hosted.topic.name.clone())),
+        TopicRef::Id(id) => TopicRef::Id(id),
+    }
+}
+
+fn admit(
+    shard: &Shard,
+    hosted: &Result<Arc<HostedTopic>, ErrorCode>,
+    index: i32,
+    records: BytesMut,
+    version: i16,
+    now_ms: i64,
+) -> Result<(Route, Batch<BytesMut>), Refusal> {
+    let hosted = hosted.as_ref().map_err(|error| *error)?;
+    let route = hosted.route(index)?;
+    let rules = Rules { allow_zstd: version >= FIRST_VERSION_WITH_ZSTD, ..hosted.config.rules };
+    Ok((route, shard.validator.borrow_mut().validate(records, &rules, now_ms)?))
+}
+
+/// Runs on the owning core.
+fn deliver(shard: &Shard, deliveries: SmallVec<[Delivery; 1]>, destination: oneshot::Sender<Outcomes>) {
+    let receipt_for = Receipt::book(deliveries.len(), destination);
+    for Delivery { route, batch, place } in deliveries {
+        let receipt = receipt_for(place, if batch.has_log_append_time() { batch.max_timestamp() } else { -1 });
+        match shard.partition(route) {
+            Ok(partition) => partition.append(batch, receipt),
+            Err(error) => receipt.refuse(error),
+        }
+    }
+}
+
+impl PendingProduce {
+    pub fn poll_settled(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        while let Some(outcomes) = self.awaited.last_mut() {
+            let outcomes = ready!(outcomes.poll_unpin(context));
+            self.take_in(outcomes.unwrap_or_default());
+        }
+        Poll::Ready(())
+    }
+
+    pub fn is_settled(&mut self) -> bool {
+        while let Some(Ok(Some(outcomes))) = self.awaited.last_mut().map(oneshot::Receiver::try_recv) {
+            self.take_in(outcomes);
+        }
+        self.awaited.is_empty()
+    }
+
+    fn take_in(&mut self, outcomes: Outcomes) {
+        self.awaited.pop();
+        for (place, outcome) in outcomes {
+            self.partitions[place].1 = outcome.map_err(Refusal::from);
+        }
+    }
+
+    pub fn answer(self, outlet: &mut Outlet) -> Result<(), Closed> {
+        if self.expects_reply {
+            let topics = self.topics.iter().map(|(topic, count)| (topic.borrowed(), *count));
+            let partitions = self.partitions.iter().map(|(index, result)| (*index, result));
+            write_response(&mut outlet.bytes, self.header.correlation_id, self.header.version, topics, partitions);
+        } else if self.partitions.iter().any(|(_, result)| result.is_err()) {
+            return Err(Closed::Unacknowledged);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! The broker's own settings.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use logwheel_cluster::NodeId;
+use logwheel_runtime::SocketOptions;
+
+use super::{
+    ConfigError, ListenerConfig,
+    keys::{ALIASES, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, items},
+    listeners::client_listeners,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IoMode {
+    Ring,
+    /// `pwritev` for small appends and `sendfile` for cached ranges.
+    Hybrid,
+}
+
+#[derive(Debug)]
+pub struct BrokerConfig {
+    pub(crate) node_id: NodeId,
+    pub(crate) listeners: Vec<ListenerConfig>,
+    pub(crate) socket: SocketOptions,
+    pub(crate) data_directory: PathBuf,
+    pub(crate) io_mode: IoMode,
+    pub(crate) auto_create_topics: bool,
+    pub(crate) delete_topics: bool,
+    pub(crate) default_partitions: i32,
+    pub(crate) default_replication_factor: i16,
+    pub(crate) max_request_bytes: usize,
+    pub(crate) max_inflated_bytes: usize,
+    pub(crate) max_fetch_bytes: usize,
+    pub(crate) max_queued_bytes: usize,
+    pub(crate) max_idle: Duration,
+    pub(crate) checkpoint_interval: Duration,
+    pub(crate) retention_interval: Duration,
+    pub(crate) producer_expiry_ms: i64,
+    /// What was set, checked, under the real keys.
+    explicit: BTreeMap<String, String>,
+}
+
+/// The keys that have an effect.
+fn obeyed_keys() -> impl Iterator<Item = (&'static str, Kind)> {
+    let inherited =
+        TOPIC_KEYS.iter().filter(|key| key.has_effect).filter_map(|key| Some((key.broker_name?, key.key.kind)));
+    BROKER_KEYS.iter().map(|key| (key.name, key.kind)).chain(inherited)
+}
+
+impl BrokerConfig {
+    /// Later pairs win over earlier ones. Also returns a warning for each setting that does not do what it says.
+    pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Result<(Self, Vec<String>), ConfigError> {
+        let mut warnings = Vec::new();
+        let explicit = check(resolve_aliases(pairs.into_iter().collect())?, &mut warnings)?;
+        let get = |name: &str| {
+            let default = || BROKER_KEYS.iter().find(|key| key.name == name).expect("the key is listed").default;
+            Checked(explicit.get(name).map_or_else(default, String::as_str))
+        };
+        if !get("process.roles").lists("broker") {
+            return Err(ConfigError::new("process.roles", "must include broker: every node serves clients"));
+        }
+        if items(get("controller.quorum.voters").0).count() > 1 {
+            return Err(ConfigError::new("controller.quorum.voters", "names several nodes, and Logwheel runs as one"));
+        }
+        let mut directories = items(get("log.dirs").0);
+        let data_directory = directories.next().ok_or_else(|| ConfigError::new("log.dirs", "names no folder"))?;
+        if directories.next().is_some() {
+            warnings.push(format!("log.dirs names several folders, and only the first, {data_directory}, is used"));
+        }
+        drop(directories);
+        let milliseconds = |name| get(name).size().map_or(Duration::MAX, |ms| Duration::from_millis(ms as u64));
+        let config = Self {
+            node_id: get("node.id").number() as NodeId,
+            listeners: client_listeners(|name| get(name).0)?,
+            socket: SocketOptions {
+                send_buffer_bytes: get("socket.send.buffer.bytes").size(),
+                receive_buffer_bytes: get("socket.receive.buffer.bytes").size(),
+                congestion: Some(get("socket.tcp.congestion").0.to_owned()).filter(|name| !name.is_empty()),
+                backlog: get("socket.listen.backlog.size").number() as i32,
+            },
+            data_directory: data_directory.into(),
+            io_mode: if get("io.mode").0 == "hybrid" { IoMode::Hybrid } else { IoMode::Ring },
+            auto_create_topics: get("auto.create.topics.enable").is_true(),
+            delete_topics: get("delete.topic.enable").is_true(),
+            default_partitions: get("num.partitions").number() as i32,
+            default_replication_factor: get("default.replication.factor").number() as i16,
+            max_request_bytes: get("socket.request.max.bytes").number() as usize,
+            max_inflated_bytes: get("message.max.decompressed.bytes").number() as usize,
+            max_fetch_bytes: get("fetch.max.bytes").number() as usize,
+            max_queued_bytes: get("queued.max.request.bytes").size().filter(|bytes| *bytes > 0).unwrap_or(usize::MAX),
+            max_idle: milliseconds("connections.max.idle.ms"),
+            checkpoint_interval: milliseconds("log.flush.offset.checkpoint.interval.ms"),
+            retention_interval: milliseconds("log.retention.check.interval.ms"),
+            producer_expiry_ms: get("producer.id.expiration.ms").number(),
+            explicit,
+        };
+        Ok((config, warnings))
+    }
+
+    pub(super) fn explicit(&self, name: &str) -> Option<&str> {
+        self.explicit.get(name).map(String::as_str)
+    }
+}
+
+fn resolve_aliases(mut pairs: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, ConfigError> {
+    for (alias, real, factor) in ALIASES {
+        let Some(mut value) = pairs.remove(*alias) else { continue };
+        if *factor != 1 {
+            Kind::Number(-1, i32::MAX.into()).check(&value).map_err(|expected| invalid(alias, &value, &expected))?;
+            value = (Checked(&value).number() * factor).max(-1).to_string();
+        }
+        pairs.entry((*real).to_owned()).or_insert(value);
+    }
+    Ok(pairs)
+}
+
+fn invalid(name: &str, value: &str, expected: &str) -> ConfigError {
+    let hint = if value.contains('#') { " (a comment must have a line of its own)" } else { "" };
+    ConfigError::new(name, format!("{expected}, not {value:?}{hint}"))
+}
+
+/// Keeps the keys that have an effect.
+fn check(pairs: BTreeMap<String, String>, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, ConfigError> {
+    let mut obeyed = BTreeMap::new();
+    for (name, value) in pairs {
+        if let Some((_, kind)) = obeyed_keys().find(|(known, _)| *known == name) {
+            kind.check(&value).map_err(|expected| invalid(&name, &value, &expected))?;
+            obeyed.insert(name, value);
+        } else if name == "authorizer.class.name" && !value.is_empty() {
+            return Err(ConfigError::new(&name, "Logwheel has no ACLs, and would let everyone in: remove the key"));
+        } else {
+            let hint = suggestion(&name).map(|known| format!("; did you mean {known}?")).unwrap_or_default();
+            warnings.push(format!("{} has no effect here{hint}", name.escape_debug()));
+        }
+    }
+    Ok(obeyed)
+}
+
+fn suggestion(name: &str) -> Option<&'static str> {
+    const MAX_EDITS: usize = 2;
+    let for_topics =
+        TOPIC_KEYS.iter().find(|key| key.has_effect && key.key.name == name).and_then(|key| key.broker_name);
+    let mut known = obeyed_keys().map(|(known, _)| known).chain(ALIASES.iter().map(|(alias, ..)| *alias));
+    for_topics.or_else(|| known.find(|known| strsim::osa_distance(&name.to_ascii_lowercase(), known) <= MAX_EDITS))
+}

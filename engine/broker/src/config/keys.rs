@@ -1,0 +1,185 @@
+//! Every key, with its type and its default.
+
+const INT_MAX: i64 = i32::MAX as i64;
+const LONG_MAX: &str = "9223372036854775807";
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Boolean,
+    /// A whole number between these two.
+    Number(i64, i64),
+    /// From 0 to 1.
+    Ratio,
+    OneOf(&'static [&'static str]),
+    /// With commas.
+    ListOf(&'static [&'static str]),
+    Text,
+}
+
+const fn int(min: i64) -> Kind {
+    Kind::Number(min, INT_MAX)
+}
+
+const fn long(min: i64) -> Kind {
+    Kind::Number(min, i64::MAX)
+}
+
+#[derive(Debug)]
+pub(crate) struct Key {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub default: &'static str,
+}
+
+#[derive(Debug)]
+pub(crate) struct TopicKey {
+    pub key: Key,
+    /// The broker's key for the topics that do not set this one.
+    pub broker_name: Option<&'static str>,
+    /// The others are checked and kept, for the tools that set them.
+    pub has_effect: bool,
+}
+
+const fn key(name: &'static str, kind: Kind, default: &'static str) -> Key {
+    Key { name, kind, default }
+}
+
+const fn obeyed(name: &'static str, broker_name: &'static str, kind: Kind, default: &'static str) -> TopicKey {
+    TopicKey { key: key(name, kind, default), broker_name: Some(broker_name), has_effect: true }
+}
+
+const fn kept(name: &'static str, broker_name: Option<&'static str>, kind: Kind, default: &'static str) -> TopicKey {
+    TopicKey { key: key(name, kind, default), broker_name, has_effect: false }
+}
+
+#[rustfmt::skip]
+pub(crate) const BROKER_KEYS: &[Key] = &[
+    key("advertised.listeners", Kind::Text, ""),
+    key("auto.create.topics.enable", Kind::Boolean, "true"),
+    key("connections.max.idle.ms", long(-1), "600000"),
+    key("controller.listener.names", Kind::Text, ""),
+    key("controller.quorum.voters", Kind::Text, ""),
+    key("default.replication.factor", Kind::Number(1, i16::MAX as i64), "1"),
+    key("delete.topic.enable", Kind::Boolean, "true"),
+    key("fetch.max.bytes", int(1024), "57671680"),
+    key("io.mode", Kind::OneOf(&["ring", "hybrid"]), "ring"),
+    key("listener.security.protocol.map", Kind::Text, ""),
+    key("listeners", Kind::Text, "PLAINTEXT://127.0.0.1:9092"),
+    key("log.dirs", Kind::Text, "logwheel-data"),
+    key("log.flush.offset.checkpoint.interval.ms", int(1), "60000"),
+    key("log.retention.check.interval.ms", long(1), "300000"),
+    key("message.max.decompressed.bytes", int(1), "67108864"),
+    key("node.id", int(0), "1"),
+    key("num.partitions", int(1), "1"),
+    key("process.roles", Kind::ListOf(&["broker", "controller"]), "broker,controller"),
+    key("producer.id.expiration.ms", int(1), "86400000"),
+    key("queued.max.request.bytes", long(-1), "268435456"),
+    key("socket.listen.backlog.size", int(1), "4096"),
+    key("socket.receive.buffer.bytes", int(-1), "-1"),
+    key("socket.request.max.bytes", int(1), "104857600"),
+    key("socket.send.buffer.bytes", int(-1), "-1"),
+    key("socket.tcp.congestion", Kind::Text, ""),
+];
+
+/// Other spellings that Kafka reads: the key, the one that it stands for, and the factor between their values.
+/// Where several are set, the real key wins, and then the earlier here.
+pub(crate) const ALIASES: &[(&str, &str, i64)] = &[
+    ("broker.id", "node.id", 1),
+    ("log.dir", "log.dirs", 1),
+    ("log.retention.minutes", "log.retention.ms", 60_000),
+    ("log.retention.hours", "log.retention.ms", 3_600_000),
+    ("log.roll.hours", "log.roll.ms", 3_600_000),
+];
+
+const CODECS: Kind = Kind::OneOf(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]);
+const TIMESTAMP_TYPES: Kind = Kind::OneOf(&["CreateTime", "LogAppendTime"]);
+
+#[rustfmt::skip]
+pub(crate) const TOPIC_KEYS: &[TopicKey] = &[
+    obeyed("cleanup.policy", "log.cleanup.policy", Kind::ListOf(&["compact", "delete"]), "delete"),
+    kept("compression.gzip.level", Some("compression.gzip.level"), Kind::Number(-1, 9), "-1"),
+    kept("compression.lz4.level", Some("compression.lz4.level"), Kind::Number(1, 17), "9"),
+    obeyed("compression.type", "compression.type", CODECS, "producer"),
+    kept("compression.zstd.level", Some("compression.zstd.level"), Kind::Number(-131_072, 22), "3"),
+    kept("delete.retention.ms", Some("log.cleaner.delete.retention.ms"), long(0), "86400000"),
+    kept("file.delete.delay.ms", Some("log.segment.delete.delay.ms"), long(0), "60000"),
+    obeyed("flush.messages", "log.flush.interval.messages", long(1), LONG_MAX),
+    obeyed("flush.ms", "log.flush.interval.ms", long(0), LONG_MAX),
+    kept("follower.replication.throttled.replicas", None, Kind::Text, ""),
+    obeyed("index.interval.bytes", "log.index.interval.bytes", int(0), "4096"),
+    kept("leader.replication.throttled.replicas", None, Kind::Text, ""),
+    kept("local.retention.bytes", Some("log.local.retention.bytes"), long(-2), "-2"),
+    kept("local.retention.ms", Some("log.local.retention.ms"), long(-2), "-2"),
+    kept("max.compaction.lag.ms", Some("log.cleaner.max.compaction.lag.ms"), long(1), LONG_MAX),
+    obeyed("max.message.bytes", "message.max.bytes", int(0), "1048588"),
+    obeyed("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", long(0), "3600000"),
+    obeyed("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", long(0), LONG_MAX),
+    obeyed("message.timestamp.type", "log.message.timestamp.type", TIMESTAMP_TYPES, "CreateTime"),
+    kept("min.cleanable.dirty.ratio", Some("log.cleaner.min.cleanable.ratio"), Kind::Ratio, "0.5"),
+    kept("min.compaction.lag.ms", Some("log.cleaner.min.compaction.lag.ms"), long(0), "0"),
+    kept("min.insync.replicas", Some("min.insync.replicas"), int(1), "1"),
+    kept("preallocate", Some("log.preallocate"), Kind::Boolean, "false"),
+    kept("remote.log.copy.disable", None, Kind::Boolean, "false"),
+    kept("remote.log.delete.on.disable", None, Kind::Boolean, "false"),
+    kept("remote.storage.enable", None, Kind::OneOf(&["false"]), "false"),
+    obeyed("retention.bytes", "log.retention.bytes", long(i64::MIN), "-1"),
+    obeyed("retention.ms", "log.retention.ms", long(-1), "604800000"),
+    obeyed("segment.bytes", "log.segment.bytes", int(1 << 20), "1073741824"),
+    obeyed("segment.index.bytes", "log.index.size.max.bytes", int(4), "10485760"),
+    kept("segment.jitter.ms", Some("log.roll.jitter.ms"), long(0), "0"),
+    obeyed("segment.ms", "log.roll.ms", long(1), "604800000"),
+    kept("unclean.leader.election.enable", Some("unclean.leader.election.enable"), Kind::Boolean, "false"),
+];
+
+pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+impl Kind {
+    /// An error says what is expected.
+    pub fn check(self, value: &str) -> Result<(), String> {
+        let is_valid = match self {
+            Self::Boolean => ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(value)),
+            Self::Number(min, max) => value.parse().is_ok_and(|number: i64| (min..=max).contains(&number)),
+            Self::Ratio => value.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio)),
+            Self::OneOf(words) => words.contains(&value),
+            Self::ListOf(words) => items(value).all(|item| words.contains(&item)),
+            Self::Text => true,
+        };
+        if is_valid {
+            return Ok(());
+        }
+        Err(match self {
+            Self::Number(i64::MIN, i64::MAX) => "must be a whole number".to_owned(),
+            Self::Number(min, i64::MAX) => format!("must be a whole number, at least {min}"),
+            Self::Number(min, max) => format!("must be a whole number from {min} to {max}"),
+            Self::Ratio => "must be a number from 0 to 1".to_owned(),
+            Self::OneOf(words) => format!("must be one of: {}", words.join(", ")),
+            Self::ListOf(words) => format!("must be a list of: {}", words.join(", ")),
+            Self::Boolean | Self::Text => "must be true or false".to_owned(),
+        })
+    }
+}
+
+/// Reads a value that has passed [`Kind::check`].
+#[derive(Clone, Copy)]
+pub(crate) struct Checked<'a>(pub &'a str);
+
+impl Checked<'_> {
+    pub fn number(self) -> i64 {
+        self.0.parse().expect("the value was checked")
+    }
+
+    /// A negative number stands for none.
+    pub fn size(self) -> Option<usize> {
+        self.number().try_into().ok()
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0.eq_ignore_ascii_case("true")
+    }
+
+    pub fn lists(self, item: &str) -> bool {
+        items(self.0).any(|listed| listed == item)
+    }
+}

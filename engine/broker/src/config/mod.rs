@@ -1,0 +1,25 @@
+//! Settings, under Kafka's keys.
+
+mod broker;
+mod keys;
+mod listeners;
+mod topic;
+
+pub use broker::BrokerConfig;
+pub(crate) use broker::IoMode;
+pub(crate) use listeners::{Address, ListenerConfig};
+pub(crate) use topic::{TopicConfig, check_topic_setting, describe_topic};
+
+/// A setting that the broker cannot start with.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{key}: {problem}")]
+pub struct ConfigError {
+    key: String,
+    problem: String,
+}
+
+impl ConfigError {
+    fn new(key: &str, problem: impl Into<String>) -> Self {
+        Self { key: key.to_owned(), problem: problem.into() }
+    }
+}

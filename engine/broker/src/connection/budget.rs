@@ -1,0 +1,84 @@
+//! One core's share of `queued.max.request.bytes`. Bytes count from their arrival until their request is answered.
+
+use std::cell::Cell;
+
+use logwheel_runtime::Signal;
+
+/// Larger requests may fill only half of the budget, so that they cannot keep ordinary ones out.
+const ORDINARY_REQUEST_BYTES: usize = 2 << 20;
+
+pub(crate) struct Budget {
+    limit: usize,
+    used: Cell<usize>,
+    /// One request at a time may go past the limit, or half-received ones could fill it and none would ever end.
+    is_overdrawn: Cell<bool>,
+    waiting: Cell<usize>,
+    freed: Signal,
+}
+
+/// Bytes held against the budget.
+pub(crate) struct Lease {
+    budget: &'static Budget,
+    bytes: usize,
+    has_overdraft: bool,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, used: 0.into(), is_overdrawn: false.into(), waiting: 0.into(), freed: Signal::default() }
+    }
+
+    pub(super) fn lease(&'static self) -> Lease {
+        Lease { budget: self, bytes: 0, has_overdraft: false }
+    }
+
+    pub(super) fn admits(&self, request_bytes: usize) -> bool {
+        self.used.get() < if request_bytes > ORDINARY_REQUEST_BYTES { self.limit / 2 } else { self.limit }
+    }
+
+    pub(super) fn is_contended(&self) -> bool {
+        self.waiting.get() > 0
+    }
+
+    /// Ends when it is worth asking again.
+    pub(super) async fn wait(&self, request_bytes: usize) {
+        struct Waiting<'a>(&'a Cell<usize>);
+        impl Drop for Waiting<'_> {
+            fn drop(&mut self) {
+                self.0.update(|count| count - 1);
+            }
+        }
+        self.waiting.update(|count| count + 1);
+        let _waiting = Waiting(&self.waiting);
+        self.freed.until(|| self.admits(request_bytes) || !self.is_overdrawn.get()).await;
+    }
+}
+
+impl Lease {
+    pub(super) fn grow(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        self.budget.used.update(|used| used + bytes);
+    }
+
+    /// The overdraft goes with the request that it was for.
+    pub(super) fn split_off(&mut self, bytes: usize) -> Self {
+        self.bytes -= bytes;
+        Self { budget: self.budget, bytes, has_overdraft: std::mem::take(&mut self.has_overdraft) }
+    }
+
+    /// Says whether this lease has the overdraft now.
+    pub(super) fn try_overdraw(&mut self) -> bool {
+        self.has_overdraft = self.has_overdraft || !self.budget.is_overdrawn.replace(true);
+        self.has_overdraft
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.budget.used.update(|used| used - self.bytes);
+        self.budget.is_overdrawn.update(|is_overdrawn| is_overdrawn && !self.has_overdraft);
+        if self.budget.is_contended() {
+            self.budget.freed.notify();
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! One client's connection. Its produce requests overlap, any other request runs alone, and replies leave in order.
+
+mod accept;
+mod budget;
+mod intake;
+mod outlet;
+
+use std::{collections::VecDeque, future::poll_fn, io, net::TcpStream, task::Poll};
+
+pub(crate) use accept::accept_connections;
+pub(crate) use budget::{Budget, Lease};
+use bytes::{Buf, BytesMut};
+use logwheel_protocol::{
+    Malformed,
+    api::ApiKey,
+    frame::{BadHeader, RequestHeader},
+};
+use logwheel_runtime::Socket;
+pub(crate) use outlet::{FileRange, Outlet};
+
+use self::intake::Intake;
+use crate::{
+    api::{self, Context, PendingProduce},
+    config::Address,
+    shard::Shard,
+};
+
+/// Beyond this many produce requests in flight, the socket is not read.
+const MAX_PENDING_PRODUCES: usize = 64;
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Closed {
+    #[error("the client left")]
+    ByClient,
+    #[error("it was idle for connections.max.idle.ms")]
+    Idle,
+    #[error(transparent)]
+    Socket(#[from] io::Error),
+    #[error(
+        "it announced a request of {0} bytes, more than socket.request.max.bytes; it may not be speaking plaintext Kafka"
+    )]
+    TooLarge(usize),
+    #[error("it stalled in the middle of a request while others waited for memory")]
+    Stalled,
+    #[error("it sent a malformed request: {0}")]
+    Malformed(#[from] Malformed),
+    #[error(transparent)]
+    Header(#[from] BadHeader),
+    #[error("a batch sent with acks=0 was refused, and closing is the only way to say so")]
+    Unacknowledged,
+}
+
+struct Connection {
+    context: Context,
+    intake: Intake,
+    outlet: Outlet,
+    produces: VecDeque<PendingProduce>,
+}
+
+async fn serve_connection(shard: &'static Shard, stream: TcpStream, listener: usize) {
+    let (Ok(local), Ok(peer)) = (stream.local_addr(), stream.peer_addr()) else { return };
+    let Address { host, port } = shard.config.listeners[listener].advertised.clone();
+    let advertised = Address {
+        host: if host.is_empty() { local.ip().to_canonical().to_string() } else { host },
+        port: if port == 0 { local.port() } else { port },
+    };
+    let socket = Socket::new(stream);
+    let mut connection = Connection {
+        context: Context { shard, advertised },
+        intake: Intake::new(shard, socket.clone()),
+        outlet: Outlet::new(shard, socket.clone()),
+        produces: VecDeque::new(),
+    };
+    let Err(reason) = connection.serve().await;
+    if !matches!(reason, Closed::Socket(_) | Closed::Idle | Closed::Unacknowledged) {
+        // What was asked before the end is still answered.
+        let _ = connection.finish_produces().await;
+    }
+    match reason {
+        Closed::ByClient | Closed::Idle | Closed::Socket(_) => tracing::debug!(%peer, "connection closed: {reason}"),
+        _ => tracing::warn!(%peer, "connection closed: {reason}"),
+    }
+    socket.shut_down();
+}
+
+impl Connection {
+    async fn serve(&mut self) -> Result<std::convert::Infallible, Closed> {
+        loop {
+            while self.produces.len() < MAX_PENDING_PRODUCES
+                && let Some((frame, lease)) = self.intake.next_frame()?
+            {
+                self.handle(frame, lease).await?;
+            }
+            poll_fn(|context| {
+                let has_room = self.produces.len() < MAX_PENDING_PRODUCES;
+                let intake =
+                    if has_room { self.intake.poll_more(context, self.produces.is_empty()) } else { Poll::Pending };
+                let is_answerable =
+                    self.produces.front_mut().is_some_and(|first| first.poll_settled(context).is_ready());
+                if is_answerable && intake.is_pending() { Poll::Ready(Ok(())) } else { intake }
+            })
+            .await?;
+            self.answer_settled_produces().await?;
+        }
+    }
+
+    async fn handle(&mut self, mut frame: BytesMut, lease: Lease) -> Result<(), Closed> {
+        let header = match RequestHeader::read(&frame) {
+            Err(BadHeader::Unsupported { key, correlation_id, .. }) if key == ApiKey::ApiVersions as i16 => {
+                self.finish_produces().await?;
+                api::offer_older_api_versions(correlation_id, &mut self.outlet)?;
+                return self.outlet.flush().await;
+            }
+            header => header?,
+        };
+        frame.advance(header.length);
+        if header.api.key == ApiKey::Produce {
+            self.produces.push_back(api::start_produce(self.context.shard, header, frame, lease).await?);
+            return Ok(());
+        }
+        self.finish_produces().await?;
+        // A request that waits for long, as a fetch may, is small, and must not count against those that produce.
+        drop(lease);
+        Box::pin(api::handle(&self.context, header, frame.freeze(), &mut self.outlet)).await?;
+        self.outlet.flush().await
+    }
+
+    /// Sends, in one write, the replies that are next in line and complete.
+    async fn answer_settled_produces(&mut self) -> Result<(), Closed> {
+        while let Some(produce) = self.produces.pop_front_if(PendingProduce::is_settled) {
+            produce.answer(&mut self.outlet)?;
+        }
+        self.outlet.flush().await
+    }
+
+    async fn finish_produces(&mut self) -> Result<(), Closed> {
+        while let Some(first) = self.produces.front_mut() {
+            poll_fn(|context| first.poll_settled(context)).await;
+            self.answer_settled_produces().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! Opening, deleting and closing a shard's partitions.
+
+use std::{path::PathBuf, rc::Rc};
+
+use futures_util::{StreamExt, stream};
+use logwheel_protocol::{ErrorCode, TopicRef};
+use logwheel_runtime::unblock;
+use logwheel_storage::{Log, LogError, partition_directory};
+
+use super::Partition;
+use crate::{
+    catalog::{Catalog, HostedTopic, PartitionKey, Route},
+    data_folder, now_ms,
+    shard::{Shard, Slot},
+};
+
+/// Enough to keep a disk busy, with few files open.
+const AT_ONCE: usize = 16;
+
+/// Why a partition is being opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arrival {
+    Restart,
+    /// It must start empty, whatever has its folder's name.
+    New,
+}
+
+impl Shard {
+    /// Opens the catalog's partitions that are this core's and not open yet, and updates the others' settings.
+    pub async fn open_partitions(&self, catalog: &Catalog, arrival: Arrival) {
+        let routes = catalog.topics().flat_map(|hosted| hosted.routes().map(move |route| (hosted, route)));
+        let open = async |(hosted, route): (&std::sync::Arc<HostedTopic>, Route)| {
+            if let Some(slot) = self.partitions.borrow().get(&route.key) {
+                return slot.online().iter().for_each(|partition| partition.update(hosted, route));
+            }
+            let directory = partition_directory(&self.config.data_directory, &hosted.topic.name, route.key.index);
+            let slot = match self.open_partition(directory.clone(), hosted, route, arrival).await {
+                Ok(partition) => Slot::Online(Rc::new(partition)),
+                Err(error) => {
+                    tracing::error!("partition {}-{} is offline: {error}", hosted.topic.name, route.key.index);
+                    Slot::Offline(directory)
+                }
+            };
+            self.partitions.borrow_mut().insert(route.key, slot);
+        };
+        stream::iter(routes.filter(|(_, route)| route.core == self.index)).for_each_concurrent(AT_ONCE, open).await;
+    }
+
+    async fn open_partition(
+        &self,
+        directory: PathBuf,
+        hosted: &HostedTopic,
+        route: Route,
+        arrival: Arrival,
+    ) -> Result<Partition, LogError> {
+        if arrival == Arrival::New {
+            let path = directory.clone();
+            unblock(move || data_folder::set_aside(&path).map_err(|cause| LogError::Io { path, cause })).await?;
+        }
+        let log = Log::open(self.store.clone(), directory, route.key.topic_id, hosted.config.log, now_ms()).await?;
+        // What survived in the page cache alone must not be acknowledged to a producer that retries.
+        if hosted.config.flush_messages < i64::MAX && log.synced().offset < log.written().offset {
+            log.sync().await?;
+        }
+        Ok(Partition::new(log, route.leader_epoch, hosted.config))
+    }
+
+    pub async fn delete_unlisted_partitions(&self) {
+        let catalog = self.catalog();
+        let is_unlisted = |key: &PartitionKey, _: &mut Slot| catalog.topic(TopicRef::Id(key.topic_id)).is_err();
+        let unlisted: Vec<_> = self.partitions.borrow_mut().extract_if(is_unlisted).collect();
+        let delete = async |(_, slot)| {
+            let directory = match slot {
+                Slot::Online(partition) => {
+                    partition.until_quiet().await;
+                    partition.log.abandon().await;
+                    partition.waiters.fail(ErrorCode::UnknownTopicOrPartition);
+                    partition.log.directory().to_owned()
+                }
+                Slot::Offline(directory) => directory,
+            };
+            let path = directory.clone();
+            if let Err(error) = unblock(move || data_folder::delete_partition(&path)).await {
+                tracing::error!("cannot delete {}: {error}", directory.display());
+            }
+        };
+        stream::iter(unlisted).for_each_concurrent(AT_ONCE, delete).await;
+    }
+
+    /// Finishes the appends in hand and syncs everything. Returns how many partitions failed to.
+    pub async fn close_partitions(&self) -> usize {
+        let close = async |partition: Rc<Partition>| {
+            partition.until_quiet().await;
+            let closed = partition.log.close().await;
+            closed.inspect_err(|error| tracing::error!("cannot close {}: {error}", partition.log.directory().display()))
+        };
+        let partitions: Vec<_> = self.partitions.take().values().filter_map(Slot::online).collect();
+        let closed: Vec<_> = stream::iter(partitions).map(close).buffer_unordered(AT_ONCE).collect().await;
+        closed.iter().filter(|closed| closed.is_err()).count()
+    }
+}
+
+impl Partition {
+    fn update(&self, hosted: &HostedTopic, route: Route) {
+        self.leader_epoch.set(route.leader_epoch);
+        self.config.set(hosted.config);
+        self.log.set_config(hosted.config.log);
+    }
+}

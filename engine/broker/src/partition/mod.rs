@@ -1,0 +1,79 @@
+//! A partition on its core: its log, its queue of appends, its high watermark, and who waits for that to move.
+//! An idle partition has no task and no timer.
+
+mod lifecycle;
+mod upkeep;
+mod waiters;
+mod writing;
+
+use std::cell::{Cell, RefCell};
+
+use bytes::BytesMut;
+pub(crate) use lifecycle::Arrival;
+use logwheel_protocol::{ErrorCode, Offset, batch::Batch};
+use logwheel_runtime::Signal;
+use logwheel_storage::{Log, LogError, Mark, RingDisk};
+pub(crate) use waiters::{Alarm, Outcomes, Receipt};
+
+use self::waiters::Waiters;
+use crate::config::TopicConfig;
+
+pub(crate) struct Partition {
+    pub log: Log<RingDisk>,
+    leader_epoch: Cell<i32>,
+    config: Cell<TopicConfig>,
+    /// Batches that wait for the write in flight, and will share the next.
+    queue: RefCell<Vec<(Batch<BytesMut>, Receipt)>>,
+    /// Consumers see what is below it, and producers are acknowledged when it passes their batch.
+    high_watermark: Cell<Mark>,
+    /// The high watermark may not pass what is synced until the sync has come this far.
+    sync_owed_to: Cell<Offset>,
+    waiters: Waiters,
+    is_writing: Cell<bool>,
+    is_syncing: Cell<bool>,
+    is_checkpointing: Cell<bool>,
+    has_flush_timer: Cell<bool>,
+    /// Notified when writing or syncing ends.
+    went_quiet: Signal,
+}
+
+impl Partition {
+    fn new(log: Log<RingDisk>, leader_epoch: i32, config: TopicConfig) -> Self {
+        Self {
+            leader_epoch: leader_epoch.into(),
+            config: config.into(),
+            queue: RefCell::default(),
+            high_watermark: log.written().into(),
+            sync_owed_to: log.synced().offset.into(),
+            waiters: Waiters::default(),
+            is_writing: false.into(),
+            is_syncing: false.into(),
+            is_checkpointing: false.into(),
+            has_flush_timer: false.into(),
+            went_quiet: Signal::default(),
+            log,
+        }
+    }
+
+    pub fn leader_epoch(&self) -> i32 {
+        self.leader_epoch.get()
+    }
+
+    pub fn high_watermark(&self) -> Mark {
+        self.high_watermark.get()
+    }
+
+    /// Rings the alarm when the high watermark next moves, or the partition goes.
+    pub fn watch(&self, alarm: &std::sync::Arc<Alarm>) {
+        self.waiters.add_fetch(alarm);
+    }
+
+    /// What a client is told of a failed read. Both codes make it ask again.
+    pub fn read_failed(&self, error: &LogError) -> ErrorCode {
+        if matches!(error, LogError::Gone) {
+            return ErrorCode::NotLeaderOrFollower;
+        }
+        tracing::error!("cannot read {}: {error}", self.log.directory().display());
+        ErrorCode::KafkaStorageError
+    }
+}

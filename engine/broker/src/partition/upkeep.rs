@@ -1,0 +1,75 @@
+//! A shard's background rounds over its partitions: recovery points, retention and producer expiry.
+
+use std::{rc::Rc, time::Duration};
+
+use logwheel_runtime::{Queue, sleep, spawn_into, yield_if_due};
+use logwheel_storage::LogError;
+
+use super::Partition;
+use crate::{
+    now_ms,
+    shard::{Shard, Slot},
+};
+
+/// Less than this is scanned faster than a recovery point is written.
+const MIN_CHECKPOINT_BYTES: u64 = 8 << 20;
+
+impl Shard {
+    pub fn start_upkeep(&'static self) {
+        self.every(self.config.checkpoint_interval, async |partition| {
+            if partition.log.bytes_past_recovery_point() >= MIN_CHECKPOINT_BYTES {
+                partition.checkpoint().await;
+            }
+            partition.waiters.shrink();
+        });
+        self.every(self.config.retention_interval, async |partition| {
+            partition.log.forget_producers_silent_since(now_ms() - self.config.producer_expiry_ms);
+            if let Err(error) = partition.log.enforce_retention(now_ms(), partition.high_watermark()).await {
+                partition.report_failure("apply retention to", &error);
+            }
+        });
+    }
+
+    fn every(&'static self, interval: Duration, visit: impl AsyncFn(&Partition) + 'static) {
+        spawn_into(Queue::Background, async move {
+            loop {
+                sleep(interval).await;
+                for partition in self.online_partitions() {
+                    visit(&partition).await;
+                    yield_if_due().await;
+                }
+            }
+        });
+    }
+
+    fn online_partitions(&self) -> Vec<Rc<Partition>> {
+        self.partitions.borrow().values().filter_map(Slot::online).collect()
+    }
+}
+
+impl Slot {
+    pub(super) fn online(&self) -> Option<Rc<Partition>> {
+        match self {
+            Self::Online(partition) => Some(partition.clone()),
+            Self::Offline(_) => None,
+        }
+    }
+}
+
+impl Partition {
+    pub(super) async fn checkpoint(&self) {
+        if !self.is_checkpointing.replace(true) {
+            if let Err(error) = self.log.checkpoint().await {
+                self.report_failure("write a recovery point for", &error);
+            }
+            self.is_checkpointing.set(false);
+        }
+    }
+
+    /// A closed log is no failure, and a failed sync is reported once.
+    pub(super) fn report_failure(&self, action: &str, error: &LogError) {
+        if !matches!(error, LogError::Gone | LogError::SyncFailed) {
+            tracing::error!("cannot {action} {}: {error}", self.log.directory().display());
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! From a queued batch to its acknowledgement. One write is in flight at a time, and so is one sync; whatever arrives
+//! meanwhile shares the next.
+
+use std::{rc::Rc, time::Duration};
+
+use bytes::BytesMut;
+use logwheel_protocol::{ErrorCode, batch::Batch};
+use logwheel_runtime::{Queue, sleep, spawn, spawn_into};
+use logwheel_storage::{AppendError, LogError};
+
+use super::{Partition, Receipt};
+use crate::{now_ms, shard::Shard};
+
+fn error_code(error: AppendError) -> ErrorCode {
+    match error {
+        AppendError::OutOfSequence => ErrorCode::OutOfOrderSequenceNumber,
+        AppendError::StaleProducerEpoch => ErrorCode::InvalidProducerEpoch,
+        AppendError::LargerThanSegment => ErrorCode::RecordListTooLarge,
+        AppendError::Storage => ErrorCode::KafkaStorageError,
+    }
+}
+
+impl Partition {
+    pub fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
+        self.queue.borrow_mut().push((batch, receipt));
+        if !self.is_writing.replace(true) {
+            // The task starts after the connections that are runnable now, so their batches join this one.
+            spawn(self.write_queued());
+        }
+    }
+
+    async fn write_queued(self: Rc<Self>) {
+        while !self.queue.borrow().is_empty() {
+            let _permit = Shard::current().file_permits.acquire().await;
+            let batches = self.queue.take();
+            let report = |receipt: Receipt, result: Result<logwheel_storage::Written, _>| match result {
+                Ok(written) => self.waiters.add_ack(written.base_offset..written.next_offset, receipt),
+                Err(error) => receipt.refuse(error_code(error)),
+            };
+            self.log.append(batches.into_iter(), self.leader_epoch(), now_ms(), report).await;
+            self.follow_flush_policy();
+            self.advance_high_watermark();
+            if self.log.has_rolled_since_recovery_point() && !self.is_checkpointing.get() {
+                let partition = self.clone();
+                spawn_into(Queue::Background, async move { partition.checkpoint().await });
+            }
+        }
+        self.is_writing.set(false);
+        self.went_quiet.notify();
+    }
+
+    fn follow_flush_policy(self: &Rc<Self>) {
+        let (config, written, synced) = (self.config.get(), self.log.written().offset, self.log.synced().offset);
+        if written - synced.max(self.sync_owed_to.get()) >= config.flush_messages {
+            self.sync_owed_to.set(written);
+        }
+        if self.sync_owed_to.get() > synced && !self.is_syncing.replace(true) {
+            spawn(self.clone().sync_what_is_owed());
+        }
+        if let Some(delay) = config.flush_after.filter(|_| written > self.sync_owed_to.get())
+            && !self.has_flush_timer.replace(true)
+        {
+            spawn(flush_after(Rc::downgrade(self), delay));
+        }
+    }
+
+    async fn sync_what_is_owed(self: Rc<Self>) {
+        while self.sync_owed_to.get() > self.log.synced().offset {
+            if self.sync().await.is_err() {
+                self.waiters.fail(ErrorCode::KafkaStorageError);
+                break;
+            }
+            self.advance_high_watermark();
+        }
+        // A recovery point may have done the syncing.
+        self.advance_high_watermark();
+        self.is_syncing.set(false);
+        self.went_quiet.notify();
+    }
+
+    async fn sync(&self) -> Result<(), LogError> {
+        let _permit = Shard::current().file_permits.acquire().await;
+        self.log.sync().await.inspect_err(|error| self.report_failure("sync", error))
+    }
+
+    fn advance_high_watermark(&self) {
+        let synced = self.log.synced();
+        let reached = if synced.offset >= self.sync_owed_to.get() { self.log.written() } else { synced };
+        let before = self.high_watermark.get();
+        self.high_watermark.set(before.max(reached));
+        self.waiters.release(self.high_watermark().offset, reached.offset > before.offset, self.log.log_start_offset());
+    }
+
+    pub(super) async fn until_quiet(&self) {
+        self.went_quiet.until(|| !self.is_writing.get() && !self.is_syncing.get()).await;
+    }
+}
+
+/// Holds no acknowledgement back, and does not keep a deleted partition alive.
+async fn flush_after(partition: std::rc::Weak<Partition>, delay: Duration) {
+    sleep(delay).await;
+    while let Some(partition) = partition.upgrade() {
+        // A failure has been logged, and the next append sets the timer again.
+        let has_failed = partition.sync().await.is_err();
+        if has_failed || partition.log.synced().offset >= partition.log.written().offset {
+            return partition.has_flush_timer.set(false);
+        }
+        drop(partition);
+        sleep(delay).await;
+    }
+}

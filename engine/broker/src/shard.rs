@@ -1,0 +1,155 @@
+//! One core's part of the broker, and the way to reach another's.
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+    sync::Arc,
+};
+
+use async_lock::Semaphore;
+use futures_channel::oneshot;
+use futures_util::future::join_all;
+use logwheel_protocol::{ErrorCode, batch::Validator};
+use logwheel_runtime::{Cores, Queue, spawn_into};
+use logwheel_storage::{RingDisk, Store};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::{
+    BrokerConfig,
+    catalog::{Catalog, PartitionKey, Route},
+    config::IoMode,
+    connection::Budget,
+    partition::Partition,
+};
+
+/// In `hybrid` mode, larger appends still go through the ring, where its worker thread costs next to nothing.
+const INLINE_WRITE_BYTES: usize = 256 << 10;
+
+pub(crate) struct Shard {
+    pub index: usize,
+    pub cores: Cores,
+    pub config: Arc<BrokerConfig>,
+    pub catalog: RefCell<Arc<Catalog>>,
+    pub partitions: RefCell<FxHashMap<PartitionKey, Slot>>,
+    pub store: Rc<Store<RingDisk>>,
+    /// Each append or sync in flight holds a file open, so their number is bounded like the cache's.
+    pub file_permits: Semaphore,
+    pub max_files_per_fetch: usize,
+    pub validator: RefCell<Validator>,
+    pub budget: Budget,
+}
+
+pub(crate) enum Slot {
+    Online(Rc<Partition>),
+    /// Its log did not open. It keeps its folder, which is named here.
+    Offline(std::path::PathBuf),
+}
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Shard>> = const { Cell::new(None) };
+}
+
+impl Shard {
+    /// The shard lives as long as its core, which is until the process ends.
+    pub fn install(index: usize, cores: Cores, config: Arc<BrokerConfig>, max_descriptors: u64) -> &'static Self {
+        // A quarter for cached files, an eighth for files in use, and the rest for sockets and pipes.
+        let cached_files = (max_descriptors as usize / 4 / cores.count()).clamp(8, 16_384);
+        let inline_write_bytes = if config.io_mode == IoMode::Hybrid { INLINE_WRITE_BYTES } else { 0 };
+        let shard = Box::leak(Box::new(Self {
+            index,
+            cores,
+            catalog: RefCell::default(),
+            partitions: RefCell::default(),
+            store: Store::new(RingDisk { inline_write_bytes }, cached_files),
+            file_permits: Semaphore::new(cached_files / 2),
+            max_files_per_fetch: cached_files / 4,
+            validator: RefCell::default(),
+            budget: Budget::new(config.max_queued_bytes / cores.count()),
+            config,
+        }));
+        CURRENT.set(Some(shard));
+        shard
+    }
+
+    pub fn current() -> &'static Self {
+        CURRENT.get().expect("a core installs its shard first")
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.borrow().clone()
+    }
+
+    pub fn partition(&self, route: Route) -> Result<Rc<Partition>, ErrorCode> {
+        match self.partitions.borrow().get(&route.key) {
+            Some(Slot::Online(partition)) if partition.leader_epoch() == route.leader_epoch => Ok(partition.clone()),
+            Some(Slot::Offline(_)) => Err(ErrorCode::KafkaStorageError),
+            _ => Err(ErrorCode::NotLeaderOrFollower),
+        }
+    }
+
+    /// Runs `job` on a core: at once if it is this one. Jobs for one core run in the order they were sent.
+    pub fn send(&'static self, core: usize, job: impl FnOnce(&'static Self) + Send + 'static) {
+        if core == self.index { job(self) } else { self.cores.post(core, || job(Self::current())) }
+    }
+
+    /// Runs `job` in a task of its own on a core, and waits for its result.
+    pub async fn call<T: Send + 'static>(
+        &'static self,
+        core: usize,
+        queue: Queue,
+        job: impl AsyncFnOnce(&'static Self) -> T + Send + 'static,
+    ) -> T {
+        let (done, result) = oneshot::channel();
+        self.send(core, move |shard| spawn_into(queue, async move { drop(done.send(job(shard).await)) }));
+        result.await.expect("tasks run to their end")
+    }
+
+    pub async fn call_all<T: Send + 'static>(
+        &'static self,
+        queue: Queue,
+        job: impl AsyncFnOnce(&'static Self) -> T + Clone + Send + 'static,
+    ) -> Vec<T> {
+        join_all((0..self.cores.count()).map(|core| self.call(core, queue, job.clone()))).await
+    }
+
+    /// Asks each owning core about its partitions, with one message a core, and returns the answers in the order of
+    /// the questions. A question that could not be routed is answered by its error.
+    pub async fn ask_owners<Q: Send + 'static, A: Send + 'static>(
+        &'static self,
+        questions: impl Iterator<Item = Result<(Route, Q), ErrorCode>>,
+        answer: impl AsyncFnOnce(&'static Self, Vec<(Route, Q)>) -> Vec<Result<A, ErrorCode>> + Clone + Send + 'static,
+    ) -> Vec<Result<A, ErrorCode>> {
+        let (mut by_core, mut places) = (ByCore::<Vec<_>>::default(), Vec::new());
+        for question in questions {
+            places.push(question.map(|question| {
+                let place = by_core.place(question.0.core);
+                by_core.0[place].1.push(question);
+                place
+            }));
+        }
+        let ask = async |(core, questions): (usize, Vec<_>)| {
+            let answer = answer.clone();
+            if core == self.index {
+                answer(self, questions).await.into_iter()
+            } else {
+                self.call(core, Queue::Requests, async |shard| answer(shard, questions).await).await.into_iter()
+            }
+        };
+        let mut answers = join_all(by_core.0.into_iter().map(ask)).await;
+        places.into_iter().map(|place| answers[place?].next().expect("each question is answered")).collect()
+    }
+}
+
+/// What one request has for each of the cores that it touches.
+#[derive(Default)]
+pub(crate) struct ByCore<T>(pub SmallVec<[(usize, T); 1]>);
+
+impl<T: Default> ByCore<T> {
+    pub fn place(&mut self, core: usize) -> usize {
+        self.0.iter().position(|(known, _)| *known == core).unwrap_or_else(|| {
+            self.0.push((core, T::default()));
+            self.0.len() - 1
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! `logwheel serve`: runs the broker until SIGTERM or Ctrl-C.
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use logwheel_broker::{BrokerConfig, Features, allowed_cpus, serve};
+use logwheel_load::read_properties;
+use signal_hook::{
+    consts::{SIGINT, SIGTERM, SIGXFSZ},
+    iterator::Signals,
+};
+
+use crate::failure::{CommandResult, wrong_call};
+
+const MAX_EXECUTORS: usize = 256;
+/// Set by the tests, to run without what kernels after 6.1 have added.
+const BASELINE_KERNEL: &str = "LOGWHEEL_TEST_BASELINE_KERNEL";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A server.properties, with Kafka's keys.
+    #[arg(value_name = "FILE")]
+    properties: Option<PathBuf>,
+    /// Set a key, over the file. May be repeated.
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = parse_override)]
+    overrides: Vec<(String, String)>,
+    /// Where the data is kept, over log.dirs [default: logwheel-data]
+    #[arg(long, value_name = "DIR", value_parser = parse_data_dir)]
+    data_dir: Option<String>,
+    /// Where clients connect, over listeners. Port 0 takes a free one [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_listen)]
+    listen: Option<String>,
+    /// The CPU of each executor; one may be repeated [default: every CPU that the process may use]
+    #[arg(long, value_name = "CPUS", value_delimiter = ',')]
+    cores: Vec<usize>,
+}
+
+fn parse_override(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn parse_data_dir(text: &str) -> Result<String, &'static str> {
+    if text.contains(',') {
+        Err("log.dirs is a list, so a folder's path cannot hold a comma")
+    } else {
+        Ok(text.to_owned())
+    }
+}
+
+fn parse_listen(text: &str) -> Result<String, &'static str> {
+    let is_address =
+        text.rsplit_once(':').is_some_and(|(host, port)| !host.contains('/') && port.parse::<u16>().is_ok());
+    if is_address { Ok(format!("PLAINTEXT://{text}")) } else { Err("write it as HOST:PORT, such as 127.0.0.1:9092") }
+}
+
+pub fn execute(args: Args) -> CommandResult {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    let cpus = cpus(args.cores.clone())?;
+    let (config, warnings) = BrokerConfig::new(settings(args)?).map_err(wrong_call)?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    // A release build aborts anyway. In any build, a core must not die alone.
+    let report_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        std::process::abort();
+    }));
+    // With a handler for SIGXFSZ, a file that hits `ulimit -f` is a failed write and not the end of the process.
+    let mut signals = Signals::new([SIGTERM, SIGINT, SIGXFSZ])?;
+    let until_stop = move || while signals.forever().next() == Some(SIGXFSZ) {};
+    // The broker goes on if nobody reads this.
+    let ready = |address| drop(writeln!(io::stdout(), "listening on {address}"));
+    let features = if std::env::var_os(BASELINE_KERNEL).is_some() { Features::Baseline } else { Features::Probed };
+    serve(config, &cpus, features, ready, until_stop)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn cpus(asked: Vec<usize>) -> anyhow::Result<Vec<usize>> {
+    let allowed = allowed_cpus()?;
+    if let Some(cpu) = asked.iter().find(|cpu| !allowed.contains(cpu)) {
+        return Err(wrong_call(format!("--cores names CPU {cpu}, and this process may use only {allowed:?}")));
+    }
+    if asked.len() > MAX_EXECUTORS {
+        return Err(wrong_call(format!("--cores takes at most {MAX_EXECUTORS} CPUs")));
+    }
+    Ok(if asked.is_empty() { allowed } else { asked })
+}
+
+/// The file, then the overrides, then the flags.
+fn settings(args: Args) -> anyhow::Result<Vec<(String, String)>> {
+    let mut pairs = args.properties.map_or(Ok(Vec::new()), |path| read_properties(&path)).map_err(wrong_call)?;
+    if args.listen.is_some() {
+        // What the file advertises is for the file's listeners.
+        pairs.retain(|(key, _)| key != "advertised.listeners");
+    }
+    pairs.extend(args.overrides);
+    pairs.extend(args.data_dir.map(|path| ("log.dirs".to_owned(), path)));
+    pairs.extend(args.listen.map(|listener| ("listeners".to_owned(), listener)));
+    Ok(pairs)
+}
