@@ -37,6 +37,10 @@ impl Report {
             faults.push(format!("the plan did not finish{}", why.unwrap_or_default()));
         }
         let runs = || self.points.iter().flat_map(|point| &point.runs).map(|run| &run.measurement);
+        let idle = runs().filter(|run| run.records_acked == 0 && run.records_per_sec == 0.0).count();
+        if idle > 0 {
+            faults.push(format!("{} measured no records", units::counted(idle, "run")));
+        }
         let failed = runs()
             .flat_map(|run| &run.errors)
             .map(|(name, count)| (format!("failed with {}", printable(name)), *count));

@@ -87,9 +87,9 @@ impl Judge {
             None => worsening.abs(),
             Some(limit) if worsening + margin < limit => return (Verdict::Pass, None),
             Some(limit) if worsening > limit && worsening > margin => return (Verdict::Regression, None),
-            Some(limit) if worsening > limit => worsening,
-            // An improvement that the runs cannot confirm may be luck, so the advice does not count on it.
-            Some(limit) => limit - worsening.max(0.0),
+            Some(limit) if worsening > margin => limit - worsening,
+            // The estimate may be all noise, so the advice is what an unchanged build needs to pass.
+            Some(limit) => limit,
         };
         (Verdict::CannotTell, estimate.repeats_to_resolve(distance, self.risk))
     }

@@ -32,7 +32,7 @@ fn other_shapes_get_the_charts_that_they_can_fill() {
 fn runs_that_measured_nothing_still_give_a_page() {
     let mut report = report(&grid(), 2);
     edit_runs(&mut report, |run| *run = Default::default());
-    assert_says(&page(report), "Every point");
+    assert_says(&page(report), "32 runs measured no records");
 }
 
 #[test]
