@@ -12,7 +12,8 @@ from lib.brokers import SCRIPTS
 WIDE = 1280
 NARROW = 375
 SWEEP = "--batch-size 16k,128k --linger-ms 0,5 --partitions 1,4 --keys 100 --rate max,5000"
-BRIEFLY = "--duration 200ms --warmup 0s --repeats 2 --max-bytes 64MiB"
+# A run ends at its bytes and not its time, so that even a slow machine measures something.
+BRIEFLY = "--record-size 2k --max-bytes 2MiB --duration 1m --warmup 0s --repeats 2"
 MARKUP = '<img src="x"><script>alert(1)</script></svg>'
 
 
