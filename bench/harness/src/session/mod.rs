@@ -135,10 +135,10 @@ fn rehearse(plan: &Plan, stage: &Stage, progress: &dyn Progress) -> Result<BTree
             controls.extend(contact.congestion);
             // A key that the broker only warns of would make a sweep of nothing.
             let keys = || setup.broker_config.keys().chain(setup.topic_config.keys());
-            let is_about_config =
-                |line: &&str| line.to_lowercase().contains("warn") && keys().any(|key| line.contains(key));
             let log = contact.own.map(|own| own.log()).unwrap_or_default();
-            remarks.extend(log.lines().filter(is_about_config).map(|line| format!("{} says: {line}", target.name)));
+            let warnings = log.lines().filter_map(|line| Some(line.split_once(" WARN ")?.1));
+            let about_config = warnings.filter(|warning| keys().any(|key| warning.contains(key)));
+            remarks.extend(about_config.map(|warning| format!("{} says: {warning}", target.name)));
         }
     }
     remarks.iter().for_each(|remark| progress.note(remark));

@@ -1,0 +1,6 @@
+//! `bench run`, `bench list` and `bench tune`, run as a user runs them.
+
+mod calls;
+mod endings;
+mod results;
+mod workshop;
