@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use logwheel_load::{Admin, Endpoint};
+use logwheel_mock::{Cluster, Fault};
 use rustix::process::{Signal, kill_process};
 
 use crate::workshop::{A_FEW_RECORDS, BRIEFLY, Workshop, wait_until};
@@ -102,4 +103,14 @@ fn failed_sends_are_saved_and_fail_the_session() {
     assert!(ended.stderr.contains("failed with MESSAGE_TOO_LARGE"), "{}", ended.stderr);
     assert_incomplete(&workshop, "MESSAGE_TOO_LARGE");
     assert_eq!(workshop.report().points[0].summary.records_acked, 0);
+}
+
+#[test]
+fn one_lost_record_is_saved_and_fails_the_session() {
+    let workshop = Workshop::new();
+    let cluster = Cluster::start(1, 1, |request| (request == 2).then_some(Fault::DropRecord));
+    let load = format!("--bootstrap-server {} --batch-size 1k --consumers 1", cluster.address());
+    workshop.expect(1, &format!("bench run {load} {A_FEW_RECORDS}"));
+    assert_incomplete(&workshop, "1 record lost");
+    assert_eq!(workshop.report().points[0].summary.detail.verification.unwrap().lost, 1);
 }

@@ -38,7 +38,9 @@ pub fn of(evidence: &Evidence, figures: &Measurement) -> Vec<Warning> {
 }
 
 fn generator_limited(evidence: &Evidence, figures: &Measurement) -> Option<String> {
-    let busiest = evidence.outcome.busiest_worker_share;
+    // A thread notices the end of the measured period late, but cannot have used more of it than its process did.
+    let process_share = evidence.usage.harness_cpu.map(|cpu| cpu.div_duration_f64(evidence.outcome.measured));
+    let busiest = evidence.outcome.busiest_worker_share.min(process_share.unwrap_or(1.0));
     let wanted_more = evidence.setup.rate.is_none() || rate_missed(evidence, figures).is_some();
     let broker_had_room = figures.detail.broker_cpu_share.is_none_or(|share| share < BUSY_SHARE);
     (busiest >= BUSY_SHARE && wanted_more && broker_had_room).then(|| {
@@ -212,10 +214,14 @@ mod tests {
 
     #[test]
     fn the_generator_is_blamed_only_when_the_broker_had_room() {
-        assert_eq!(codes(SATURATED, |run| run.outcome.busiest_worker_share = 0.99), "generator_limited");
-        assert_eq!(codes(Some(20_000), |run| run.outcome.busiest_worker_share = 0.99), "generator_limited rate_missed");
+        fn keep_busy(run: &mut Evidence) {
+            (run.outcome.busiest_worker_share, run.usage.harness_cpu) = (0.99, Some(run.outcome.measured));
+        }
+        assert_eq!(codes(SATURATED, keep_busy), "generator_limited");
+        assert_eq!(codes(Some(20_000), keep_busy), "generator_limited rate_missed");
+        assert_eq!(codes(SATURATED, |run| run.outcome.busiest_worker_share = 0.99), "");
         let both_busy = |run: &mut Evidence| {
-            run.outcome.busiest_worker_share = 0.99;
+            keep_busy(run);
             run.usage.broker_cpu = Some(Duration::from_secs(10));
         };
         assert_eq!(codes(SATURATED, both_busy), "");
