@@ -13,7 +13,7 @@ use logwheel_protocol::{
 };
 use uuid::Uuid;
 
-use super::{Context, repeated, status, text};
+use super::{Context, first_of_each, repeated, status, text};
 use crate::{
     BrokerConfig,
     config::{check_topic_setting, describe_topic},
@@ -41,7 +41,12 @@ pub(super) async fn handle(context: &Context, request: CreateTopicsRequest, vers
             .with_replication_factor(topic.partitions[0].replicas.len() as i16)
             .with_configs(Some(configs.collect()))
     };
-    CreateTopicsResponse::default().with_topics(request.topics.into_iter().zip(results).map(describe).collect())
+    let answered = request
+        .topics
+        .into_iter()
+        .zip(results)
+        .filter(first_of_each(|(asked, _): &(CreatableTopic, _)| asked.name.clone()));
+    CreateTopicsResponse::default().with_topics(answered.map(describe).collect())
 }
 
 pub(super) async fn create(

@@ -9,7 +9,7 @@ use logwheel_protocol::{
     },
 };
 
-use super::{Context, repeated, status, text};
+use super::{Context, first_of_each, repeated, status, text};
 use crate::steward;
 
 pub(super) async fn handle(context: &Context, request: DeleteTopicsRequest, version: i16) -> DeleteTopicsResponse {
@@ -37,7 +37,8 @@ pub(super) async fn handle(context: &Context, request: DeleteTopicsRequest, vers
     let commands = found.iter().flatten().map(|topic| Command::DeleteTopic { name: topic.name.clone(), id: topic.id });
     let mut outcomes = steward::propose(context.shard, commands.collect()).await.into_iter();
 
-    let responses = asked.iter().zip(found).map(|(asked, found)| {
+    let is_first = first_of_each(|(asked, _): &(&DeleteTopicState, _)| (asked.name.clone(), asked.topic_id));
+    let responses = asked.iter().zip(found).filter(is_first).map(|(asked, found)| {
         let (name, id) = match &found {
             Ok(topic) => (Some(TopicName(text(&topic.name))), topic.id),
             Err(_) => (asked.name.clone(), asked.topic_id),

@@ -9,7 +9,7 @@ use logwheel_protocol::{
 };
 use logwheel_storage::TimedOffset;
 
-use super::{Context, repeated};
+use super::{Context, first_of_each, repeated};
 use crate::{catalog::Route, shard::Shard};
 
 #[derive(Clone, Copy)]
@@ -64,6 +64,7 @@ pub(super) async fn handle(context: &Context, request: ListOffsetsRequest, versi
                 Err(error) => entry.with_error_code(error.code()),
             }
         });
+        let partitions = partitions.filter(first_of_each(|entry: &ListOffsetsPartitionResponse| entry.partition_index));
         ListOffsetsTopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
     });
     ListOffsetsResponse::default().with_topics(topics.collect())

@@ -90,3 +90,9 @@ fn repeated<T: Hash + Eq>(items: impl Iterator<Item = T>) -> HashSet<T> {
     items.for_each(|item| *counts.entry(item).or_insert(0) += 1);
     counts.into_iter().filter_map(|(item, count)| (count > 1).then_some(item)).collect()
 }
+
+/// A filter for a response, since Kafka answers a repeated entry once.
+fn first_of_each<T, K: Hash + Eq>(key: impl Fn(&T) -> K) -> impl FnMut(&T) -> bool {
+    let mut seen = HashSet::new();
+    move |entry| seen.insert(key(entry))
+}
