@@ -1,0 +1,156 @@
+//! Our own Produce and Fetch, byte for byte against the crate's.
+
+use bytes::{Bytes, BytesMut};
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use logwheel_protocol::{
+    ErrorCode, StrBytes, TopicRef,
+    batch::Refusal,
+    fetch::{self, Fetched, ResponseHead},
+    messages::*,
+    produce::{self, Appended},
+};
+use uuid::Uuid;
+
+use crate::samples::{Dice, Sample, dice_for, encode};
+
+const SEEDS: u64 = 30;
+const CORRELATION_ID: i32 = 0x0102_0304;
+
+fn topic_ref(name: &TopicName, id: Uuid) -> TopicRef<&str> {
+    if id.is_nil() { TopicRef::Name(name) } else { TopicRef::Id(id) }
+}
+
+fn frame<R: Encodable + HeaderVersion>(response: &R, version: i16) -> Vec<u8> {
+    let header = encode(&ResponseHeader::default().with_correlation_id(CORRELATION_ID), R::header_version(version));
+    let body = encode(response, version);
+    [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, &body].concat()
+}
+
+#[test]
+fn the_produce_reader_finds_what_the_encoder_wrote() {
+    for dice in dice_for::<ProduceRequest>(SEEDS) {
+        let sent = ProduceRequest::sample(&dice);
+        let body = encode(&sent, dice.version);
+        let read = produce::ProduceRequest::read(&body, dice.version).unwrap();
+
+        assert_eq!((read.acks, read.timeout_ms), (sent.acks, sent.timeout_ms));
+        let topics = sent.topic_data.iter().map(|t| (topic_ref(&t.name, t.topic_id), t.partition_data.len()));
+        assert_eq!(read.topics.to_vec(), Vec::from_iter(topics));
+        let partitions = sent.topic_data.iter().flat_map(|topic| &topic.partition_data);
+        assert_eq!(
+            Vec::from_iter(read.partitions.iter().map(|read| (read.index, body.slice(read.records.clone())))),
+            Vec::from_iter(partitions.map(|sent| (sent.index, sent.records.clone().unwrap_or_default())))
+        );
+    }
+}
+
+#[test]
+fn the_fetch_reader_finds_what_the_encoder_wrote() {
+    for dice in dice_for::<FetchRequest>(SEEDS) {
+        let sent = FetchRequest::sample(&dice);
+        let body = encode(&sent, dice.version);
+        let read = fetch::FetchRequest::read(&body, dice.version).unwrap();
+
+        assert_eq!(
+            (read.max_wait_ms, read.min_bytes, read.max_bytes, read.read_committed, read.session_epoch),
+            (sent.max_wait_ms, sent.min_bytes, sent.max_bytes, sent.isolation_level == 1, sent.session_epoch)
+        );
+        let topics = sent.topics.iter().map(|topic| (topic_ref(&topic.topic, topic.topic_id), topic.partitions.len()));
+        assert_eq!(read.topics.to_vec(), Vec::from_iter(topics));
+        let partitions = sent.topics.iter().flat_map(|topic| &topic.partitions).map(|sent| fetch::FetchPartition {
+            index: sent.partition,
+            current_leader_epoch: sent.current_leader_epoch,
+            offset: sent.fetch_offset,
+            max_bytes: sent.partition_max_bytes,
+        });
+        assert_eq!(read.partitions.to_vec(), Vec::from_iter(partitions));
+    }
+}
+
+/// One partition's outcome, in our form and in the crate's.
+fn produce_outcome(dice: &Dice) -> (Result<Appended, Refusal>, produce_response::PartitionProduceResponse) {
+    let entry = produce_response::PartitionProduceResponse::default().with_index(dice.int());
+    if dice.flag() {
+        let (base_offset, log_append_time_ms, log_start_offset) = (dice.long(), dice.long(), dice.long());
+        let entry = entry
+            .with_base_offset(base_offset)
+            .with_log_append_time_ms(log_append_time_ms)
+            .with_log_start_offset(log_start_offset);
+        return (Ok(Appended { base_offset, log_append_time_ms, log_start_offset }), entry);
+    }
+    let (reason, records) = (dice.maybe("A reason."), dice.list(|| dice.int()));
+    let culprits = records.iter().map(|record| {
+        produce_response::BatchIndexAndErrorMessage::default()
+            .with_batch_index(*record)
+            .with_batch_index_error_message(reason.map(StrBytes::from_static_str))
+    });
+    let entry = entry
+        .with_error_code(87)
+        .with_base_offset(-1)
+        .with_record_errors(culprits.collect())
+        .with_error_message(reason.map(StrBytes::from_static_str));
+    (Err(Refusal { code: ErrorCode::InvalidRecord, reason, records: records.into() }), entry)
+}
+
+#[test]
+fn a_produce_response_equals_the_encoders() {
+    for dice in dice_for::<ProduceRequest>(SEEDS) {
+        let (asked, mut expected, mut outcomes) = (ProduceRequest::sample(&dice), ProduceResponse::default(), vec![]);
+        for topic in &asked.topic_data {
+            let (ours, theirs): (Vec<_>, Vec<_>) = topic.partition_data.iter().map(|_| produce_outcome(&dice)).unzip();
+            outcomes.extend(theirs.iter().map(|entry| entry.index).zip(ours));
+            let entry = produce_response::TopicProduceResponse::default().with_name(topic.name.clone());
+            expected.responses.push(entry.with_topic_id(topic.topic_id).with_partition_responses(theirs));
+        }
+
+        let mut out = BytesMut::from("earlier");
+        let topics = asked.topic_data.iter().map(|t| (topic_ref(&t.name, t.topic_id), t.partition_data.len()));
+        let partitions = outcomes.iter().map(|(index, outcome)| (*index, outcome));
+        produce::write_response(&mut out, CORRELATION_ID, dice.version, topics, partitions);
+        assert_eq!(out, [b"earlier", &frame(&expected, dice.version)[..]].concat(), "v{}", dice.version);
+    }
+}
+
+fn fetch_outcome(dice: &Dice, read_committed: bool) -> (Result<Fetched, ErrorCode>, fetch_response::PartitionData) {
+    let entry = fetch_response::PartitionData::default()
+        .with_partition_index(dice.int())
+        .with_aborted_transactions(read_committed.then(Vec::new));
+    if dice.below(4) == 0 {
+        let entry = entry.with_error_code(1).with_high_watermark(-1).with_records(Some(Bytes::new()));
+        return (Err(ErrorCode::OffsetOutOfRange), entry);
+    }
+    let (high_watermark, log_start_offset, records) = (dice.long(), dice.long(), dice.bytes());
+    let fetched = Fetched { high_watermark, log_start_offset, record_bytes: records.len() };
+    let entry = entry.with_high_watermark(high_watermark).with_last_stable_offset(high_watermark);
+    (Ok(fetched), entry.with_log_start_offset(log_start_offset).with_records(Some(records)))
+}
+
+#[test]
+fn a_fetch_response_with_its_gaps_filled_equals_the_encoders() {
+    for dice in dice_for::<FetchRequest>(SEEDS) {
+        let (asked, read_committed) = (FetchRequest::sample(&dice), dice.flag());
+        let error = dice.since(7, dice.maybe(ErrorCode::FetchSessionIdNotFound), None);
+        let mut expected = FetchResponse::default().with_error_code(error.map_or(0, |error| error.code()));
+        let mut outcomes = Vec::new();
+        for topic in &asked.topics {
+            let (ours, theirs): (Vec<_>, Vec<_>) =
+                topic.partitions.iter().map(|_| fetch_outcome(&dice, read_committed)).unzip();
+            outcomes.extend(theirs.iter().map(|entry| entry.partition_index).zip(ours));
+            let entry = fetch_response::FetchableTopicResponse::default().with_topic(topic.topic.clone());
+            expected.responses.push(entry.with_topic_id(topic.topic_id).with_partitions(theirs));
+        }
+
+        let (mut out, mut gaps) = (BytesMut::new(), Vec::new());
+        let head = ResponseHead { correlation_id: CORRELATION_ID, version: dice.version, read_committed, error };
+        let topics = asked.topics.iter().map(|topic| (topic_ref(&topic.topic, topic.topic_id), topic.partitions.len()));
+        fetch::write_response(&mut out, head, topics, outcomes.into_iter(), |gap| gaps.push(gap));
+
+        let partitions = expected.responses.iter().flat_map(|topic| &topic.partitions);
+        let records = partitions.filter_map(|partition| partition.records.clone()).filter(|bytes| !bytes.is_empty());
+        let mut filled = out.to_vec();
+        for (gap, records) in gaps.into_iter().rev().zip(records.rev()) {
+            filled.splice(gap..gap, records);
+        }
+        assert_eq!(filled, frame(&expected, dice.version), "v{}", dice.version);
+    }
+}

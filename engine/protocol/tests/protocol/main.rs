@@ -1,0 +1,7 @@
+//! Our readers, writers and batches, held against the `kafka-protocol` crate.
+
+mod batches;
+mod guard;
+mod hot_paths;
+mod refusals;
+mod samples;

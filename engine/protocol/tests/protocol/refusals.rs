@@ -1,0 +1,123 @@
+//! Batches that are refused, each with Kafka's code.
+
+use logwheel_protocol::{
+    Codec,
+    ErrorCode::{self, *},
+    batch::{HEADER_BYTES, Record, Rules, TimestampPolicy},
+};
+
+use crate::batches::{HOUR, RULES, build, patched, record, three, validate, with_body};
+
+fn code(batch: &[u8], rules: Rules) -> Option<ErrorCode> {
+    validate(batch, rules).err().map(|refusal| refusal.code)
+}
+
+#[test]
+fn each_flaw_in_a_batch_has_its_code() {
+    let good = three(Codec::None);
+    let with = |position, bytes: &[u8]| patched(good.clone(), position, bytes);
+    let counted = |count: i32| patched(with(57, &count.to_be_bytes()), 23, &(count - 1).to_be_bytes());
+    let mut flipped = good.clone();
+    flipped[70] ^= 1;
+    let with_headers = |headers| build(Codec::None, &[Record { headers, ..record(0, 0) }]);
+    for (flaw, batch, expected) in [
+        ("no batch", Vec::new(), InvalidRecord),
+        ("half a batch", good[..70].to_vec(), InvalidRecord),
+        ("two batches", good.repeat(2), InvalidRecord),
+        ("magic 0", with(16, &[0]), InvalidRecord),
+        ("magic 1", with(16, &[1]), InvalidRecord),
+        ("magic 3", with(16, &[3]), CorruptMessage),
+        ("a negative length", with(8, &[0xff]), CorruptMessage),
+        ("base offset 1", with(7, &[1]), InvalidRecord),
+        ("a count of 0", counted(0), InvalidRecord),
+        ("a negative count", counted(-1), InvalidRecord),
+        ("a count beside the offset range", with(26, &[3]), InvalidRecord),
+        ("more records than counted", counted(2), InvalidRecord),
+        ("fewer records than counted", counted(i32::MAX), InvalidRecord),
+        ("a control batch", with(22, &[0x20]), InvalidRecord),
+        ("a transaction", with(22, &[0x10]), InvalidTxnState),
+        ("an unknown codec", with(22, &[5]), InvalidRecord),
+        ("a negative sequence", with(53, &[0xff; 4]), InvalidRecord),
+        ("a flipped bit", flipped, CorruptMessage),
+        ("a record longer than its batch", with(HEADER_BYTES, &[0x7e]), InvalidRecord),
+        ("a missing header", with_headers(&[2]), InvalidRecord),
+        ("a null header key", with_headers(&[2, 1, 1]), InvalidRecord),
+        ("bytes after the headers", with_headers(&[0, 0]), InvalidRecord),
+    ] {
+        assert_eq!(code(&batch, RULES), Some(expected), "{flaw}");
+    }
+}
+
+#[test]
+fn a_batch_may_be_as_large_as_the_limit_and_no_larger_also_once_rebuilt() {
+    let plain = build(Codec::None, &[Record { value: Some(&[0; 1_000]), ..record(0, 0) }]);
+    let at_most = |max_batch_bytes| Rules { max_batch_bytes, ..RULES };
+    assert_eq!(code(&plain, at_most(plain.len())), None);
+    assert_eq!(code(&plain, at_most(plain.len() - 1)), Some(MessageTooLarge));
+
+    let packed = validate(&plain, Rules { codec: Some(Codec::Gzip), ..RULES }).unwrap();
+    assert_eq!(code(&packed, at_most(500)), None);
+    assert_eq!(code(&packed, Rules { codec: Some(Codec::None), ..at_most(500) }), Some(MessageTooLarge));
+}
+
+#[test]
+fn zstd_alone_needs_a_newer_request() {
+    let codes = Codec::ALL.map(|codec| code(&three(codec), Rules { allow_zstd: false, ..RULES }));
+    assert_eq!(codes, [None, None, None, None, Some(UnsupportedCompressionType)]);
+}
+
+#[test]
+fn records_outside_the_time_window_are_named() {
+    let rules = Rules { timestamps: TimestampPolicy::CreateTime { before_max_ms: 10, after_max_ms: HOUR }, ..RULES };
+    for codec in Codec::ALL {
+        let batch = build(codec, &[record(0, -10), record(1, -11), record(2, HOUR), record(3, HOUR + 1)]);
+        let refusal = validate(&batch, rules).unwrap_err();
+        assert_eq!((refusal.code, &refusal.records[..]), (InvalidTimestamp, &[1, 3][..]));
+    }
+}
+
+#[test]
+fn a_compacted_topic_names_the_records_without_a_key() {
+    for codec in Codec::ALL {
+        let batch = build(codec, &[Record { key: Some(b""), ..record(0, 0) }, Record { key: None, ..record(1, 0) }]);
+        assert_eq!(code(&batch, RULES), None);
+        let refusal = validate(&batch, Rules { require_keys: true, ..RULES }).unwrap_err();
+        assert_eq!((refusal.code, &refusal.records[..]), (InvalidRecord, &[1][..]));
+    }
+}
+
+#[test]
+fn records_that_do_not_decompress_are_invalid() {
+    for codec in Codec::ALL {
+        let batch = three(codec);
+        for body in [&b"not compressed at all"[..], &batch[HEADER_BYTES..(HEADER_BYTES + batch.len()) / 2], &[]] {
+            assert_eq!(code(&with_body(&batch, body), RULES), Some(InvalidRecord), "{codec} {body:?}");
+        }
+    }
+}
+
+#[test]
+fn a_decompression_bomb_is_refused_without_being_inflated() {
+    const LIMIT: usize = 256 << 10;
+    let zeros = vec![0; 16 << 20];
+    let bombs = Codec::ALL[1..].iter().map(|codec| (*codec, codec.compress(&zeros)));
+    let bare_snappy = (Codec::Snappy, snap::raw::Encoder::new().compress_vec(&zeros).unwrap());
+    for (codec, body) in bombs.chain([bare_snappy]) {
+        let batch = with_body(&three(codec), &body);
+        let refuse = || assert_eq!(code(&batch, Rules { max_inflated_bytes: LIMIT, ..RULES }), Some(MessageTooLarge));
+        let peak = allocation_counter::measure(refuse).bytes_max as usize;
+        assert!(peak < batch.len() + 6 * LIMIT, "{codec} took {peak} bytes");
+    }
+}
+
+#[test]
+fn whatever_passes_after_a_byte_is_changed_passes_again_as_it_is() {
+    for codec in Codec::ALL {
+        let batch = three(codec);
+        for (position, byte) in (0..batch.len()).flat_map(|at| [0, 1, 0x7f, 0x80, 0xff].map(|byte| (at, byte))) {
+            if let Ok(stored) = validate(&patched(batch.clone(), position, &[byte]), RULES) {
+                assert_eq!(validate(&stored, RULES), Ok(stored), "{codec} with {byte} at {position}");
+            }
+        }
+    }
+}
