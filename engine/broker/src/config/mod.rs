@@ -3,6 +3,8 @@
 mod broker;
 mod keys;
 mod listeners;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 pub use broker::BrokerConfig;
