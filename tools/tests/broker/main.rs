@@ -1,0 +1,13 @@
+//! `logwheel serve`, seen from outside through a raw client.
+
+mod connections;
+mod fetch;
+mod idempotence;
+mod list_offsets;
+mod pinning;
+mod produce;
+mod restart;
+mod start_up;
+mod support;
+mod topics;
+mod versions;

@@ -1,0 +1,177 @@
+//! Starting from a user's file, and each way of failing to start.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use crate::support::*;
+
+const KRAFT_NODE: &str = "\
+# One node in both roles.
+process.roles=broker,controller
+node.id=7
+controller.quorum.voters=7@localhost:9093
+listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:9093
+advertised.listeners=PLAINTEXT://kafka.example:19092,CONTROLLER://localhost:9093
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAINTEXT
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
+
+log.dirs = kraft-logs
+num.partitions: 4
+num.io.threads=8
+offsets.topic.replication.factor=1
+log.retention.hours=168
+";
+
+#[test]
+fn a_kraft_nodes_file_works_with_one_warning_for_each_key_without_effect() {
+    let saved_on_windows = format!("\u{feff}{}", KRAFT_NODE.replace('\n', " \r\n"));
+    for contents in [KRAFT_NODE, &saved_on_windows] {
+        let broker = Broker::start_with(|home| {
+            fs::write(home.join("server.properties"), contents).unwrap();
+            let mut command = serve(home);
+            command.arg("server.properties");
+            command
+        });
+        let response = broker.connect().call(&metadata(&["first"]));
+        let node = &response.brokers[0];
+        assert_eq!((node.node_id.0, node.host.as_str(), node.port), (7, "kafka.example", 19092));
+        assert_eq!(response.topics[0].partitions.len(), 4);
+        assert!(broker.data().with_file_name("kraft-logs").join("first-3").exists());
+
+        let log = broker.log();
+        let warnings = log.lines().filter_map(|line| line.split_once(" WARN ")).map(|(_, warning)| warning);
+        let ignored = ["inter.broker.listener.name", "num.io.threads", "offsets.topic.replication.factor"];
+        assert_eq!(Vec::from_iter(warnings), ignored.map(|key| format!("{key} has no effect here")));
+    }
+}
+
+/// Requires the exit status, nothing on standard output, and each phrase in the message.
+#[track_caller]
+fn assert_refuses(command: &mut Command, status: i32, phrases: &[&str]) {
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    if let Some(line) = BufReader::new(child.stdout.take().unwrap()).lines().next() {
+        child.kill().and_then(|()| child.wait()).unwrap();
+        panic!("it started: {line:?}");
+    }
+    let output = child.wait_with_output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{message}");
+    assert!(message.starts_with("error: ") && phrases.iter().all(|phrase| message.contains(phrase)), "{message}");
+}
+
+fn on_a_free_port(home: &Path) -> Command {
+    let mut command = serve(home);
+    command.args(["--listen", "127.0.0.1:0"]);
+    command
+}
+
+#[test]
+fn a_wrong_call_exits_2_and_makes_no_folder() {
+    let home = tempfile::tempdir().unwrap();
+    for (arguments, phrases) in [
+        ("--override num.partitions=many", ["num.partitions", "must be a whole number"]),
+        ("--override num.partitions", ["--override", "KEY=VALUE"]),
+        ("--override listeners=SSL://127.0.0.1:0", ["no TLS or SASL", "use PLAINTEXT"]),
+        ("--override authorizer.class.name=StandardAuthorizer", ["authorizer.class.name", "no ACLs"]),
+        ("--listen 9092", ["--listen", "HOST:PORT"]),
+        ("--cores 100000", ["CPU 100000", "may use only"]),
+        ("--data-dri here", ["--data-dri", "--data-dir"]),
+        ("missing.properties", ["missing.properties", "No such file"]),
+    ] {
+        assert_refuses(serve(home.path()).args(arguments.split(' ')), 2, &phrases);
+    }
+    assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn a_taken_port_is_named() {
+    let (home, squatter) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = squatter.local_addr().unwrap().to_string();
+    assert_refuses(serve(home.path()).args(["--listen", &address]), 1, &[&address, "already in use", "--listen"]);
+}
+
+#[test]
+fn a_second_broker_shares_neither_port_nor_folder_and_the_first_serves_on() {
+    let (home, first) = (tempfile::tempdir().unwrap(), Broker::start(&[]));
+    assert_refuses(serve(home.path()).args(["--listen", &first.address]), 1, &["already in use"]);
+    let phrases = ["logwheel-data is locked by another broker", "--data-dir"];
+    assert_refuses(on_a_free_port(home.path()).arg("--data-dir").arg(first.data()), 1, &phrases);
+    first.connect().create("still-here", 1, &[]);
+}
+
+#[test]
+fn a_folder_in_a_newer_format_or_of_kafkas_is_left_untouched() {
+    for (name, contents, phrase) in
+        [("logwheel.format", "2\n", "has format \"2\""), ("meta.properties", "version=1\n", "is Apache Kafka's")]
+    {
+        let (home, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        fs::write(folder.path().join(name), contents).unwrap();
+        assert_refuses(
+            on_a_free_port(home.path()).arg("--data-dir").arg(folder.path()),
+            1,
+            &[phrase, "Nothing was changed"],
+        );
+        let files = fs::read_dir(&folder).unwrap().map(|entry| fs::read_to_string(entry.unwrap().path()).unwrap());
+        assert_eq!(Vec::from_iter(files), [contents]);
+    }
+}
+
+#[test]
+fn a_file_in_place_of_the_folder_is_named() {
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("logwheel-data"), "").unwrap();
+    assert_refuses(&mut on_a_free_port(home.path()), 1, &["cannot use the data folder logwheel-data", "--data-dir"]);
+}
+
+fn under_ulimit(home: &Path, flags: &str) -> Command {
+    let (mut command, inner) = (Command::new("sh"), on_a_free_port(home));
+    command.args(["-c", &format!(r#"ulimit {flags} && exec "$0" "$@""#)]).current_dir(home);
+    command.arg(inner.get_program()).args(inner.get_args());
+    command
+}
+
+#[test]
+fn a_low_limit_on_locked_memory_is_raised_if_it_is_soft_and_explained_if_it_is_hard() {
+    Broker::start_with(|home| under_ulimit(home, "-S -l 64")).connect().create("served", 1, &[]);
+    let home = tempfile::tempdir().unwrap();
+    assert_refuses(&mut under_ulimit(home.path(), "-l 64"), 1, &["locked memory, 64 KiB", "ulimit -l 8192"]);
+}
+
+#[test]
+fn more_partitions_than_descriptors_are_served() {
+    let mut broker = Broker::start_with(|home| under_ulimit(home, "-n 256"));
+    let mut client = broker.connect();
+    let (topic, batch) = (client.create("many", 300, &[]), batch(1, 10));
+    let response = client.call(&topic.produce_many((0..300).map(|index| (index, batch.clone()))));
+    assert_eq!(base_offsets(&response), [Ok(0); 300]);
+    (0..300).for_each(|index| assert_eq!(client.read_all(&topic, index), stored(&batch, 0)));
+    broker.stop(Stop::Kill);
+}
+
+#[test]
+fn blocked_io_uring_is_explained_with_dockers_option() {
+    let (rules, refuse) =
+        (BTreeMap::from([(libc::SYS_io_uring_setup, vec![])]), SeccompAction::Errno(libc::EPERM as u32));
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into().unwrap());
+    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+    // The filter binds this thread and its children alone.
+    let filtered = std::thread::spawn(move || {
+        seccompiler::apply_filter(&program).unwrap();
+        let home = tempfile::tempdir().unwrap();
+        assert_refuses(
+            &mut on_a_free_port(home.path()),
+            1,
+            &["cannot set up io_uring", "--security-opt seccomp=unconfined"],
+        );
+    });
+    filtered.join().unwrap();
+}

@@ -1,0 +1,142 @@
+//! A blocking connection that sends exactly what it is told to.
+
+use std::{
+    io::{ErrorKind, Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
+
+use bytes::{Bytes, BytesMut};
+use logwheel_protocol::{
+    ErrorCode, Offset, Request,
+    batch::whole_batches,
+    client::{Session, Ticket},
+};
+
+use super::*;
+
+pub struct Client {
+    pub stream: TcpStream,
+    session: Session,
+}
+
+impl Client {
+    pub fn connect(address: &str) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        let mut client = Self { stream, session: Session::new("test") };
+        let versions = client.call(&ApiVersionsRequest::default());
+        client.session.learn_versions(&versions);
+        client
+    }
+
+    /// Appends a frame in the newest version, and sends nothing.
+    pub fn encode<R: Request>(&mut self, out: &mut BytesMut, request: &R) -> Ticket {
+        self.session.write(out, request).unwrap()
+    }
+
+    pub fn write(&self, bytes: &[u8]) {
+        (&self.stream).write_all(bytes).unwrap();
+    }
+
+    pub fn send<R: Request>(&mut self, request: &R) -> Ticket {
+        self.send_at(self.session.version::<R>().unwrap(), request)
+    }
+
+    fn send_at<R: Request>(&mut self, version: i16, request: &R) -> Ticket {
+        let mut frame = BytesMut::new();
+        let ticket = self.session.write_version(&mut frame, request, version).unwrap();
+        self.write(&frame);
+        ticket
+    }
+
+    pub fn read_frame(&self) -> Bytes {
+        let mut length = [0; 4];
+        (&self.stream).read_exact(&mut length).expect("no reply came");
+        let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+        (&self.stream).read_exact(&mut frame).unwrap();
+        frame.into()
+    }
+
+    /// Fails unless the next reply is the one for `ticket`.
+    pub fn receive<R: Request>(&self, ticket: Ticket) -> R::Response {
+        ticket.read::<R>(self.read_frame()).unwrap()
+    }
+
+    pub fn call<R: Request>(&mut self, request: &R) -> R::Response {
+        let ticket = self.send(request);
+        self.receive::<R>(ticket)
+    }
+
+    pub fn call_at<R: Request>(&mut self, version: i16, request: &R) -> R::Response {
+        let ticket = self.send_at(version, request);
+        self.receive::<R>(ticket)
+    }
+
+    /// Waits for the close, or for a byte.
+    pub fn is_closed(&self) -> bool {
+        matches!(self.stream.peek(&mut [0]).map_err(|error| error.kind()), Ok(0) | Err(ErrorKind::ConnectionReset))
+    }
+
+    /// For a reply that must not come: a slow machine can only make this true.
+    pub fn is_silent(&self) -> bool {
+        self.stream.set_read_timeout(Some(Duration::from_millis(50))).unwrap();
+        let peeked = self.stream.peek(&mut [0]);
+        self.stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+
+    pub fn create(&mut self, name: &str, partitions: i32, settings: &[&str]) -> Topic {
+        let created = self.call(&create_topics([new_topic(name, partitions, settings)])).topics.remove(0);
+        assert_eq!(created.error_code, 0, "{created:?}");
+        Topic { name: created.name, id: created.topic_id }
+    }
+
+    pub fn delete(&mut self, name: &str) -> Result<(), ErrorCode> {
+        outcome(self.call(&delete_topic(name)).responses[0].error_code, ())
+    }
+
+    pub fn topic_names(&mut self) -> Vec<String> {
+        let topics = self.call(&MetadataRequest::default().with_topics(None)).topics;
+        topics.into_iter().map(|topic| topic.name.unwrap().to_string()).collect()
+    }
+
+    pub fn produce(&mut self, topic: &Topic, partition: i32, batch: &Bytes) -> Result<Offset, ErrorCode> {
+        base_offsets(&self.call(&topic.produce(partition, batch)))[0]
+    }
+
+    /// Produces, and returns the batch as the log must now hold it.
+    pub fn append(&mut self, topic: &Topic, partition: i32, batch: &Bytes) -> Bytes {
+        stored(batch, self.produce(topic, partition, batch).unwrap())
+    }
+
+    pub fn fetch(&mut self, request: &FetchRequest) -> Vec<Result<Bytes, ErrorCode>> {
+        records(&self.call(request))
+    }
+
+    /// Every batch of a partition, in as many fetches as it takes.
+    pub fn read_all(&mut self, topic: &Topic, partition: i32) -> Vec<u8> {
+        let (mut all, mut offset, end) = (Vec::new(), 0, self.end_offset(topic, partition));
+        while offset < end {
+            let fetched = self.fetch(&topic.fetch([(partition, offset, i32::MAX)])).remove(0).unwrap();
+            offset = whole_batches(&fetched).last().expect("a fetch below the end gives a batch").last_offset() + 1;
+            whole_batches(&fetched).for_each(|batch| all.extend_from_slice(batch.bytes()));
+        }
+        all
+    }
+
+    pub fn offset_at(&mut self, topic: &Topic, partition: i32, timestamp: i64) -> Result<(Offset, i64), ErrorCode> {
+        offsets(&self.call(&topic.list_offsets([(partition, timestamp)])))[0]
+    }
+
+    pub fn end_offset(&mut self, topic: &Topic, partition: i32) -> Offset {
+        self.offset_at(topic, partition, LATEST).unwrap().0
+    }
+
+    pub fn new_producer_id(&mut self) -> i64 {
+        let response = self.call(&init_producer_id());
+        outcome(response.error_code, response.producer_id.0).unwrap()
+    }
+}

@@ -1,0 +1,22 @@
+mod broker;
+mod client;
+mod requests;
+
+use std::time::{Duration, Instant};
+
+pub use broker::{Broker, Stop, on_each_setup, serve};
+pub use client::Client;
+pub use logwheel_protocol::{Codec, ErrorCode::*, messages::*};
+pub use requests::*;
+
+/// Only a test that fails waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "the condition never came true");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

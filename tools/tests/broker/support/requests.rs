@@ -1,0 +1,152 @@
+//! Short ways to write requests and batches, and to read replies.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use logwheel_protocol::{
+    Codec, ErrorCode, Offset, StrBytes,
+    batch::{Batch, BatchBuilder, ProducerStamp},
+    messages::{
+        create_topics_request::{CreatableTopic, CreatableTopicConfig},
+        delete_topics_request::DeleteTopicState,
+        fetch_request::{FetchPartition, FetchTopic},
+        list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
+        metadata_request::MetadataRequestTopic,
+        produce_request::{PartitionProduceData, TopicProduceData},
+        *,
+    },
+    timestamp_ms,
+};
+use uuid::Uuid;
+
+pub const LATEST: i64 = -1;
+pub const EARLIEST: i64 = -2;
+pub const LARGEST_TIMESTAMP: i64 = -3;
+pub const SMALL_SEGMENTS: &str = "segment.bytes=1048576";
+const TIMEOUT_MS: i32 = 30_000;
+
+/// Requests carry both, and their version decides which is sent.
+#[derive(Clone, Debug)]
+pub struct Topic {
+    pub name: TopicName,
+    pub id: Uuid,
+}
+
+impl Topic {
+    pub fn unknown() -> Self {
+        Self { name: text("unknown"), id: Uuid::new_v4() }
+    }
+
+    pub fn produce(&self, partition: i32, batch: &Bytes) -> ProduceRequest {
+        self.produce_many([(partition, batch.clone())])
+    }
+
+    pub fn produce_many(&self, batches: impl IntoIterator<Item = (i32, Bytes)>) -> ProduceRequest {
+        let entry = |(index, batch)| PartitionProduceData::default().with_index(index).with_records(Some(batch));
+        let topic = TopicProduceData::default().with_name(self.name.clone()).with_topic_id(self.id);
+        let topic = topic.with_partition_data(batches.into_iter().map(entry).collect());
+        ProduceRequest::default().with_acks(-1).with_timeout_ms(TIMEOUT_MS).with_topic_data(vec![topic])
+    }
+
+    /// Takes each partition with its offset and its most bytes. It does not wait.
+    pub fn fetch(&self, partitions: impl IntoIterator<Item = (i32, Offset, i32)>) -> FetchRequest {
+        let entry = |(index, offset, bytes)| {
+            FetchPartition::default().with_partition(index).with_fetch_offset(offset).with_partition_max_bytes(bytes)
+        };
+        let topic = FetchTopic::default().with_topic(self.name.clone()).with_topic_id(self.id);
+        FetchRequest::default().with_topics(vec![topic.with_partitions(partitions.into_iter().map(entry).collect())])
+    }
+
+    pub fn list_offsets(&self, partitions: impl IntoIterator<Item = (i32, i64)>) -> ListOffsetsRequest {
+        let entry = |(index, time)| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(time);
+        let topic = ListOffsetsTopic::default().with_name(self.name.clone());
+        let topic = topic.with_partitions(partitions.into_iter().map(entry).collect());
+        ListOffsetsRequest::default().with_replica_id(BrokerId(-1)).with_timeout_ms(TIMEOUT_MS).with_topics(vec![topic])
+    }
+}
+
+pub fn text<T: From<StrBytes>>(text: &str) -> T {
+    StrBytes::from_string(text.to_owned()).into()
+}
+
+pub fn new_topic(name: &str, partitions: i32, settings: &[&str]) -> CreatableTopic {
+    let configs = settings.iter().map(|setting| setting.split_once('=').unwrap());
+    let configs =
+        configs.map(|(key, value)| CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value))));
+    let topic = CreatableTopic::default().with_name(text(name)).with_num_partitions(partitions);
+    topic.with_replication_factor(-1).with_configs(configs.collect())
+}
+
+pub fn create_topics(topics: impl IntoIterator<Item = CreatableTopic>) -> CreateTopicsRequest {
+    CreateTopicsRequest::default().with_topics(topics.into_iter().collect())
+}
+
+pub fn delete_topics(topics: impl IntoIterator<Item = (Option<TopicName>, Uuid)>) -> DeleteTopicsRequest {
+    let topics = topics.into_iter().map(|(name, id)| DeleteTopicState::default().with_name(name).with_topic_id(id));
+    DeleteTopicsRequest::default().with_timeout_ms(TIMEOUT_MS).with_topics(topics.collect())
+}
+
+pub fn delete_topic(name: &str) -> DeleteTopicsRequest {
+    delete_topics([(Some(text(name)), Uuid::nil())])
+}
+
+pub fn metadata(names: &[&str]) -> MetadataRequest {
+    let topics = names.iter().map(|name| MetadataRequestTopic::default().with_name(Some(text(name))));
+    MetadataRequest::default().with_topics(Some(topics.collect()))
+}
+
+pub fn init_producer_id() -> InitProducerIdRequest {
+    InitProducerIdRequest::default().with_transactional_id(None)
+}
+
+pub fn outcome<T>(error_code: i16, value: T) -> Result<T, ErrorCode> {
+    ErrorCode::try_from_code(error_code).map_or(Ok(value), Err)
+}
+
+pub fn base_offsets(response: &ProduceResponse) -> Vec<Result<Offset, ErrorCode>> {
+    let partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+    partitions.map(|partition| outcome(partition.error_code, partition.base_offset)).collect()
+}
+
+pub fn records(response: &FetchResponse) -> Vec<Result<Bytes, ErrorCode>> {
+    let partitions = response.responses.iter().flat_map(|topic| &topic.partitions);
+    partitions.map(|partition| outcome(partition.error_code, partition.records.clone().unwrap())).collect()
+}
+
+/// Each with its record's time.
+pub fn offsets(response: &ListOffsetsResponse) -> Vec<Result<(Offset, i64), ErrorCode>> {
+    let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
+    partitions.map(|partition| outcome(partition.error_code, (partition.offset, partition.timestamp))).collect()
+}
+
+pub fn now_ms() -> i64 {
+    timestamp_ms(SystemTime::now())
+}
+
+/// A keyless record for each of `times`. Values are noise, so that a byte out of place shows.
+pub fn timed_batch(times: &[i64], value_bytes: usize, codec: Codec) -> Bytes {
+    let (mut builder, mut value) = (BatchBuilder::new(Vec::new(), times[0]), vec![0; value_bytes]);
+    for time in times {
+        fastrand::Rng::with_seed(*time as u64 ^ value_bytes as u64).fill(&mut value);
+        builder.push(&builder.next_record(*time, None, Some(&value)));
+    }
+    let mut batch = builder.finish(codec);
+    batch.seal();
+    batch.into_inner().into()
+}
+
+pub fn batch(records: usize, value_bytes: usize) -> Bytes {
+    timed_batch(&Vec::from_iter((now_ms()..).take(records)), value_bytes, Codec::None)
+}
+
+pub fn sequenced(id: i64, epoch: i16, base_sequence: i32, records: usize) -> Bytes {
+    let mut batch = Batch::new(batch(records, 10).to_vec()).unwrap();
+    batch.set_producer(Some(ProducerStamp { id, epoch, base_sequence }));
+    batch.seal();
+    batch.into_inner().into()
+}
+
+/// With its offset and the first leader epoch written in.
+pub fn stored(batch: &Bytes, offset: Offset) -> Bytes {
+    [&offset.to_be_bytes(), &batch[8..12], &[0; 4], &batch[16..]].concat().into()
+}
