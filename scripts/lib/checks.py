@@ -5,9 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import chdir
 from pathlib import Path
-from typing import NoReturn
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, NoReturn
 
 from lib.brokers import BrokerError
 
@@ -16,10 +18,34 @@ class MeasurementError(Exception):
     """A run did not do what was asked of it, so its figures mean nothing."""
 
 
+class Finding(NamedTuple):
+    subject: str
+    measured: float
+    lowest: float
+    highest: float
+
+    def holds(self) -> bool:
+        return self.lowest <= self.measured <= self.highest
+
+    def row(self) -> list[str]:
+        bounds = f"{self.lowest:g} to {self.highest:g}"
+        return [self.subject, f"{round(self.measured, 1):g}", bounds, "yes" if self.holds() else "NO"]
+
+
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=_program, help="a release build of logwheel")
     return parser
+
+
+def parse_with_names(parser: argparse.ArgumentParser, known: Collection[str]) -> argparse.Namespace:
+    """For a script of several checks. `names` lists those to run."""
+    parser.add_argument("names", nargs="*", metavar="CHECK", default=known, help="by default all of them")
+    arguments = parser.parse_intermixed_args()
+    for name in arguments.names:
+        if name not in known:
+            parser.error(f"no check is called {name!r}; choose from {', '.join(known)}")
+    return arguments
 
 
 def _program(text: str) -> Path:
@@ -39,12 +65,33 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
         print(label.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), sep="  ")
 
 
+def print_findings(findings: Sequence[Finding]) -> bool:
+    """Says whether all of them hold."""
+    print_table([["", "Measured", "Allowed", "Holds"], *(finding.row() for finding in findings)])
+    return all(finding.holds() for finding in findings)
+
+
+def run_named(checks: Mapping[str, Callable[[], list[Finding]]]) -> bool:
+    """Runs each in a scratch folder of its own, also after one has failed."""
+    findings: list[Finding] = []
+    for name, check in checks.items():
+        progress(f"checking {name}")
+        with TemporaryDirectory(prefix="logwheel-check-") as scratch, chdir(scratch):
+            try:
+                found = check()
+            except (BrokerError, MeasurementError, OSError, subprocess.CalledProcessError) as error:
+                progress(f"error: {error}")
+                found = [Finding("measurements that failed", 1, 0, 0)]
+        findings += [finding._replace(subject=f"{name}: {finding.subject}") for finding in found]
+    return print_findings(findings)
+
+
 def run_check(check: Callable[[], bool]) -> NoReturn:
     """Exits 0 if the check holds. SIGTERM unwinds as Ctrl-C does, so brokers stop and their data goes."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(0 if check() else 1)
-    except (BrokerError, MeasurementError) as error:
+    except (BrokerError, MeasurementError, OSError) as error:
         sys.exit(f"error: {error}")
     except subprocess.CalledProcessError as error:
         sys.exit(f"error: {' '.join(map(str, error.cmd[:5]))} ... exited with status {error.returncode}")
