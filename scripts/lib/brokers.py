@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ class Broker:
     """A command that takes `--data-dir`, prints `listening on HOST:PORT` and exits 0 on SIGTERM."""
 
     address: str
-    """Changes with each start."""
+    """Changes with each start, unless the command names a port."""
 
     def __init__(self, command: Sequence[str | Path], data_dir: Path) -> None:
         self.data_dir = data_dir
@@ -54,6 +55,18 @@ class Broker:
         if status != 0:
             raise BrokerError(f"{self._command[0]} exited with status {status}")
 
+    def kill(self) -> None:
+        """kill -9. It has ended when this returns."""
+        pid = self.pid
+        process, self._process = self._process, None
+        assert process is not None
+        with process:
+            if process.poll() is not None:
+                raise BrokerError(f"{self._command[0]} had already exited with status {process.returncode}")
+            # A script that started the server is left to tidy up after it.
+            servers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+            os.kill(int(servers[0]) if servers else pid, signal.SIGKILL)
+
     @property
     def pid(self) -> int:
         if self._process is None:
@@ -68,9 +81,9 @@ class Broker:
         return self.data_dir / f"{topic}-{partition}"
 
 
-def logwheel(binary: Path, cores: Sequence[int], properties: Sequence[str] = ()) -> list[str | Path]:
+def logwheel(binary: Path, cores: Sequence[int], properties: Sequence[str] = (), port: int = 0) -> list[str | Path]:
     overrides = [f"--override={line}" for line in properties]
-    return [binary, "serve", "--listen", "127.0.0.1:0", "--cores", ",".join(map(str, cores)), *overrides]
+    return [binary, "serve", "--listen", f"127.0.0.1:{port}", "--cores", ",".join(map(str, cores)), *overrides]
 
 
 def apache_kafka() -> list[str | Path]:
@@ -87,6 +100,11 @@ def running(command: Sequence[str | Path]) -> Iterator[Broker]:
             yield broker
         finally:
             broker.stop()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 def first_and_last_cpu() -> tuple[int, int]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
-# The length, the attributes and the record count, out of the 61 bytes that open a batch.
-HEADER = struct.Struct(">8x i 9x h 34x i")
+# The base offset, the length, the attributes and the record count, out of the 61 bytes that open a batch.
+HEADER = struct.Struct(">q i 9x h 34x i")
 BYTES_BEFORE_LENGTH_COUNTS = 12
 CODEC_BITS = 0b111
 
@@ -18,15 +18,17 @@ class Batch:
     size_bytes: int
     codec: str
     records: int
+    next_offset: int
 
 
-def stored_batches(partition_dir: Path) -> Iterator[Batch]:
-    for segment in sorted(partition_dir.glob("*.log")):
+def stored_batches(partition_dir: Path, last_segments: int = 0) -> Iterator[Batch]:
+    """Of every segment, or of so many at the end."""
+    for segment in sorted(partition_dir.glob("*.log"))[-last_segments:]:
         with segment.open("rb") as file:
-            while header := file.read(HEADER.size):
+            while len(header := file.read(HEADER.size)) == HEADER.size:
                 if not any(header):
                     break  # Space that a running broker has allocated ahead.
-                length, attributes, records = HEADER.unpack(header)
+                base_offset, length, attributes, records = HEADER.unpack(header)
                 size_bytes = BYTES_BEFORE_LENGTH_COUNTS + length
-                yield Batch(size_bytes, CODECS[attributes & CODEC_BITS], records)
+                yield Batch(size_bytes, CODECS[attributes & CODEC_BITS], records, base_offset + records)
                 file.seek(file.tell() - HEADER.size + size_bytes)
