@@ -1,0 +1,115 @@
+"""A bare Kafka connection: it never retries or reconnects, costs one descriptor, and can be made to misbehave."""
+
+import io
+import socket
+import struct
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
+
+from lib.checks import MeasurementError
+
+# Each with its version: the oldest that Apache Kafka 4 takes, or for Produce the oldest with zstd.
+PRODUCE, FETCH, CREATE_TOPICS, DELETE_TOPICS = (0, 7), (1, 4), (19, 2), (20, 1)
+MESSAGE_TOO_LARGE, KAFKA_STORAGE_ERROR = 10, 56
+TIMEOUT_SECS = 120
+TIMEOUT_MS = struct.pack(">i", TIMEOUT_SECS * 1000)
+NULL_STRING = struct.pack(">h", -1)
+
+
+class Appended(NamedTuple):
+    error: int
+    offset: int
+
+
+def _string(text: str) -> bytes:
+    return struct.pack(">h", len(text)) + text.encode()
+
+
+def _array(items: Iterable[bytes]) -> bytes:
+    listed = list(items)
+    return struct.pack(">i", len(listed)) + b"".join(listed)
+
+
+def request_head(api: tuple[int, int], body_bytes: int) -> bytes:
+    header = struct.pack(">hhi", *api, 0) + NULL_STRING
+    return struct.pack(">i", len(header) + body_bytes) + header
+
+
+def fetch_request(topic: str, partitions: Iterable[int], partition_bytes: int) -> bytes:
+    """From offset 0, without waiting."""
+    wanted = _array(struct.pack(">iqi", partition, 0, partition_bytes) for partition in partitions)
+    body = struct.pack(">iiiib", -1, 0, 0, 50 << 20, 0) + _array([_string(topic) + wanted])
+    return request_head(FETCH, len(body)) + body
+
+
+class Reply(io.BytesIO):
+    def take(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(struct.calcsize(layout)))
+
+    def skip_to_topic_entry(self, topic: str, is_throttled_first: bool = True) -> None:
+        """Past the correlation id, the throttle time, the count of topics and the name of the only one."""
+        self.seek(4 + 4 * is_throttled_first + 4 + len(_string(topic)))
+
+
+class Connection:
+    def __init__(self, address: str, timeout_secs: float = TIMEOUT_SECS) -> None:
+        host, port = address.rsplit(":", 1)
+        self.socket = socket.create_connection((host, int(port)), timeout_secs)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.socket.close()
+
+    def create_topic(self, topic: str, partitions: int) -> None:
+        entry = _string(topic) + struct.pack(">ih", partitions, 1) + _array([]) + _array([])
+        if error := self._change_topic(CREATE_TOPICS, topic, _array([entry]) + TIMEOUT_MS + b"\0"):
+            raise MeasurementError(f"creating {topic} failed with error {error}")
+
+    def delete_topic(self, topic: str) -> int:
+        return self._change_topic(DELETE_TOPICS, topic, _array([_string(topic)]) + TIMEOUT_MS)
+
+    def produce(self, topic: str, batches: Mapping[int, bytes]) -> dict[int, Appended]:
+        """By partition, with acks=all."""
+        entries = _array(struct.pack(">ii", partition, len(batch)) + batch for partition, batch in batches.items())
+        reply = self._call(PRODUCE, NULL_STRING + b"\xff\xff" + TIMEOUT_MS + _array([_string(topic) + entries]))
+        reply.skip_to_topic_entry(topic, is_throttled_first=False)
+        answers = [reply.take(">ihq16x") for _ in range(*reply.take(">i"))]
+        return {partition: Appended(error, offset) for partition, error, offset in answers}
+
+    def store(self, topic: str, batches: Mapping[int, bytes]) -> None:
+        """For writes that must succeed."""
+        if errors := {answer.error for answer in self.produce(topic, batches).values() if answer.error}:
+            raise MeasurementError(f"a write to {topic} failed with errors {errors}")
+
+    def fetch(self, topic: str, partitions: Iterable[int], partition_bytes: int = 1 << 20) -> dict[int, bytes]:
+        """The first bytes of each partition; none where it answers with an error."""
+        reply = self._exchange(fetch_request(topic, partitions, partition_bytes))
+        reply.skip_to_topic_entry(topic)
+        records = {}
+        for _ in range(*reply.take(">i")):
+            partition, length = reply.take(">i 2x 16x 4x i")
+            records[partition] = reply.read(max(length, 0))
+        return records
+
+    def _change_topic(self, api: tuple[int, int], topic: str, body: bytes) -> int:
+        reply = self._call(api, body)
+        reply.skip_to_topic_entry(topic)
+        return int(*reply.take(">h"))
+
+    def _call(self, api: tuple[int, int], body: bytes) -> Reply:
+        return self._exchange(request_head(api, len(body)) + body)
+
+    def _exchange(self, request: bytes) -> Reply:
+        self.socket.sendall(request)
+        return Reply(self._receive(int.from_bytes(self._receive(4))))
+
+    def _receive(self, count: int) -> bytearray:
+        received = bytearray()
+        while len(received) < count:
+            if not (piece := self.socket.recv(min(count - len(received), 1 << 18))):
+                raise ConnectionError("the broker closed the connection")
+            received += piece
+        return received
