@@ -142,18 +142,32 @@ fn a_backlog_is_read_to_its_end_at_a_fixed_rate() {
     assert!(outcome.drain.unwrap().backlog_records > 2000);
 }
 
-#[test]
-fn a_cluster_that_dies_ends_the_run() {
-    for client in [ClientKind::Native, LIBRDKAFKA] {
-        let cluster = Cluster::start(1, 1, |_| None);
-        let (address, clients) = (cluster.address(), Clients { rate: Some(100), consumer_sets: 0, ..clients(client) });
-        let running = std::thread::spawn(move || run_against(&address, clients));
+/// Stops a broker once the first record has come.
+fn assert_a_death_fails_the_run(cluster: &Cluster, broker: usize, clients: Clients) {
+    let result = std::thread::scope(|scope| {
+        let running = scope.spawn(|| run_against(&cluster.address(), clients));
         while cluster.produce_requests() == 0 && !running.is_finished() {
             std::thread::sleep(Duration::from_millis(1));
         }
-        drop(cluster);
-        let result = running.join().unwrap();
-        assert!(matches!(result, Err(LoadError::Unreachable { .. })), "{result:?}");
+        cluster.stop_broker(broker);
+        running.join().unwrap()
+    });
+    assert!(matches!(result, Err(LoadError::Unreachable { .. })), "{result:?}");
+}
+
+#[test]
+fn a_cluster_that_dies_ends_the_run() {
+    for client in [ClientKind::Native, LIBRDKAFKA] {
+        let clients = Clients { rate: Some(100), consumer_sets: 0, ..clients(client) };
+        assert_a_death_fails_the_run(&Cluster::start(1, 1, |_| None), 0, clients);
+    }
+}
+
+#[test]
+fn one_dead_leader_ends_the_run_though_the_others_answer() {
+    for client in [ClientKind::Native, LIBRDKAFKA] {
+        let clients = Clients { rate: Some(100), consumer_sets: 0, ..clients(client) };
+        assert_a_death_fails_the_run(&Cluster::start(3, 3, |_| None), 1, clients);
     }
 }
 

@@ -4,7 +4,7 @@ mod log;
 mod serve;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     net::{SocketAddr, TcpListener, TcpStream},
     sync::{Arc, Condvar, Mutex, MutexGuard},
     thread,
@@ -50,7 +50,7 @@ struct State {
     producers: i64,
     leader_moves: usize,
     has_tampered: bool,
-    stopped: bool,
+    stopped_brokers: BTreeSet<usize>,
 }
 
 /// A stored record's key and value.
@@ -74,7 +74,7 @@ impl Cluster {
         for (broker, listener) in listeners.into_iter().enumerate() {
             let shared = shared.clone();
             thread::spawn(move || {
-                for socket in listener.incoming().flatten().take_while(|_| !shared.state().stopped) {
+                for socket in listener.incoming().flatten().take_while(|_| shared.is_running(broker)) {
                     let shared = shared.clone();
                     thread::spawn(move || serve::connection(&shared, broker, socket));
                 }
@@ -86,6 +86,14 @@ impl Cluster {
     /// The first broker's.
     pub fn address(&self) -> String {
         self.0.addresses[0].to_string()
+    }
+
+    /// The others go on naming it as the leader of its partitions.
+    pub fn stop_broker(&self, broker: usize) {
+        if self.0.state().stopped_brokers.insert(broker) {
+            // A last visitor gets its listener out of `accept`.
+            drop(TcpStream::connect(self.0.addresses[broker]));
+        }
     }
 
     pub fn produce_requests(&self) -> u64 {
@@ -100,15 +108,17 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.0.state().stopped = true;
-        // A last visitor gets each listener out of `accept`.
-        self.0.addresses.iter().for_each(|address| drop(TcpStream::connect(address)));
+        (0..self.0.addresses.len()).for_each(|broker| self.stop_broker(broker));
     }
 }
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("the mock does not panic")
+    }
+
+    fn is_running(&self, broker: usize) -> bool {
+        !self.state().stopped_brokers.contains(&broker)
     }
 
     fn leader(&self, state: &State, partition: usize) -> usize {

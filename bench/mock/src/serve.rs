@@ -46,7 +46,7 @@ pub(crate) fn connection(cluster: &Shared, id: usize, mut socket: TcpStream) -> 
     socket.set_nodelay(true).ok()?;
     loop {
         let mut length = [0; LENGTH_BYTES];
-        socket.read_exact(&mut length).ok().filter(|()| !cluster.state().stopped)?;
+        socket.read_exact(&mut length).ok().filter(|()| cluster.is_running(id))?;
         let mut frame = vec![0; u32::from_be_bytes(length) as usize];
         socket.read_exact(&mut frame).ok()?;
         socket.write_all(&broker.answer(frame.into())?).ok()?;

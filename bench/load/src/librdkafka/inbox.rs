@@ -29,6 +29,8 @@ pub(super) struct News {
     pub batches: Option<BatchSample>,
     /// Since when every broker has been down, and the library's words.
     pub outage: Option<(Nanos, String)>,
+    /// Since when records have waited for a leader that is down, and its address. Other brokers may be up.
+    pub dead_leader: Option<(Nanos, String)>,
     pub fatal: Option<String>,
     pub has_producer_id: bool,
 }
@@ -52,12 +54,15 @@ impl Inbox {
 
 impl ClientContext for Inbox {
     fn stats(&self, statistics: Statistics) {
-        self.news().has_producer_id = statistics.eos.is_some_and(|state| state.producer_id >= 0);
+        let mut news = self.news();
+        let since = news.dead_leader.as_ref().map_or(self.clock.now(), |(since, _)| *since);
+        news.dead_leader = awaited_leader(&statistics).map(|address| (since, address));
+        news.has_producer_id = statistics.eos.is_some_and(|state| state.producer_id >= 0);
         for topic in statistics.topics.values() {
             let (records, bytes) = (&topic.batchcnt, &topic.batchsize);
             let sample =
                 BatchSample { batches: records.cnt as u64, records: records.sum as u64, wire_bytes: bytes.sum as u64 };
-            self.news().batches.get_or_insert_default().add(sample);
+            news.batches.get_or_insert_default().add(sample);
         }
     }
 
@@ -72,6 +77,18 @@ impl ClientContext for Inbox {
             _ => {}
         }
     }
+}
+
+/// A leader that has records queued for it and is not connected.
+fn awaited_leader(statistics: &Statistics) -> Option<String> {
+    let partitions = statistics.topics.values().flat_map(|topic| topic.partitions.values());
+    let mut waiting = partitions.filter(|partition| partition.partition >= 0 && partition.msgq_cnt > 0);
+    waiting.find_map(|partition| {
+        match statistics.brokers.values().find(|broker| broker.nodeid >= 0 && broker.nodeid == partition.leader) {
+            Some(leader) => (leader.state != "UP").then(|| leader.nodename.clone()),
+            None => Some(format!("partition {}", partition.partition)),
+        }
+    })
 }
 
 impl ProducerContext for Inbox {

@@ -157,14 +157,15 @@ impl Sender for Librdkafka {
     }
 
     fn check_outage(&mut self, patience: Nanos) -> Result<(), LoadError> {
-        // Only a delivery shows that the brokers are back, so the time counts while a record waits.
         let Some(oldest) = self.oldest_unsettled() else { return Ok(()) };
+        // Only a delivery shows that the brokers are back, so the time counts while a record waits.
         let is_long = |(since, _): &mut (Nanos, String)| self.clock.now() >= oldest.max(*since) + patience;
-        match self.producer.context().news().outage.take_if(is_long) {
-            Some((_, reason)) => {
-                Err(LoadError::Unreachable { address: self.address.clone(), cause: io::Error::other(reason) })
-            }
-            None => Ok(()),
-        }
+        let mut news = self.producer.context().news();
+        let (address, cause) = match (news.outage.take_if(is_long), news.dead_leader.take_if(is_long)) {
+            (Some((_, reason)), _) => (self.address.clone(), reason),
+            (None, Some((_, address))) => (address, "records wait for a leader that is down".to_owned()),
+            (None, None) => return Ok(()),
+        };
+        Err(LoadError::Unreachable { address, cause: io::Error::other(cause) })
     }
 }

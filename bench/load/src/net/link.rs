@@ -35,6 +35,10 @@ impl<T> Link<T> {
         })
     }
 
+    pub fn is_up(&self) -> bool {
+        matches!(self.state, State::Up(_))
+    }
+
     pub fn has_unwritten(&self) -> bool {
         matches!(&self.state, State::Up(connection) if connection.has_unwritten())
     }
@@ -66,8 +70,11 @@ impl<T> Link<T> {
             State::Dialing(thread) if thread.is_finished() => {
                 let State::Dialing(thread) = self.go_down(now) else { unreachable!() };
                 match thread.join().expect("dialling does not panic") {
-                    Ok(dialed) => self.state = State::Up(Box::new(Connection::new(dialed, poller)?)),
-                    Err(_) => router.invalidate(),
+                    Ok(dialed) => {
+                        router.reached(self.broker);
+                        self.state = State::Up(Box::new(Connection::new(dialed, poller)?));
+                    }
+                    Err(error) => router.failed_to_reach(self.broker, error, now),
                 }
             }
             State::Dialing(_) => {}

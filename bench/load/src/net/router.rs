@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use logwheel_protocol::client::{Routes, TopicRoutes};
+use logwheel_protocol::{
+    ErrorCode,
+    client::{Routes, TopicRoutes},
+};
 
 use super::{Dialed, Endpoint, link::SIDE_THREAD_POLL};
 use crate::{
@@ -23,8 +26,16 @@ pub(crate) struct Router {
     stale: bool,
     refresh_after: Nanos,
     refreshing: Option<JoinHandle<Result<Routes, LoadError>>>,
-    /// Since when no broker has answered, and the latest reason.
-    outage: Option<(Nanos, LoadError)>,
+    /// Since when each has been missing, and the latest reason.
+    outages: BTreeMap<Missing, (Nanos, LoadError)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Missing {
+    /// No broker answers, or none names a leader for every partition.
+    Routes,
+    /// The others go on naming a dead leader until its session ends.
+    Leader(i32),
 }
 
 impl Router {
@@ -32,7 +43,7 @@ impl Router {
     pub fn new(admin: &mut Admin, topic: &str, patience: Duration) -> Result<Self, LoadError> {
         let routes = admin.await_leaders(&[topic.to_owned()], patience)?;
         let endpoint = admin.endpoint().clone();
-        Ok(Self { endpoint, routes, stale: false, refresh_after: 0, refreshing: None, outage: None })
+        Ok(Self { endpoint, routes, stale: false, refresh_after: 0, refreshing: None, outages: BTreeMap::new() })
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -66,6 +77,20 @@ impl Router {
         self.stale = true;
     }
 
+    pub fn reached(&mut self, leader: i32) {
+        self.outages.remove(&Missing::Leader(leader));
+    }
+
+    pub fn failed_to_reach(&mut self, leader: i32, error: LoadError, now: Nanos) {
+        self.miss(Missing::Leader(leader), error, now);
+    }
+
+    fn miss(&mut self, missing: Missing, error: LoadError, now: Nanos) {
+        let since = self.outages.get(&missing).map_or(now, |(since, _)| *since);
+        self.outages.insert(missing, (since, error));
+        self.invalidate();
+    }
+
     /// Says whether new routes have come.
     pub fn refresh(&mut self, now: Nanos) -> bool {
         if let Some(thread) = self.refreshing.take_if(|thread| thread.is_finished()) {
@@ -90,13 +115,19 @@ impl Router {
         match answer.and_then(|routes| crate::admin::require_topic(&routes, name).map(drop).map(|()| routes)) {
             Ok(routes) => {
                 self.routes = routes;
-                self.stale |= self.topic().leaders.contains(&None);
-                self.outage = None;
+                let TopicRoutes { name, leaders, .. } = &self.routes.topics[0];
+                self.outages.retain(|missing, _| match missing {
+                    Missing::Routes => leaders.contains(&None),
+                    Missing::Leader(broker) => leaders.contains(&Some(*broker)),
+                });
+                if let Some(partition) = leaders.iter().position(Option::is_none) {
+                    let action = format!("serve partition {partition} of topic {}", name.as_str());
+                    self.miss(Missing::Routes, LoadError::refused(action, ErrorCode::LeaderNotAvailable, None), now);
+                }
                 true
             }
             Err(error) => {
-                self.stale = true;
-                self.outage = Some((self.outage.as_ref().map_or(now, |(since, _)| *since), error));
+                self.miss(Missing::Routes, error, now);
                 false
             }
         }
@@ -106,8 +137,9 @@ impl Router {
         if self.stale || self.refreshing.is_some() { now + SIDE_THREAD_POLL } else { NEVER }
     }
 
-    /// Fails once no broker has known the topic for `patience`.
+    /// Fails once some part of the topic has been out of reach for `patience`.
     pub fn check_outage(&mut self, now: Nanos, patience: Nanos) -> Result<(), LoadError> {
-        self.outage.take_if(|(since, _)| now >= *since + patience).map_or(Ok(()), |(_, error)| Err(error))
+        let overdue = self.outages.extract_if(.., |_, (since, _)| now >= *since + patience).last();
+        overdue.map_or(Ok(()), |(_, (_, error))| Err(error))
     }
 }

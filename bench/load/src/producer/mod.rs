@@ -222,7 +222,8 @@ impl Sender for Producer {
     }
 
     fn abandon_unsent(&mut self) {
-        self.accumulator.abandon_unsent();
+        // Records that wait for a dead leader stay, or a run could end well before its patience does.
+        self.accumulator.abandon_unsent(|link| self.links[link].is_up());
     }
 
     fn oldest_unsettled(&self) -> Option<Nanos> {

@@ -29,7 +29,7 @@ pub trait Sender {
     /// The earliest intended time among the records that are not settled.
     fn oldest_unsettled(&self) -> Option<Nanos>;
 
-    /// Fails once the cluster has been out of reach for `patience`.
+    /// Fails once the cluster, or a leader that is needed, has been out of reach for `patience`.
     fn check_outage(&mut self, patience: Nanos) -> Result<(), LoadError>;
 }
 

@@ -58,8 +58,12 @@ impl Accumulator {
         }
     }
 
-    pub fn abandon_unsent(&mut self) {
+    /// Only in the partitions whose link `is_up`.
+    pub fn abandon_unsent(&mut self, is_up: impl Fn(usize) -> bool) {
         for partition in 0..self.partitions.len() {
+            if !self.partitions[partition].link.is_some_and(&is_up) {
+                continue;
+            }
             while let Some(batch) = self.partitions[partition].queue.pop_back_if(|last| last.attempts == 0) {
                 self.release(batch);
             }

@@ -310,3 +310,13 @@ fn halves_share_out_the_sequence_numbers() {
     story.answer(sent, Err(MessageTooLarge));
     assert_eq!([(); 2].map(|()| story.deliver_numbered()), [(0, 0, 2), (0, 2, 3)]);
 }
+
+#[test]
+fn unsent_records_are_abandoned_only_while_their_leader_is_up() {
+    let mut story = Story::new(1, |_| {});
+    story.send(2, LARGE);
+    story.accumulator.abandon_unsent(|_| false);
+    assert_eq!(story.accumulator.partitions[0].queue.len(), 2);
+    story.accumulator.abandon_unsent(|_| true);
+    assert!(story.accumulator.partitions[0].queue.is_empty());
+}
