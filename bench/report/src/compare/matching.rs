@@ -52,7 +52,8 @@ pub fn between<'a>(base: &'a Named, new: &'a Named) -> Vec<Matched<'a>> {
     for base in &bases {
         matched.extend(news.iter().filter(|new| meets(base, new)).map(|new| match_sides(base, new)));
         if !news.iter().any(|new| meets(base, new)) {
-            let obstacles = vec![format!("{} has no points for {}", printable(&new.name), base.name)];
+            let obstacles =
+                vec![format!("{} has no points for {}: targets are matched by name", printable(&new.name), base.name)];
             matched.push(Matched {
                 base: base.name.clone(),
                 new: printable(&new.name),

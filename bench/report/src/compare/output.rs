@@ -102,9 +102,7 @@ impl Comparison {
             .and_then(|all| all.into_iter().max())
         {
             Some(repeats) => format!(" With this much noise, --repeats {repeats} should tell."),
-            None => format!(
-                " With this much noise and an estimate this near the limit, it may take over {MOST_REPEATS} repeats."
-            ),
+            None => format!(" With this much noise it may take over {MOST_REPEATS} repeats."),
         }
     }
 
