@@ -7,6 +7,7 @@ mod client;
 mod input;
 mod machine;
 mod openmessaging;
+mod payloads;
 mod plan;
 mod rig;
 mod run;
@@ -19,7 +20,8 @@ pub mod tune;
 pub mod units;
 
 pub use client::ClientFile;
-pub use machine::cpus::parse as parse_cpus;
+pub use machine::{cpus::parse as parse_cpus, process::ignores_hang_up};
+pub use payloads::read_payloads;
 pub use plan::{Plan, Request};
 pub use rig::{Rig, RigOptions};
 pub use scenario::Scenario;

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use crate::{
     input::{Mapping, choose, read_bytes, scalar, unknown},
+    payloads::Samples,
     scenario::Scenario,
     settings::Settings,
-    setup::Samples,
     units::MIB,
 };
 
@@ -89,6 +89,10 @@ pub fn driver(mapping: &Mapping) -> Result<Driver> {
     ensure!(
         ["kafka", "redpanda"].iter().any(|family| class.contains(family)),
         "driverClass {class:?} is not a driver for Kafka's protocol"
+    );
+    ensure!(
+        !class.contains("Transaction"),
+        "driverClass {class:?} uses transactions, which are not supported; choose a driver without them"
     );
     let known = ["name", "driverClass", "replicationFactor", "topicConfig"].into_iter().chain(BLOCKS);
     refuse_unknown_keys(mapping, known.chain(IGNORED.map(|(key, _)| key)))?;
@@ -171,7 +175,7 @@ impl Reader<'_> {
         let size: usize = crate::units::size(&self.text("messageSize")?.unwrap_or_default(), 0..=u64::MAX)?;
         ensure!(value.len() == size, "payloadFile {name:?} has {} bytes, but messageSize is {size}", value.len());
         self.settings.remove("record-size");
-        Samples::new(path, vec![value]).map(Some)
+        Ok(Some(Samples::new(path, vec![value])))
     }
 
     fn note_keys_without_effect(&mut self, keys: &[(&str, &str)]) {
@@ -239,6 +243,12 @@ mod tests {
     fn a_misspelt_key_gets_a_suggestion() {
         let error = read("consumersBacklogSizeGB: 1", Path::new("")).unwrap_err().to_string();
         assert!(error.contains("did you mean `consumerBacklogSizeGB`?"), "{error}");
+    }
+
+    #[test]
+    fn a_transactional_driver_is_not_run_without_its_transactions() {
+        let mapping = parse_yaml("driverClass: a.kafka.KafkaTransactionBenchmarkDriver").unwrap();
+        assert!(driver(&mapping).err().unwrap().to_string().contains("not supported"));
     }
 
     #[test]

@@ -31,6 +31,7 @@ pub struct Rig {
     /// Scratch folders are made in here.
     pub(crate) data_dir: PathBuf,
     pub(crate) filesystem: Filesystem,
+    pub(crate) memory_bytes: Option<u64>,
     allowed_cpus: usize,
 }
 
@@ -113,7 +114,8 @@ impl Rig {
 
         let data_dir = options.data_dir.unwrap_or(".".into());
         ensure!(data_dir.is_dir() || !data_dir.exists(), "--data-dir {} is not a folder", data_dir.display());
-        Ok(Self { targets, load_cpus, filesystem: Filesystem::under(&data_dir), data_dir, allowed_cpus: allowed.len() })
+        let (filesystem, memory_bytes) = (Filesystem::under(&data_dir), machine::memory_bytes());
+        Ok(Self { targets, load_cpus, filesystem, data_dir, memory_bytes, allowed_cpus: allowed.len() })
     }
 
     pub(crate) fn default_max_bytes(&self) -> u64 {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::{
     input::{Mapping, parse_yaml, read_text, scalar, unknown},
     openmessaging,
+    payloads::Samples,
     settings::{Form, SETTINGS, Settings},
-    setup::Samples,
 };
 
 macro_rules! embed {

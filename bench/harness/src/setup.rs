@@ -1,6 +1,6 @@
 //! One point of a grid, and what it becomes: a workload for the generator and params for the report.
 
-use std::{collections::BTreeMap, path::Path, rc::Rc, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use anyhow::{Result, ensure};
 use logwheel_load::{
@@ -9,11 +9,14 @@ use logwheel_load::{
 use logwheel_report::Params;
 
 use crate::{
+    payloads::Samples,
     shapes::{FETCH_FILL_BYTES, Shape},
     units::{GIB, show_count, show_size},
 };
 
 const MOST_PARTITIONS: u64 = 100_000;
+/// Each producer keeps a queue for each partition of its topic.
+const MOST_QUEUES: u64 = 10_000_000;
 /// A record's framing and key, and its part of a small batch's header.
 const RECORD_OVERHEAD_BYTES: u64 = 40;
 
@@ -53,23 +56,6 @@ pub enum KeyDistribution {
     Uniform,
     RoundRobin,
     Zipf(f64),
-}
-
-/// Values from a user's file, sent in place of generated ones.
-#[derive(Clone, Debug)]
-pub struct Samples {
-    file_name: String,
-    records: Arc<[Vec<u8>]>,
-    mean_size: usize,
-}
-
-impl Samples {
-    pub fn new(path: &Path, records: Vec<Vec<u8>>) -> Result<Self> {
-        ensure!(!records.is_empty(), "it holds no records");
-        let mean_size = records.iter().map(Vec::len).sum::<usize>() / records.len();
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { file_name, records: records.into(), mean_size })
-    }
 }
 
 impl Default for Setup {
@@ -160,6 +146,11 @@ impl Setup {
             show_count(partitions),
             show_count(MOST_PARTITIONS)
         );
+        ensure!(
+            partitions * u64::from(self.producers) <= MOST_QUEUES,
+            "--producers times all partitions may be at most {}; lower one of them",
+            show_count(MOST_QUEUES)
+        );
         if let Some(Shape { name, replay, .. }) = self.shape {
             let needed = replay.batches_per_request;
             ensure!(self.partitions as usize >= needed, "--replay {name} needs --partitions {needed} or more");
@@ -179,6 +170,13 @@ impl Setup {
     pub fn flatters_compression(&self) -> bool {
         let is_small = |samples: &Samples| samples.records.len() * samples.mean_size < self.producer.batch_size;
         self.producer.compression != Codec::None && self.samples.as_ref().is_some_and(is_small)
+    }
+
+    /// What the native producers are sure to hold: at saturation, each fills its `buffer.memory`.
+    pub fn buffered_bytes(&self) -> u64 {
+        let fills_buffers = self.rate.is_none() && self.shape.is_none() && !self.librdkafka;
+        let producers = if fills_buffers { u64::from(self.topics) * u64::from(self.producers) } else { 0 };
+        producers.saturating_mul(self.producer.buffer_memory as u64)
     }
 
     pub fn is_fetch_shape(&self) -> bool {
@@ -291,6 +289,7 @@ impl Setup {
 }
 
 fn without_secrets(config: &BTreeMap<String, String>) -> BTreeMap<String, String> {
-    let is_secret = |key: &str| ["password", "secret", "jaas", "keystore"].iter().any(|word| key.contains(word));
+    const SECRET_WORDS: [&str; 5] = ["password", "secret", "jaas", "keystore", "credential"];
+    let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
     config.iter().map(|(key, value)| (key.clone(), if is_secret(key) { "[hidden]" } else { value }.into())).collect()
 }

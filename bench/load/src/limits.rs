@@ -87,7 +87,10 @@ impl ProducerConfig {
         require(self.batch_size <= MAX_BATCH_BYTES, "batch.size may be 64 MiB at most")?;
         require(
             self.batch_size <= self.buffer_memory,
-            format_args!("batch.size {} is more than buffer.memory {}", self.batch_size, self.buffer_memory),
+            format_args!(
+                "batch.size {} is more than buffer.memory {}: raise that in the client's properties",
+                self.batch_size, self.buffer_memory
+            ),
         )?;
         require(self.max_in_flight > 0, "max.in.flight.requests.per.connection must be 1 or more")?;
         self.check_idempotence()

@@ -9,9 +9,9 @@ use std::{
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use logwheel_harness::{Plan, Progress, Rig, Session};
+use logwheel_harness::{Plan, Progress, Rig, Session, ignores_hang_up};
 use logwheel_report::{Report, Run, printable, units};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 const STEPS: u64 = 1_000_000;
 const BAR: &str = "{bar:24} {percent:>3}% {elapsed:>3} {wide_msg}";
@@ -27,7 +27,8 @@ pub fn in_session<T>(
     work: impl FnOnce(&mut Session) -> Result<T>,
 ) -> Result<(Report, Result<T>)> {
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
+    // A terminal that closes must leave no topic behind either.
+    for signal in [SIGINT, SIGTERM].into_iter().chain((!ignores_hang_up()).then_some(SIGHUP)) {
         signal_hook::flag::register(signal, stop.clone())?;
     }
     let display = Display(ProgressBar::new(STEPS).with_style(ProgressStyle::with_template(template.unwrap_or(BAR))?));

@@ -14,9 +14,13 @@ pub fn environment() -> Environment {
     Environment {
         kernel: rustix::system::uname().release().to_string_lossy().into_owned(),
         cpu: proc_text("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.into()),
-        memory_bytes: proc_kib_as_bytes("/proc/meminfo", "MemTotal").unwrap_or(0),
+        memory_bytes: memory_bytes().unwrap_or(0),
         ..Environment::default()
     }
+}
+
+pub fn memory_bytes() -> Option<u64> {
+    proc_kib_as_bytes("/proc/meminfo", "MemTotal")
 }
 
 /// What follows `name` on its line of a file in /proc.

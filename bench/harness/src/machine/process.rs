@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, fs, time::Duration};
 
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, setrlimit};
 
-use super::{cpus, proc_kib_as_bytes};
+use super::{cpus, proc_kib_as_bytes, proc_text};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Process(pub Pid);
@@ -35,4 +35,17 @@ impl Process {
         }
         Some(BTreeSet::from_iter(sets.concat()).into_iter().collect())
     }
+}
+
+/// Every client has sockets of its own, and the usual soft limit is 1,024.
+pub fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    // Most plans fit the limit as it is.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+/// Whether this process is meant to outlive its terminal, as under `nohup`.
+pub fn ignores_hang_up() -> bool {
+    let ignored = proc_text("/proc/self/status", "SigIgn").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
+    ignored.is_none_or(|mask| mask & (1 << (Signal::HUP.as_raw() - 1)) != 0)
 }

@@ -75,17 +75,10 @@ impl Plan {
 }
 
 fn early_end(trial: &Trial) -> Option<String> {
-    /// Any broker worth measuring takes this much.
-    const MODEST_BYTES_PER_SEC: f64 = 100e6;
-    let setup = &trial.setup;
+    let (setup, time) = (&trial.setup, trial.time_to_spend_budget()?);
     let when = match setup.rate {
-        Some(rate) => format!(
-            "at {} records a second, a run ends after about {}",
-            show_count(rate),
-            show_time(trial.time_to_spend_budget()?)
-        ),
-        None if setup.duration < Duration::from_secs(30) || setup.is_fetch_shape() => return None,
-        None if trial.expected_bytes(MODEST_BYTES_PER_SEC) < setup.max_bytes => return None,
+        Some(rate) => format!("at {} records a second, a run ends after about {}", show_count(rate), show_time(time)),
+        None if setup.duration < Duration::from_secs(30) => return None,
         None => format!("a saturated run is likely to end before its {}", show_time(setup.duration)),
     };
     Some(format!("{when}, when it has written {}; --max-bytes raises that", show_size(setup.max_bytes)))

@@ -136,6 +136,12 @@ impl Plan {
         }
         self.properties.warnings(&setup.client()).into_iter().for_each(|warning| self.note(warning));
         setup.check().context("a point of the plan cannot run")?;
+        ensure!(
+            setup.buffered_bytes() <= rig.memory_bytes.unwrap_or(u64::MAX),
+            "saturating producers would fill {} of buffers, which is more than this machine's memory; \
+             give fewer --producers, a fixed --rate, or a lower buffer.memory in --command-config",
+            show_size(setup.buffered_bytes())
+        );
         Ok(trial)
     }
 

@@ -4,7 +4,7 @@ use crate::rig::RigOptions;
 fn rig(servers: &[&str]) -> Rig {
     let bootstrap_servers = servers.iter().map(|&server| server.into()).collect();
     let mut rig = Rig::new(RigOptions { bootstrap_servers, ..RigOptions::default() }).unwrap();
-    rig.filesystem.free_bytes = Some(100 << 30);
+    (rig.filesystem.free_bytes, rig.memory_bytes) = (Some(100 << 30), Some(16 << 30));
     rig
 }
 
@@ -64,6 +64,13 @@ fn the_byte_budget_leaves_most_of_a_small_disk_free() {
 }
 
 #[test]
+fn a_saturated_run_is_not_expected_to_outlast_its_bytes() {
+    let rig = rig(&[]);
+    let time = plan(None, &["partitions 1", "duration 1h", "repeats 1"], &rig).unwrap().expected_time(&rig);
+    assert!(time < Duration::from_secs(30), "{time:?}");
+}
+
+#[test]
 fn impossible_points_are_refused_with_a_way_out() {
     for (flags, way_out) in [
         (&["replication-factor 3"][..], "--replication-factor 1"),
@@ -72,6 +79,8 @@ fn impossible_points_are_refused_with_a_way_out() {
         (&["record-size 1", "consumers 1"], "bytes or more"),
         (&["replay 1000p", "partitions 4"], "--partitions 100"),
         (&["repeats 1000"], "lower --repeats"),
+        (&["producers 1000"], "a lower buffer.memory"),
+        (&["producers 1000", "partitions 20k", "rate 1k"], "lower one of them"),
     ] {
         let error = format!("{:#}", plan(None, flags, &rig(&[])).err().unwrap());
         assert!(error.contains(way_out), "{error}");

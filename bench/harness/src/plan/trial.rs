@@ -10,6 +10,8 @@ use crate::{rig::Rig, setup::Setup, units::GIB};
 const OVERHEAD_PER_RUN: Duration = Duration::from_millis(200);
 /// What a saturated run is taken to write until one has shown it.
 pub const ASSUMED_BYTES_PER_SEC: f64 = 1e9;
+/// Any broker worth measuring takes this much.
+const MODEST_BYTES_PER_SEC: f64 = 100e6;
 const TOUCHED_BYTES_PER_SEC: f64 = 3e9;
 /// Any more would be cold again before the run came to it.
 const MOST_TOUCHED_BYTES: u64 = 4 * GIB;
@@ -38,8 +40,12 @@ impl Trial {
         bytes.saturating_add(setup.backlog_bytes).min(setup.max_bytes)
     }
 
+    /// At a fixed rate, each record may have a batch to itself.
     pub fn most_bytes(&self) -> u64 {
-        self.expected_bytes(f64::INFINITY)
+        const BATCH_HEADER_BYTES: f64 = 61.0;
+        let Setup { rate, warmup, duration, max_bytes, .. } = self.setup;
+        let header_bytes = rate.unwrap_or(0) as f64 * (warmup + duration).as_secs_f64() * BATCH_HEADER_BYTES;
+        self.expected_bytes(f64::INFINITY).saturating_add(header_bytes as u64).min(max_bytes)
     }
 
     /// Only a broker on this machine shares its memory.
@@ -58,9 +64,11 @@ impl Trial {
         load + Duration::from_secs_f64(touch_secs) + OVERHEAD_PER_RUN
     }
 
-    /// For a fixed rate that will end at its bytes and not at its time.
+    /// For a run that will end at its bytes and not at its time. A saturated one may well end sooner.
     pub fn time_to_spend_budget(&self) -> Option<Duration> {
-        let bytes_per_sec = self.setup.bytes_per_sec().filter(|_| self.most_bytes() == self.setup.max_bytes)?;
-        Some(Duration::from_secs_f64(self.setup.max_bytes as f64 / bytes_per_sec))
+        let setup = &self.setup;
+        let is_spent = !setup.is_fetch_shape() && self.expected_bytes(MODEST_BYTES_PER_SEC) == setup.max_bytes;
+        let bytes_per_sec = setup.bytes_per_sec().unwrap_or(MODEST_BYTES_PER_SEC);
+        is_spent.then(|| Duration::from_secs_f64(setup.max_bytes as f64 / bytes_per_sec))
     }
 }

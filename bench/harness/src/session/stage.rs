@@ -12,7 +12,10 @@ use anyhow::{Context, Result, anyhow};
 use logwheel_load::{ClientProperties, Endpoint, LoadError};
 
 use crate::{
-    machine::{cpus, disk, network, process::Process},
+    machine::{
+        cpus, disk, network,
+        process::{self, Process},
+    },
     plan::Trial,
     rig::{Broker, Rig, Target},
     run::{self, Evidence, Meter, OwnBroker, Remote},
@@ -43,6 +46,7 @@ impl<'a> Stage<'a> {
     /// From here on the calling thread, and the threads that it starts, keep to the load's CPUs.
     pub fn new(rig: &'a Rig, properties: Rc<ClientProperties>, stop: &'a AtomicBool) -> Result<Self> {
         cpus::confine_to(&rig.load_cpus)?;
+        process::raise_open_file_limit();
         let missing = rig.data_dir.ancestors().take_while(|folder| !folder.exists());
         let made_folders = missing.map(PathBuf::from).collect();
         // A running broker's control cannot be changed, and contenders must have the same.

@@ -170,8 +170,8 @@ mod tests {
 
     #[test]
     fn params_hold_no_password() {
-        let points = points(&settings(&["broker-set ssl.key.password=hunter2"]));
-        assert_eq!(points[0].broker_config["ssl.key.password"], "[hidden]");
+        let points = points(&settings(&["broker-set ssl.key.password=hunter2,MY_PASSWORD=hunter2"]));
+        assert_eq!(points[0].broker_config.values().collect::<Vec<_>>(), ["[hidden]"; 2]);
     }
 
     #[test]

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use logwheel_load::{Acks, Arrivals, Codec};
 
 use crate::{
-    input::{choose, read_bytes},
-    setup::{KeyDistribution, Samples, Setup},
+    input::choose,
+    payloads::Samples,
+    setup::{KeyDistribution, Setup},
     shapes::SHAPES,
     units::{self, KIB, MIB, TIB, count, size},
 };
@@ -73,9 +74,11 @@ pub static SETTINGS: [Setting; 28] = [
         edit(units::real(text, 0.0..=1.0)?, |setup, share| (setup.compressibility, setup.samples) = (share, None))
     })
     .help("The share of each value that is zeros, from 0 to 1; the rest is random [default: 0]"),
-    list("payload-file", "FILE", Scope::Clients, |text| edit(lines(text)?, |setup, lines| setup.samples = Some(lines)))
-        .form(Form::One)
-        .help("Send this file's lines as values"),
+    list("payload-file", "FILE", Scope::Clients, |text| {
+        edit(Samples::lines_of(Path::new(text))?, |setup, lines| setup.samples = Some(lines))
+    })
+    .form(Form::One)
+    .help("Send this file's lines as values"),
     list("keys", "N", Scope::Clients, |text| edit(count(text, 0..=10_000_000)?, |setup, n| setup.keys = n))
         .help("Distinct keys; 0 sends records without one [default: 0]"),
     list("key-distribution", "NAME", Scope::Clients, |text| {
@@ -188,12 +191,6 @@ fn key_distribution(text: &str) -> Result<KeyDistribution> {
         Some(exponent) => Ok(Zipf(units::real(exponent, 0.01..=10.0)?)),
         None => choose("distribution", text, &[("uniform", Uniform), ("round-robin", RoundRobin), ("zipf", Zipf(1.0))]),
     }
-}
-
-fn lines(path: &str) -> Result<Samples> {
-    let bytes = read_bytes(Path::new(path), 256 * MIB)?;
-    let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    Samples::new(Path::new(path), lines.filter(|line| !line.is_empty()).map(<[u8]>::to_vec).collect())
 }
 
 fn pair(text: &str) -> Result<(String, String)> {

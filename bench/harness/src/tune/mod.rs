@@ -61,6 +61,11 @@ impl Tuning {
             "tune chooses among at most {MOST_CANDIDATES} settings; shorten the lists"
         );
         ensure!(candidates[0].setup.repeats >= 2, "tune needs --repeats 2 or more to judge the noise");
+        let first = &candidates[0].setup;
+        if first.keys == 0 && candidates.iter().any(|trial| trial.setup.partitions != first.partitions) {
+            let note = "without --keys a producer fills one partition at a time, so the partition count changes little";
+            plan.notes.push(note.into());
+        }
         Ok(Self { plan, limit, candidates })
     }
 

@@ -8,7 +8,7 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 pub use syntax::{parse_properties, read_properties};
 
@@ -29,7 +29,7 @@ pub struct ClientProperties {
     pub client_id: Option<String>,
     pub security: Security,
     pub producer: ProducerConfig,
-    /// `enable.idempotence` where it is set. See [`ProducerConfig::settle_idempotence`].
+    /// `enable.idempotence` where it is set.
     pub idempotence: Option<bool>,
     pub consumer: ConsumerConfig,
     /// For [`ClientKind::Librdkafka`]: the keys that only it reads.
@@ -41,10 +41,6 @@ pub struct ClientProperties {
 }
 
 impl ClientProperties {
-    pub fn read(path: &Path) -> Result<Self, LoadError> {
-        Self::from_pairs(read_properties(path)?).map_err(|error| error.about(path.display()))
-    }
-
     /// A later pair overrides an earlier one, under either spelling of its key.
     pub fn from_pairs<K: Into<String>, V: Into<String>>(
         pairs: impl IntoIterator<Item = (K, V)>,
@@ -172,9 +168,9 @@ fn read_consumer(reader: &mut Reader) -> Result<ConsumerConfig, LoadError> {
 }
 
 impl ProducerConfig {
-    /// Java's rule, to apply after any change of `acks`: idempotence is on unless `asked` says otherwise, and gives
-    /// way to fewer acks or no retries only if it was not asked for. It never gives way to more requests in flight.
-    pub fn settle_idempotence(&mut self, asked: Option<bool>) -> Result<(), LoadError> {
+    /// Java's rule: idempotence is on unless `asked` says otherwise, and gives way to fewer acks or no retries only
+    /// if it was not asked for. It never gives way to more requests in flight.
+    fn settle_idempotence(&mut self, asked: Option<bool>) -> Result<(), LoadError> {
         self.idempotence = asked.unwrap_or(self.acks == Acks::All && self.retries > 0 || self.max_in_flight > 5);
         self.check_idempotence()
     }
