@@ -11,17 +11,15 @@ pub struct LogConfig {
     pub retention_bytes: Option<u64>,
 }
 
-impl Default for LogConfig {
-    /// Kafka's defaults.
-    fn default() -> Self {
-        const WEEK_MS: i64 = 7 * 24 * 3_600_000;
-        Self {
-            segment_bytes: 1 << 30,
-            segment_ms: WEEK_MS,
-            index_interval_bytes: 4096,
-            max_index_bytes: 10 << 20,
-            retention_ms: Some(WEEK_MS),
-            retention_bytes: None,
-        }
-    }
+const WEEK_MS: i64 = 7 * 24 * 3_600_000;
+
+impl LogConfig {
+    pub const KAFKA_DEFAULTS: Self = Self {
+        segment_bytes: 1 << 30,
+        segment_ms: WEEK_MS,
+        index_interval_bytes: 4096,
+        max_index_bytes: 10 << 20,
+        retention_ms: Some(WEEK_MS),
+        retention_bytes: None,
+    };
 }

@@ -1,0 +1,287 @@
+//! A disk that keeps apart what is cached and what is durable, and fails when it is told to.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    future::poll_fn,
+    io,
+    path::{Path, PathBuf},
+    rc::Rc,
+    task::Poll,
+};
+
+use bytes::Bytes;
+use logwheel_storage::{Disk, DiskFile};
+
+const EIO: i32 = 5;
+pub const ENOSPC: i32 = 28;
+/// A power cut keeps or loses writes in pieces of this size.
+const SECTOR_BYTES: usize = 64;
+
+#[derive(Clone, Default)]
+pub struct SimDisk(pub Rc<RefCell<Platter>>);
+
+#[derive(Default)]
+pub struct Platter {
+    inodes: Vec<Inode>,
+    names: BTreeMap<PathBuf, usize>,
+    durable_names: BTreeMap<PathBuf, usize>,
+    /// Each happens wholly or not at all: names with what they now point to.
+    unsynced_changes: Vec<Vec<(PathBuf, Option<usize>)>>,
+    pub random: fastrand::Rng,
+    /// The process dies at the call after this many more.
+    pub calls_until_crash: Option<u64>,
+    pub has_crashed: bool,
+    /// The chance that a call fails, and that a write is short.
+    pub fault_rate: f64,
+    /// Every call of this name fails with this error.
+    pub broken: Option<(&'static str, i32)>,
+    pub calls: BTreeMap<&'static str, u64>,
+}
+
+#[derive(Clone, Default)]
+struct Inode {
+    cached: Vec<u8>,
+    durable: Vec<u8>,
+    unsynced: Vec<Change>,
+}
+
+#[derive(Clone)]
+enum Change {
+    Write(usize, Vec<u8>),
+    Resize(usize),
+}
+
+impl Change {
+    fn apply(&self, bytes: &mut Vec<u8>) {
+        match self {
+            Self::Resize(size) => bytes.resize(*size, 0),
+            Self::Write(position, data) => {
+                bytes.resize(bytes.len().max(position + data.len()), 0);
+                bytes[*position..][..data.len()].copy_from_slice(data);
+            }
+        }
+    }
+}
+
+impl Inode {
+    fn change(&mut self, change: Change) {
+        change.apply(&mut self.cached);
+        self.unsynced.push(change);
+    }
+
+    /// Keeps each piece of what is unsynced with this chance.
+    fn settle(&mut self, chance: f64, random: &mut fastrand::Rng) {
+        for change in std::mem::take(&mut self.unsynced) {
+            let pieces = match change {
+                Change::Write(position, data) => (data.chunks(SECTOR_BYTES).zip((position..).step_by(SECTOR_BYTES)))
+                    .map(|(piece, position)| Change::Write(position, piece.to_vec()))
+                    .collect(),
+                resize => vec![resize],
+            };
+            pieces.iter().filter(|_| random.f64() < chance).for_each(|piece| piece.apply(&mut self.durable));
+        }
+        self.cached = self.durable.clone();
+    }
+}
+
+impl Platter {
+    fn rename(&mut self, change: Vec<(PathBuf, Option<usize>)>) {
+        set_names(&mut self.names, &change);
+        self.unsynced_changes.push(change);
+    }
+
+    fn find(&self, path: &Path) -> io::Result<usize> {
+        self.names.get(path).copied().ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+fn set_names(names: &mut BTreeMap<PathBuf, usize>, change: &[(PathBuf, Option<usize>)]) {
+    for (path, inode) in change {
+        match inode {
+            Some(inode) => names.insert(path.clone(), *inode),
+            None => names.remove(path),
+        };
+    }
+}
+
+impl SimDisk {
+    /// Lets other futures run, and then crashes, fails or goes on.
+    async fn call(&self, name: &'static str) -> io::Result<()> {
+        poll_fn(|_| if self.0.borrow_mut().random.bool() { Poll::Pending } else { Poll::Ready(()) }).await;
+        let has_crashed = {
+            let disk = &mut *self.0.borrow_mut();
+            *disk.calls.entry(name).or_default() += 1;
+            disk.has_crashed |= disk.calls_until_crash == Some(0);
+            disk.calls_until_crash = disk.calls_until_crash.map(|calls| calls.saturating_sub(1));
+            disk.has_crashed
+        };
+        if has_crashed {
+            std::future::pending::<()>().await;
+        }
+        let disk = &mut *self.0.borrow_mut();
+        match disk.broken {
+            Some((broken, code)) if broken == name => Err(io::Error::from_raw_os_error(code)),
+            _ if disk.random.f64() < disk.fault_rate => {
+                Err(io::Error::from_raw_os_error(if disk.random.bool() { EIO } else { ENOSPC }))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Loses some, all or none of what was not synced, in any order.
+    pub fn cut_power(&self) {
+        let disk = &mut *self.0.borrow_mut();
+        let chance = disk.random.choice([0.0, 0.5, 0.95, 1.0]).unwrap();
+        disk.inodes.iter_mut().for_each(|inode| inode.settle(chance, &mut disk.random));
+        for change in std::mem::take(&mut disk.unsynced_changes).iter().filter(|_| disk.random.f64() < chance) {
+            set_names(&mut disk.durable_names, change);
+        }
+        disk.names = disk.durable_names.clone();
+    }
+
+    /// By file name.
+    pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let disk = self.0.borrow();
+        let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
+        disk.names.iter().map(|(path, inode)| (name(path), disk.inodes[*inode].cached.clone())).collect()
+    }
+
+    /// A disk that durably holds these files in one folder.
+    pub fn holding(directory: &Path, files: BTreeMap<String, Vec<u8>>) -> Self {
+        let mut disk = Platter::default();
+        for (name, bytes) in files {
+            disk.names.insert(directory.join(name), disk.inodes.len());
+            disk.inodes.push(Inode { cached: bytes.clone(), durable: bytes, unsynced: Vec::new() });
+        }
+        disk.durable_names = disk.names.clone();
+        Self(Rc::new(RefCell::new(disk)))
+    }
+}
+
+impl Disk for SimDisk {
+    type File = SimFile;
+
+    async fn open(&self, path: &Path) -> io::Result<SimFile> {
+        self.call("open").await?;
+        Ok(SimFile { disk: self.clone(), inode: self.0.borrow().find(path)? })
+    }
+
+    async fn create(&self, path: &Path) -> io::Result<SimFile> {
+        self.call("create").await?;
+        let disk = &mut *self.0.borrow_mut();
+        let inode = disk.find(path).unwrap_or_else(|_| {
+            disk.inodes.push(Inode::default());
+            disk.rename(vec![(path.to_owned(), Some(disk.inodes.len() - 1))]);
+            disk.inodes.len() - 1
+        });
+        disk.inodes[inode].change(Change::Resize(0));
+        Ok(SimFile { disk: self.clone(), inode })
+    }
+
+    async fn create_directory(&self, _: &Path) -> io::Result<()> {
+        self.call("create_directory").await
+    }
+
+    async fn list(&self, _: &Path) -> io::Result<BTreeMap<String, u64>> {
+        self.call("list").await?;
+        Ok(self.files().into_iter().map(|(name, bytes)| (name, bytes.len() as u64)).collect())
+    }
+
+    async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.call("rename").await?;
+        let disk = &mut *self.0.borrow_mut();
+        let inode = disk.find(from)?;
+        disk.rename(vec![(from.to_owned(), None), (to.to_owned(), Some(inode))]);
+        Ok(())
+    }
+
+    async fn remove(&self, path: &Path) -> io::Result<()> {
+        self.call("remove").await?;
+        let disk = &mut *self.0.borrow_mut();
+        disk.find(path)?;
+        disk.rename(vec![(path.to_owned(), None)]);
+        Ok(())
+    }
+
+    async fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        let covered = self.0.borrow().unsynced_changes.len();
+        self.call("sync_directory").await?;
+        let disk = &mut *self.0.borrow_mut();
+        let covered = disk.unsynced_changes.iter().take(covered).take_while(|change| change[0].0.parent() == Some(path));
+        for change in disk.unsynced_changes.drain(..covered.count()) {
+            set_names(&mut disk.durable_names, &change);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct SimFile {
+    disk: SimDisk,
+    inode: usize,
+}
+
+impl SimFile {
+    fn with<T>(&self, work: impl FnOnce(&mut Inode, &mut fastrand::Rng) -> T) -> T {
+        let disk = &mut *self.disk.0.borrow_mut();
+        work(&mut disk.inodes[self.inode], &mut disk.random)
+    }
+}
+
+impl DiskFile for SimFile {
+    type Mapping = Vec<u8>;
+
+    async fn read_at(&self, position: u64, length: usize) -> io::Result<Vec<u8>> {
+        self.disk.call("read").await?;
+        let read = |rest: &[u8]| rest[..length.min(rest.len())].to_vec();
+        Ok(self.with(|inode, _| inode.cached.get(position as usize..).map(read).unwrap_or_default()))
+    }
+
+    async fn write_at(&self, position: u64, buffers: &[Bytes], skip: usize) -> io::Result<usize> {
+        self.disk.call("write").await?;
+        let (mut data, fault_rate) = (buffers.concat().split_off(skip), self.disk.0.borrow().fault_rate);
+        Ok(self.with(|inode, random| {
+            if random.f64() < 10.0 * fault_rate {
+                data.truncate(random.usize(1..=data.len()));
+            }
+            let written = data.len();
+            inode.change(Change::Write(position as usize, data));
+            written
+        }))
+    }
+
+    async fn allocate(&self, position: u64, length: u64) -> io::Result<()> {
+        self.disk.call("allocate").await?;
+        self.with(|inode, _| inode.change(Change::Resize(inode.cached.len().max((position + length) as usize))));
+        Ok(())
+    }
+
+    async fn truncate(&self, size: u64) -> io::Result<()> {
+        self.disk.call("truncate").await?;
+        self.with(|inode, _| inode.change(Change::Resize(size as usize)));
+        Ok(())
+    }
+
+    /// Covers only what was there when it began. A failure loses data for good, as on Linux.
+    async fn sync_data(&self) -> io::Result<()> {
+        let covered = self.with(|inode, _| inode.unsynced.len());
+        let result = self.disk.call("sync").await;
+        self.with(|inode, random| match result {
+            Ok(()) => {
+                let covered = covered.min(inode.unsynced.len());
+                inode.unsynced.drain(..covered).for_each(|change| change.apply(&mut inode.durable));
+            }
+            Err(_) => {
+                let size = inode.cached.len();
+                inode.settle(0.5, random);
+                inode.change(Change::Resize(size));
+            }
+        });
+        result
+    }
+
+    fn map(&self, length: usize) -> io::Result<Vec<u8>> {
+        Ok(self.with(|inode, _| inode.cached[..length].to_vec()))
+    }
+}

@@ -1,0 +1,161 @@
+//! Batches, and a log whose calls run to their end.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    pin::pin,
+    task::{Context, Poll, Waker},
+};
+
+use bytes::BytesMut;
+use logwheel_protocol::{
+    Codec, Offset,
+    batch::{Batch, BatchBuilder, ProducerStamp, Records, whole_batches},
+};
+use logwheel_storage::{AppendError, DiskFile, Log, LogConfig, LogError, Store};
+use uuid::Uuid;
+
+use crate::disk::SimDisk;
+
+pub const DIRECTORY: &str = "/data/topic-0";
+pub const FIRST_LOG: &str = "00000000000000000000.log";
+
+/// Rolls and indexes after a few batches.
+pub fn small_segments() -> LogConfig {
+    LogConfig { segment_bytes: 1_000, index_interval_bytes: 150, retention_ms: None, ..LogConfig::KAFKA_DEFAULTS }
+}
+
+/// `None` if the disk crashes first.
+pub fn run_until_crash<T>(disk: &SimDisk, future: impl Future<Output = T>) -> Option<T> {
+    let mut future = pin!(future);
+    while !disk.0.borrow().has_crashed {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return Some(output);
+        }
+    }
+    None
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub timestamp: i64,
+    pub key: Option<String>,
+    pub value: Option<String>,
+}
+
+pub fn entry(timestamp: i64, value: &str) -> Entry {
+    Entry { timestamp, key: None, value: Some(value.to_owned()) }
+}
+
+pub fn batch_of(entries: &[Entry], codec: Codec, producer: Option<ProducerStamp>) -> Batch<BytesMut> {
+    let mut builder = BatchBuilder::new(Vec::new(), entries[0].timestamp);
+    for Entry { timestamp, key, value } in entries {
+        builder.push(&builder.next_record(*timestamp, key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes)));
+    }
+    let mut batch = builder.finish(codec);
+    batch.set_producer(producer);
+    batch.seal();
+    Batch::new(BytesMut::from(batch.bytes())).unwrap()
+}
+
+/// 100 bytes, with one record that names its number.
+pub fn numbered(number: i64) -> Batch<BytesMut> {
+    batch_of(&[entry(number, &format!("{number:032}"))], Codec::None, None)
+}
+
+pub fn stamped(epoch: i16, base_sequence: i32, records: usize) -> Batch<BytesMut> {
+    batch_of(&vec![entry(0, "x"); records], Codec::None, Some(ProducerStamp { id: 7, epoch, base_sequence }))
+}
+
+pub async fn open(disk: &SimDisk, config: LogConfig) -> Result<Log<SimDisk>, LogError> {
+    // So few open files that most uses open them again.
+    Log::open(Store::new(disk.clone(), 2), DIRECTORY.into(), Uuid::from_u128(1), config, 0).await
+}
+
+/// Reads as a consumer does, from `offset` to the end.
+pub async fn read_from(log: &Log<SimDisk>, mut offset: Offset, max_bytes: usize) -> Result<BTreeMap<Offset, Entry>, LogError> {
+    let (mut entries, limit) = (BTreeMap::new(), log.written());
+    let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8(bytes.to_vec()).unwrap());
+    while let Some(range) = log.locate(offset, max_bytes, limit).await? {
+        let bytes = range.file.read_at(range.position, range.length).await.map_err(|_| LogError::Gone)?;
+        let from = offset;
+        for batch in whole_batches(&bytes).take_while(Batch::is_intact) {
+            for record in Records::new(batch.codec().unwrap().inflate(batch.body(), 1 << 20, &mut Vec::new()).unwrap()) {
+                let record = record.unwrap();
+                let timestamp = batch.record_timestamp(record.timestamp_delta);
+                let entry = Entry { timestamp, key: text(record.key), value: text(record.value) };
+                assert!(entries.insert(batch.base_offset() + i64::from(record.offset_delta), entry).is_none());
+            }
+            offset = batch.last_offset() + 1;
+        }
+        if offset <= from {
+            return Err(LogError::Gone);
+        }
+    }
+    Ok(entries)
+}
+
+pub struct TestLog {
+    pub disk: SimDisk,
+    pub log: Log<SimDisk>,
+    pub config: LogConfig,
+}
+
+impl TestLog {
+    pub fn new(config: LogConfig) -> Self {
+        Self::on(SimDisk::default(), config).unwrap()
+    }
+
+    pub fn with_numbered(count: i64) -> Self {
+        let log = Self::new(small_segments());
+        (0..count).for_each(|number| assert_eq!(log.append(numbered(number)), Ok(number)));
+        log
+    }
+
+    pub fn on(disk: SimDisk, config: LogConfig) -> Result<Self, LogError> {
+        let log = run_until_crash(&disk, open(&disk, config)).unwrap()?;
+        Ok(Self { disk, log, config })
+    }
+
+    pub fn from_files(files: BTreeMap<String, Vec<u8>>) -> Result<Self, LogError> {
+        Self::on(SimDisk::holding(Path::new(DIRECTORY), files), small_segments())
+    }
+
+    /// As after kill -9.
+    pub fn reopened(self) -> Self {
+        Self::on(self.disk, self.config).unwrap()
+    }
+
+    pub fn closed(self) -> BTreeMap<String, Vec<u8>> {
+        self.run(self.log.close()).unwrap();
+        self.disk.files()
+    }
+
+    pub fn run<T>(&self, future: impl Future<Output = T>) -> T {
+        run_until_crash(&self.disk, future).unwrap()
+    }
+
+    /// The base offset of each.
+    pub fn append_all(&self, batches: impl IntoIterator<Item = Batch<BytesMut>>) -> Vec<Result<Offset, AppendError>> {
+        let mut results = Vec::new();
+        let batches = batches.into_iter().map(|batch| (batch, ()));
+        self.run(self.log.append(batches, 0, 0, |(), result| results.push(result.map(|written| written.base_offset))));
+        results
+    }
+
+    pub fn append(&self, batch: Batch<BytesMut>) -> Result<Offset, AppendError> {
+        self.append_all([batch])[0]
+    }
+
+    pub fn entries(&self) -> BTreeMap<Offset, Entry> {
+        self.run(read_from(&self.log, self.log.log_start_offset(), 1 << 20)).unwrap()
+    }
+
+    pub fn offsets(&self) -> Vec<Offset> {
+        self.entries().into_keys().collect()
+    }
+
+    pub fn segment_bases(&self) -> Vec<Offset> {
+        self.disk.files().keys().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect()
+    }
+}

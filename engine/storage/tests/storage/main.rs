@@ -1,0 +1,8 @@
+//! The log, on a disk in memory that can fail and crash.
+
+mod disk;
+mod fixture;
+mod reading;
+mod recovery;
+mod simulation;
+mod writing;

@@ -1,0 +1,106 @@
+use std::{collections::BTreeMap, path::Path};
+
+use logwheel_storage::{AppendError, LogError};
+
+use crate::{disk::SimDisk, fixture::*};
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+/// Three synced batches and two that are not.
+fn crashed() -> Files {
+    let log = TestLog::with_numbered(3);
+    log.run(log.log.checkpoint()).unwrap();
+    log.append_all([numbered(3), numbered(4)]);
+    log.disk.files()
+}
+
+fn edited(mut files: Files, name: &str, edit: impl FnOnce(&mut Vec<u8>)) -> Files {
+    edit(files.get_mut(name).unwrap());
+    files
+}
+
+fn assert_recovers_to(files: Files, end: i64) {
+    let log = TestLog::from_files(files).unwrap();
+    assert_eq!(log.append(numbered(99)), Ok(end));
+    assert_eq!(log.reopened().offsets(), (0..=end).collect::<Vec<_>>());
+}
+
+fn assert_offline(files: Files, message: &str) {
+    let disk = SimDisk::holding(Path::new(DIRECTORY), files.clone());
+    let Err(error @ LogError::Damaged { .. }) = TestLog::on(disk.clone(), small_segments()) else { panic!("it opened") };
+    assert!(error.to_string().starts_with(&format!("{DIRECTORY}/{message}")), "{error}");
+    assert!(disk.files() == files);
+}
+
+#[test]
+fn a_tail_is_cut_wherever_it_tore_and_whatever_follows() {
+    assert_recovers_to(crashed(), 5);
+    // The last byte of a record without headers is a zero anyway.
+    for length in 400..499 {
+        for filler in [None, Some(0), Some(0xa5)] {
+            let tear = |bytes: &mut Vec<u8>| {
+                bytes.truncate(length);
+                bytes.extend(filler.iter().flat_map(|byte| [*byte; 200]));
+            };
+            assert_recovers_to(edited(crashed(), FIRST_LOG, tear), 4);
+        }
+    }
+}
+
+#[test]
+fn a_whole_batch_behind_a_hole_does_not_come_back() {
+    assert_recovers_to(edited(crashed(), FIRST_LOG, |bytes| bytes[300..400].fill(0)), 3);
+}
+
+#[test]
+fn a_flipped_bit_in_an_unsynced_header_ends_the_log_there() {
+    // No check can tell a higher leader epoch, in bytes 13 to 15, from a real one.
+    for position in (400..413).chain(416..461) {
+        assert_recovers_to(edited(crashed(), FIRST_LOG, |bytes| bytes[position] ^= 0x80), 4);
+    }
+}
+
+#[test]
+fn only_what_lies_past_the_recovery_point_is_read() {
+    let files = TestLog::with_numbered(35).closed();
+    let blanked = files.into_iter().map(|(name, bytes)| {
+        let bytes = if name.ends_with(".log") { vec![0xff; bytes.len()] } else { bytes };
+        (name, bytes)
+    });
+    assert_eq!(TestLog::from_files(blanked.collect()).unwrap().log.written().offset, 35);
+}
+
+#[test]
+fn any_file_but_the_log_can_be_lost_or_damaged() {
+    let log = TestLog::with_numbered(25);
+    log.append(stamped(0, 0, 1)).unwrap();
+    let files = log.closed();
+    for name in files.keys().filter(|name| !name.ends_with(".log")) {
+        let mut without = files.clone();
+        without.remove(name);
+        let edits: [fn(&mut Vec<u8>); 4] =
+            [Vec::clear, |bytes| bytes.truncate(bytes.len() / 2), |bytes| bytes[7] ^= 1, |bytes| bytes.extend([0; 24])];
+        for damaged in edits.map(|edit| edited(files.clone(), name, edit)).into_iter().chain([without]) {
+            let log = TestLog::from_files(damaged).unwrap();
+            assert_eq!(log.offsets(), (0..26).collect::<Vec<_>>(), "{name}");
+            assert_eq!(log.append_all([stamped(0, 0, 1), stamped(0, 2, 1)]), [Ok(25), Err(AppendError::OutOfSequence)]);
+            assert!(log.closed() == files, "{name} was not restored");
+        }
+    }
+}
+
+#[test]
+fn damage_to_synced_data_is_named_and_nothing_is_touched() {
+    let files = TestLog::with_numbered(25).closed();
+    assert_offline(edited(files.clone(), FIRST_LOG, |bytes| bytes.truncate(950)), &format!("{FIRST_LOG} is damaged at position 950"));
+    for position in (300..313).chain(316..400) {
+        let mut flipped = edited(files.clone(), FIRST_LOG, |bytes| bytes[position] ^= 0x80);
+        flipped.remove("00000000000000000000.index");
+        assert_offline(flipped, &format!("{FIRST_LOG} is damaged at position "));
+    }
+    for lost in ["00000000000000000010.log", "00000000000000000020.log"] {
+        let mut files = files.clone();
+        files.remove(lost);
+        assert_offline(files, &format!("{lost} is damaged at position 0: the file is missing"));
+    }
+}

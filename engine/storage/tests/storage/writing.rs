@@ -1,0 +1,131 @@
+use logwheel_protocol::Codec;
+use logwheel_storage::{AppendError::*, LogConfig, LogError};
+
+use crate::{disk::ENOSPC, fixture::*};
+
+#[test]
+fn batches_that_wait_together_share_one_write() {
+    let log = TestLog::new(LogConfig::KAFKA_DEFAULTS);
+    log.disk.0.borrow_mut().calls.clear();
+    assert_eq!(log.append_all((0..40).map(numbered)), (0..40).map(Ok).collect::<Vec<_>>());
+    assert_eq!(log.disk.0.borrow().calls["write"], 1);
+}
+
+#[test]
+fn a_group_is_split_where_the_segment_is_full() {
+    let log = TestLog::new(small_segments());
+    log.append_all((0..25).map(numbered));
+    assert_eq!(log.segment_bases(), [0, 10, 20]);
+    assert_eq!(log.disk.files()[FIRST_LOG].len(), 1_000);
+    assert_eq!(log.append(batch_of(&[entry(0, &"x".repeat(1_000))], Codec::None, None)), Err(LargerThanSegment));
+}
+
+#[test]
+fn a_segment_rolls_once_its_records_span_segment_ms() {
+    let log = TestLog::new(LogConfig { segment_ms: 2, ..LogConfig::KAFKA_DEFAULTS });
+    (0..7).for_each(|number| assert_eq!(log.append(numbered(number)), Ok(number)));
+    assert_eq!(log.segment_bases(), [0, 3, 6]);
+}
+
+#[test]
+fn indexes_hold_what_kafka_would_put_in_them() {
+    let files = TestLog::with_numbered(6).closed();
+    let offsets: Vec<_> = [2, 200, 4, 400].into_iter().flat_map(u32::to_be_bytes).collect();
+    assert_eq!(files["00000000000000000000.index"], offsets);
+    let time = |number: u32| [&i64::from(number).to_be_bytes()[..], &number.to_be_bytes()].concat();
+    assert_eq!(files["00000000000000000000.timeindex"], [time(2), time(4), time(5)].concat());
+    assert_eq!(files[FIRST_LOG].len(), 600);
+}
+
+#[test]
+fn a_retry_of_any_of_the_last_five_batches_gets_its_first_offset() {
+    let mut log = TestLog::new(small_segments());
+    log.append_all((0..6).map(|number| stamped(0, 2 * number, 2)));
+    for restart in [TestLog::reopened, |log: TestLog| TestLog::from_files(log.closed()).unwrap(), |log| log] {
+        assert_eq!(log.append(stamped(0, 2, 2)), Ok(2));
+        assert_eq!(log.append(stamped(0, 10, 2)), Ok(10));
+        assert_eq!(log.append(stamped(0, 0, 2)), Err(OutOfSequence));
+        assert_eq!(log.append(stamped(0, 13, 1)), Err(OutOfSequence));
+        assert_eq!(log.log.written().offset, 12);
+        log = restart(log);
+    }
+}
+
+#[test]
+fn a_new_epoch_starts_at_zero_and_fences_the_old_one() {
+    let log = TestLog::new(small_segments());
+    let batches = [stamped(3, 41, 1), stamped(4, 42, 1), stamped(4, 0, 1), stamped(3, 42, 1)];
+    assert_eq!(log.append_all(batches), [Ok(0), Err(OutOfSequence), Ok(1), Err(StaleProducerEpoch)]);
+}
+
+#[test]
+fn sequences_wrap_inside_a_batch_and_across_a_restart() {
+    let log = TestLog::new(small_segments());
+    assert_eq!(log.append(stamped(0, i32::MAX - 1, 3)), Ok(0));
+    let log = TestLog::from_files(log.closed()).unwrap();
+    assert_eq!(log.append_all([stamped(0, i32::MAX - 1, 3), stamped(0, 1, 1)]), [Ok(0), Ok(3)]);
+}
+
+#[test]
+fn a_silent_producer_is_forgotten_and_may_then_start_anywhere() {
+    let log = TestLog::new(small_segments());
+    log.append(stamped(0, 0, 1)).unwrap();
+    log.log.forget_producers_silent_since(-1);
+    assert_eq!(log.append(stamped(0, 9, 1)), Err(OutOfSequence));
+    log.log.forget_producers_silent_since(0);
+    assert_eq!(log.append(stamped(0, 9, 1)), Ok(1));
+}
+
+#[test]
+fn a_full_disk_rolls_back_offsets_and_sequences_and_the_retry_goes_in() {
+    let log = TestLog::new(small_segments());
+    log.append(stamped(0, 0, 1)).unwrap();
+    log.disk.0.borrow_mut().broken = Some(("write", ENOSPC));
+    assert_eq!(log.append_all([stamped(0, 1, 1), stamped(0, 1, 1), numbered(9)]), [Err(Storage); 3]);
+    assert_eq!(log.offsets(), [0]);
+    log.disk.0.borrow_mut().broken = None;
+    assert_eq!(log.append_all([stamped(0, 2, 1), stamped(0, 1, 1)]), [Err(OutOfSequence), Ok(1)]);
+}
+
+#[test]
+fn after_a_failed_sync_nothing_is_written_or_synced_again() {
+    let log = TestLog::with_numbered(1);
+    log.disk.0.borrow_mut().broken = Some(("sync", ENOSPC));
+    assert!(matches!(log.run(log.log.sync()), Err(LogError::Io { .. })));
+    log.disk.0.borrow_mut().broken = None;
+    assert!(matches!(log.run(log.log.sync()), Err(LogError::SyncFailed)));
+    assert_eq!(log.append(numbered(1)), Err(Storage));
+    assert_eq!(log.log.synced().offset, 0);
+}
+
+#[test]
+fn retention_by_size_keeps_at_least_that_much() {
+    let log = TestLog::with_numbered(35);
+    log.log.set_config(LogConfig { retention_bytes: Some(1_400), ..small_segments() });
+    log.run(log.log.enforce_retention(0, log.log.written())).unwrap();
+    assert_eq!((log.log.log_start_offset(), log.segment_bases()), (20, vec![20, 30]));
+}
+
+#[test]
+fn retention_by_time_can_empty_the_log_and_keeps_its_offsets_and_producers() {
+    let log = TestLog::with_numbered(15);
+    log.append(stamped(0, 0, 1)).unwrap();
+    log.log.set_config(LogConfig { retention_ms: Some(100), ..small_segments() });
+    log.run(log.log.enforce_retention(110, log.log.written())).unwrap();
+    assert_eq!(log.segment_bases(), [10]);
+    log.run(log.log.enforce_retention(115, log.log.written())).unwrap();
+    let log = log.reopened();
+    assert_eq!((log.log.log_start_offset(), log.offsets()), (16, vec![]));
+    assert_eq!(log.append_all([stamped(0, 0, 1), stamped(0, 1, 1)]), [Ok(15), Ok(16)]);
+}
+
+#[test]
+fn retention_frees_space_on_a_disk_too_full_for_a_recovery_point() {
+    let log = TestLog::with_numbered(25);
+    log.run(log.log.checkpoint()).unwrap();
+    log.log.set_config(LogConfig { retention_bytes: Some(500), ..small_segments() });
+    log.disk.0.borrow_mut().broken = Some(("write", ENOSPC));
+    assert!(log.run(log.log.enforce_retention(0, log.log.written())).is_err());
+    log.disk.0.borrow_mut().broken = None;
+    assert_eq!(log.reopened().offsets(), [20, 21, 22, 23, 24]);
+}
