@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 pub use kafka_protocol::messages::ApiKey;
 
 use crate::guard::{
-    Field::{self, Array, Fixed, Values},
+    Field::{self, Array, Fixed, Optional, Values},
     Layout, always, between, since,
 };
 
@@ -81,6 +81,64 @@ pub const SERVED: &[Api] = &[
         key: ApiKey::InitProducerId,
         versions: 0..=5,
         layout: Some(&[always(STRING), always(INT32), since(3, INT64), since(3, INT16)]),
+    },
+    Api {
+        key: ApiKey::DeleteRecords,
+        versions: 0..=2,
+        layout: Some(&[always(Array(&[always(STRING), always(Array(&[always(INT32), always(INT64)]))])), always(INT32)]),
+    },
+    Api {
+        key: ApiKey::OffsetForLeaderEpoch,
+        versions: 2..=4,
+        layout: Some(&[
+            since(3, INT32),
+            always(Array(&[always(STRING), always(Array(&[always(INT32), always(INT32), always(INT32)]))])),
+        ]),
+    },
+    Api {
+        key: ApiKey::DescribeConfigs,
+        versions: 1..=4,
+        layout: Some(&[
+            always(Array(&[always(INT8), always(STRING), always(Values(&STRING))])),
+            always(INT8),
+            since(3, INT8),
+        ]),
+    },
+    Api {
+        key: ApiKey::AlterConfigs,
+        versions: 0..=2,
+        layout: Some(&[
+            always(Array(&[always(INT8), always(STRING), always(Array(&[always(STRING), always(STRING)]))])),
+            always(INT8),
+        ]),
+    },
+    Api {
+        key: ApiKey::DescribeLogDirs,
+        versions: 1..=4,
+        layout: Some(&[always(Array(&[always(STRING), always(Values(&INT32))]))]),
+    },
+    Api {
+        key: ApiKey::CreatePartitions,
+        versions: 0..=3,
+        layout: Some(&[
+            always(Array(&[always(STRING), always(INT32), always(Array(&[always(Values(&INT32))]))])),
+            always(INT32),
+            always(INT8),
+        ]),
+    },
+    Api {
+        key: ApiKey::IncrementalAlterConfigs,
+        versions: 0..=1,
+        layout: Some(&[
+            always(Array(&[always(INT8), always(STRING), always(Array(&[always(STRING), always(INT8), always(STRING)]))])),
+            always(INT8),
+        ]),
+    },
+    Api { key: ApiKey::DescribeCluster, versions: 0..=2, layout: Some(&[always(INT8), since(1, INT8), since(2, INT8)]) },
+    Api {
+        key: ApiKey::DescribeTopicPartitions,
+        versions: 0..=0,
+        layout: Some(&[always(Array(&[always(STRING)])), always(INT32), always(Optional(&[always(STRING), always(INT32)]))]),
     },
 ];
 

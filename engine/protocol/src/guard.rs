@@ -32,6 +32,8 @@ pub(crate) enum Field {
     String,
     /// An array of structures.
     Array(Layout),
+    /// A structure that may be null.
+    Optional(Layout),
     /// An array of bare values, which carry no tagged fields.
     Values(&'static Field),
 }
@@ -71,6 +73,8 @@ fn walk_field(reader: &mut Reader<'_>, field: &Field, version: i16) -> Result<()
         Field::Fixed(size) => reader.take(*size).map(drop),
         Field::String => reader.nullable_string_bytes().map(drop),
         Field::Array(layout) => (0..reader.count()?).try_for_each(|_| walk_structure(reader, layout, version)),
+        Field::Optional(layout) if reader.i8()? == 1 => walk_structure(reader, layout, version),
+        Field::Optional(_) => Ok(()),
         Field::Values(element) => (0..reader.count()?).try_for_each(|_| walk_field(reader, element, version)),
     }
 }

@@ -15,7 +15,7 @@ pub enum LogError {
     /// The kernel may have dropped the data and would report the next sync as a success, so none is tried.
     #[error("an earlier sync failed, so the log takes no writes until the broker restarts")]
     SyncFailed,
-    /// The log was closed, or retention took the segment while it was being looked at.
+    /// The log was closed, or retention or compaction took the segment while it was being looked at.
     #[error("the segment is gone")]
     Gone,
 }

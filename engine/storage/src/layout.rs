@@ -11,6 +11,9 @@ pub(crate) const RECOVERY_POINT: &str = "recovery-point";
 /// Of a file that is still being written, and is worthless after a crash.
 pub(crate) const TEMPORARY_SUFFIX: &str = ".tmp";
 
+/// Of a compacted segment's file, before it is renamed into place.
+pub(crate) const CLEANED_SUFFIX: &str = ".cleaned";
+
 /// The files that are named after an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum FileKind {
@@ -31,6 +34,10 @@ impl FileKind {
 
     pub fn name(self, offset: Offset) -> String {
         format!("{offset:020}{}", self.suffix())
+    }
+
+    pub fn cleaned_name(self, offset: Offset, generation: u64) -> String {
+        format!("{}.{generation}{CLEANED_SUFFIX}", self.name(offset))
     }
 
     pub fn offset_in(self, name: &str) -> Option<Offset> {

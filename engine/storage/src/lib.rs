@@ -1,5 +1,5 @@
-//! One partition's log, in Kafka's format: segments, sparse indexes, producer state, leader epochs, recovery and
-//! retention. It reaches files only through [`Disk`], so that tests can make any call fail. Internal to Logwheel.
+//! One partition's log, in Kafka's format: segments, sparse indexes, producer state, leader epochs, recovery,
+//! retention and compaction. It reaches files only through [`Disk`], so that tests can make any call fail. Internal to Logwheel.
 
 mod config;
 mod disk;
@@ -14,7 +14,7 @@ mod recovery_point;
 mod segment;
 mod store;
 
-pub use config::LogConfig;
+pub use config::{CompactionConfig, LogConfig};
 pub use disk::{Disk, DiskFile, RingDisk, RingFile};
 pub use error::{AppendError, LogError};
 pub use layout::{encode_id, parse_directory_name, partition_directory, read_topic_id};

@@ -1,7 +1,7 @@
 //! The last batches of each idempotent producer, by which retries and gaps are recognised.
 
 use bytes::{Buf, BufMut};
-use logwheel_protocol::{Offset, batch::ProducerStamp};
+use logwheel_protocol::{Offset, batch::{Batch, ProducerStamp}};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -80,6 +80,11 @@ impl Producers {
         }
         (producer.epoch, producer.last_seen_ms) = (stamp.epoch, now_ms);
         producer.batches.push(KeptBatch { base_offset, base_sequence: stamp.base_sequence, last_offset_delta });
+    }
+
+    pub fn is_last_of_its_producer(&self, batch: &Batch<&[u8]>) -> bool {
+        let last = batch.producer().and_then(|stamp| self.0.get(&stamp.id)?.batches.last());
+        last.is_some_and(|last| last.base_offset == batch.base_offset())
     }
 
     /// For [`Self::restore`].

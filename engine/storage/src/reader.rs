@@ -6,6 +6,9 @@ use logwheel_protocol::batch::{Batch, HEADER_BYTES};
 
 use crate::DiskFile;
 
+/// No setting lets a batch in that inflates to more.
+pub(crate) const MAX_INFLATED_BYTES: usize = i32::MAX as usize;
+
 pub(crate) struct BatchReader<'a, F> {
     file: &'a F,
     /// Where the present batch starts.

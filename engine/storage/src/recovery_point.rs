@@ -14,6 +14,8 @@ pub(crate) struct RecoveryPoint {
     pub offset: Offset,
     /// Whether a `.snapshot` of that offset holds producers.
     pub has_snapshot: bool,
+    /// Compaction has seen the keys below this.
+    pub clean_to: Offset,
     pub epochs: Epochs,
     pub segments: Vec<Segment>,
 }

@@ -24,7 +24,11 @@ pub(crate) struct Segment {
     first_timestamp: i64,
     pub max_timestamp: i64,
     offset_of_max_timestamp: Offset,
-    last_append_ms: i64,
+    pub last_append_ms: i64,
+    /// Above 0 once it has been compacted, and may have gaps between its batches.
+    pub generation: u64,
+    /// When the first of its tombstones may go.
+    pub delete_horizon_ms: Option<i64>,
     indexed_position: u64,
     indexed_timestamp: i64,
     offset_index: Index,
@@ -42,6 +46,8 @@ impl Segment {
             max_timestamp: NO_TIMESTAMP,
             offset_of_max_timestamp: base_offset,
             last_append_ms: 0,
+            generation: 0,
+            delete_horizon_ms: None,
             indexed_position: 0,
             indexed_timestamp: NO_TIMESTAMP,
             offset_index: Index::default(),
@@ -64,6 +70,10 @@ impl Segment {
     /// What retention goes by.
     pub fn newest_time_ms(&self) -> i64 {
         if self.max_timestamp >= 0 { self.max_timestamp } else { self.last_append_ms }
+    }
+
+    pub fn began_before(&self, time_ms: i64) -> bool {
+        (0..time_ms).contains(&self.first_timestamp)
     }
 
     fn relative(&self, offset: Offset) -> u32 {
@@ -90,6 +100,7 @@ impl Segment {
     /// Takes note of the batch that has been written at the end.
     pub fn add(&mut self, batch: &Batch<impl AsRef<[u8]>>, index_interval_bytes: u64, now_ms: i64) {
         self.last_append_ms = now_ms;
+        self.delete_horizon_ms = self.delete_horizon_ms.into_iter().chain(batch.delete_horizon()).min();
         if self.size == 0 {
             self.first_timestamp = batch.max_timestamp();
         }

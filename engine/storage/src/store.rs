@@ -68,11 +68,16 @@ impl<D: Disk> Store<D> {
         Ok(file)
     }
 
-    /// After a crash the file is the old one or the new one. Syncing its folder settles which.
+    /// Durable on return. After a crash or an error, the file is the old one or the new one.
     pub(crate) async fn replace(&self, path: &Path, contents: Vec<u8>) -> Result<(), LogError> {
         let temporary = path.with_added_extension(&TEMPORARY_SUFFIX[1..]);
         self.write(&temporary, contents).await?.sync_data().await.at(&temporary)?;
-        self.disk.rename(&temporary, path).await.at(path)
+        self.disk.rename(&temporary, path).await.at(path)?;
+        self.sync_directory(path.parent().expect("a file is in a folder")).await
+    }
+
+    pub(crate) async fn sync_directory(&self, directory: &Path) -> Result<(), LogError> {
+        self.disk.sync_directory(directory).await.at(directory)
     }
 
     pub(crate) async fn remove_if_there(&self, path: &Path) -> Result<(), LogError> {

@@ -3,6 +3,7 @@
 mod builder;
 mod codec;
 mod records;
+mod thin;
 mod validate;
 mod view;
 

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 
 use super::{
-    Batch, Codec, HEADER_BYTES, InflateError, Record, Records,
+    Batch, Codec, InflateError, Record, Records,
     builder::write_record,
     view::{MAGIC, PREFIX_BYTES, at},
     whole_batches,
@@ -224,9 +224,5 @@ fn rebuild(batch: &Batch<BytesMut>, plain: &[u8], codec: Codec) -> Batch<BytesMu
     for (record, offset_delta) in Records::new(plain).flatten().zip(0..) {
         write_record(&mut renumbered, &Record { offset_delta, ..record });
     }
-    let mut bytes = BytesMut::from(&batch.bytes()[..HEADER_BYTES]);
-    bytes.extend_from_slice(&codec.compress(&renumbered));
-    let mut rebuilt = Batch::over_blank_header(bytes, codec);
-    rebuilt.set_producer(batch.producer());
-    rebuilt
+    batch.with_body(&renumbered, codec)
 }

@@ -28,6 +28,7 @@ const CODEC_MASK: u16 = 0x07;
 const LOG_APPEND_TIME: u16 = 0x08;
 const TRANSACTIONAL: u16 = 0x10;
 const CONTROL: u16 = 0x20;
+const DELETE_HORIZON: u16 = 0x40;
 
 /// Who wrote a batch, and where it stands in that producer's sequence for the partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +113,11 @@ impl<B: AsRef<[u8]>> Batch<B> {
         i64::from_be_bytes(self.field(at::BASE_TIMESTAMP))
     }
 
+    /// When compaction may drop the batch's tombstones.
+    pub fn delete_horizon(&self) -> Option<i64> {
+        (self.attributes() & DELETE_HORIZON != 0).then(|| self.base_timestamp())
+    }
+
     pub fn max_timestamp(&self) -> i64 {
         i64::from_be_bytes(self.field(at::MAX_TIMESTAMP))
     }
@@ -184,9 +190,18 @@ impl<B: AsRef<[u8]> + AsMut<[u8]>> Batch<B> {
 
     /// Needs [`Self::seal`] afterwards.
     pub(super) fn set_max_timestamp(&mut self, timestamp: i64, log_append_time: bool) {
-        let flag = if log_append_time { LOG_APPEND_TIME } else { 0 };
-        self.set(at::ATTRIBUTES, (self.attributes() & !LOG_APPEND_TIME | flag).to_be_bytes());
+        self.set_flag(LOG_APPEND_TIME, log_append_time);
         self.set(at::MAX_TIMESTAMP, timestamp.to_be_bytes());
+    }
+
+    /// Needs [`Self::seal`] afterwards.
+    pub(super) fn set_base_timestamp(&mut self, timestamp: i64, is_delete_horizon: bool) {
+        self.set_flag(DELETE_HORIZON, is_delete_horizon);
+        self.set(at::BASE_TIMESTAMP, timestamp.to_be_bytes());
+    }
+
+    fn set_flag(&mut self, flag: u16, is_set: bool) {
+        self.set(at::ATTRIBUTES, (self.attributes() & !flag | if is_set { flag } else { 0 }).to_be_bytes());
     }
 
     /// Writes the checksum.

@@ -134,7 +134,13 @@ impl File {
 
     /// Covers only the writes that have completed.
     pub async fn sync_data(&self) -> io::Result<()> {
-        self.control(opcode::Fsync::new(self.fd()).flags(FsyncFlags::DATASYNC).build()).await
+        let synced = self.control(opcode::Fsync::new(self.fd()).flags(FsyncFlags::DATASYNC).build()).await;
+        if synced.is_err() {
+            // The kernel now takes the lost pages for clean. Left in the cache, they would fool the next recovery.
+            let file = self.clone();
+            let _ = unblock(move || rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)).await;
+        }
+        synced
     }
 
     pub async fn truncate(&self, size: u64) -> io::Result<()> {

@@ -48,8 +48,10 @@ impl<D: Disk> Log<D> {
             let outcome =
                 if group.verdicts.is_empty() { Box::pin(self.roll()).await } else { self.write(&group).await };
             if let Err(error) = outcome {
-                tracing::error!("cannot append to {}: {error}", self.directory.display());
                 let mut state = self.state.borrow_mut();
+                if !std::mem::replace(&mut state.is_refusing, true) {
+                    tracing::error!(folder = %self.directory.display(), %error, "cannot append");
+                }
                 group.producers_before.into_iter().rev().for_each(|saved| state.producers.restore(saved));
                 drop(state);
                 // Nothing may overtake the batches that failed.
@@ -140,6 +142,7 @@ impl State {
 
     fn commit<T>(&mut self, group: &Group<T>, config: &LogConfig, now_ms: i64) {
         if let Some(first) = group.buffers.first() {
+            self.is_refusing = false;
             self.recent_writes.push(group.start, first.len());
         }
         for buffer in &group.buffers {

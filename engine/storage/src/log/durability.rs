@@ -6,6 +6,7 @@ use crate::{
     error::AtPath,
     layout::{FileKind, RECOVERY_POINT},
     recovery_point::RecoveryPoint,
+    segment::Segment,
 };
 
 impl<D: Disk> Log<D> {
@@ -27,7 +28,7 @@ impl<D: Disk> Log<D> {
         if std::mem::take(&mut self.state.borrow_mut().names_are_unsynced) {
             // The partition's folder may be as new as its files.
             for directory in self.directory.ancestors().take(2) {
-                let synced = self.store.disk.sync_directory(directory).await.at(directory);
+                let synced = self.store.sync_directory(directory).await;
                 self.state.borrow_mut().names_are_unsynced |= synced.is_err();
                 synced?;
             }
@@ -69,25 +70,23 @@ impl<D: Disk> Log<D> {
     /// Syncs everything and records that, so that recovery starts from here.
     pub async fn checkpoint(&self) -> Result<(), LogError> {
         let _maintaining = self.maintaining.lock().await;
-        self.write_recovery_point().await
+        self.write_recovery_point(None).await
     }
 
-    /// Needs `maintaining`.
-    pub(super) async fn write_recovery_point(&self) -> Result<(), LogError> {
+    /// Needs `maintaining`. With `cleaned`, it lists that in the place of the segments that it spans.
+    pub(super) async fn write_recovery_point(&self, cleaned: Option<&Segment>) -> Result<(), LogError> {
         let appending = self.appending.lock().await;
         self.state.borrow().check_writable()?;
         self.store_indexes().await?;
-        let (mark, point, snapshot, changed) = self.capture();
+        let (mark, point, snapshot, changed) = self.capture(cleaned);
         drop(appending);
 
         self.sync_batches().await?;
         self.sync_files(&changed, &FileKind::INDEXES).await?;
         if let Some(snapshot) = snapshot {
             self.store.replace(&self.path(FileKind::Snapshot, mark.offset), snapshot).await?;
-            self.store.disk.sync_directory(&self.directory).await.at(&self.directory)?;
         }
         self.store.replace(&self.directory.join(RECOVERY_POINT), point.to_bytes()).await?;
-        self.store.disk.sync_directory(&self.directory).await.at(&self.directory)?;
 
         let snapshot_offset = point.has_snapshot.then_some(mark.offset);
         let outdated = {
@@ -101,14 +100,15 @@ impl<D: Disk> Log<D> {
         }
     }
 
-    fn capture(&self) -> (Mark, RecoveryPoint, Option<Vec<u8>>, Vec<SegmentKey>) {
+    fn capture(&self, cleaned: Option<&Segment>) -> (Mark, RecoveryPoint, Option<Vec<u8>>, Vec<SegmentKey>) {
         let state = self.state.borrow();
         let point = RecoveryPoint {
             log_start_offset: state.log_start_offset,
             offset: state.written().offset,
             has_snapshot: !state.producers.is_empty(),
+            clean_to: state.clean_to,
             epochs: state.epochs.clone(),
-            segments: state.segments.iter().cloned().collect(),
+            segments: state.segments_with(cleaned).collect(),
         };
         let snapshot = point.has_snapshot.then(|| state.producers.to_snapshot());
         (state.written(), point, snapshot, state.segments_from(state.recovery_point).map(SegmentKey::from).collect())
@@ -121,7 +121,7 @@ impl<D: Disk> Log<D> {
             let has_changed = self.state.borrow().recovery_point != self.written();
             self.state.borrow().check_writable()?;
             self.seal().await?;
-            if has_changed { self.write_recovery_point().await } else { Ok(()) }
+            if has_changed { self.write_recovery_point(None).await } else { Ok(()) }
         }
         .await;
         self.abandon().await;

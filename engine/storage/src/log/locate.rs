@@ -41,13 +41,18 @@ impl RecentWrites {
 }
 
 impl<D: Disk> Log<D> {
-    /// About `max_bytes` of one segment, from `offset` or the first batch after it. `None` if none is before `limit`.
+    /// About `max_bytes` of one segment, from `offset` or the first batch after it. `None` if none is before `limit`,
+    /// or if the log now starts after `offset`.
     pub async fn locate(
         &self,
         offset: Offset,
         max_bytes: usize,
         limit: Mark,
     ) -> Result<Option<Located<D::File>>, LogError> {
+        self.despite_changes(async || self.try_locate(offset, max_bytes, limit).await).await
+    }
+
+    async fn try_locate(&self, offset: Offset, max_bytes: usize, limit: Mark) -> Result<Option<Located<D::File>>, LogError> {
         let Some((segment, end)) = self.segment_reaching(offset, limit) else { return Ok(None) };
         let file = self.file(segment, FileKind::Log).await?;
         let recent = self.state.borrow().recent_writes.find(segment, offset);
@@ -71,8 +76,10 @@ impl<D: Disk> Log<D> {
         let state = self.state.borrow();
         let first = state.segments.partition_point(|segment| segment.next_offset <= offset);
         let segment = state.segments.range(first..).find(|segment| segment.size > 0)?;
-        let end = if segment.base_offset == limit.segment { limit.position } else { segment.size };
-        (offset.max(segment.base_offset) < limit.offset).then(|| (segment.into(), end))
+        // A segment that has been compacted since `limit` was taken is wholly committed.
+        let holds_limit = (segment.base_offset, segment.generation) == (limit.segment, limit.generation);
+        let end = if holds_limit { limit.position } else { segment.size };
+        (offset >= state.log_start_offset && offset.max(segment.base_offset) < limit.offset).then(|| (segment.into(), end))
     }
 
     /// The positions in the last entry that `is_before` holds for, and in the first that it does not.

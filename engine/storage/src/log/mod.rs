@@ -1,11 +1,14 @@
 //! A log's state, which its operations share. Each has a file of its own in this folder.
 
 mod append;
+mod compaction;
 mod durability;
 mod locate;
 mod recovery;
 mod retention;
 mod roll;
+mod survey;
+mod swap;
 mod timestamps;
 
 use std::{
@@ -16,7 +19,7 @@ use std::{
 };
 
 pub use append::Written;
-use async_lock::Mutex;
+use async_lock::{Mutex, RwLock};
 pub use locate::Located;
 use logwheel_protocol::Offset;
 pub use timestamps::TimedOffset;
@@ -37,6 +40,8 @@ pub struct Log<D: Disk> {
     appending: Mutex<()>,
     /// Held while syncing or deleting, which go on beside appends. Taken before `appending`.
     maintaining: Mutex<()>,
+    /// Written while a segment's files are renamed over another's, and read while one is opened.
+    renaming: RwLock<()>,
 }
 
 /// A place between two batches.
@@ -46,6 +51,7 @@ pub struct Mark {
     pub offset: Offset,
     segment: Offset,
     position: u64,
+    generation: u64,
 }
 
 struct State {
@@ -65,6 +71,11 @@ struct State {
     /// What the recovery point on disk says.
     recovery_point: Mark,
     snapshot_offset: Option<Offset>,
+    /// Compaction has seen the keys below this.
+    clean_to: Offset,
+    last_generation: u64,
+    /// The last append failed, so the next failure is no news.
+    is_refusing: bool,
     health: Health,
 }
 
@@ -95,7 +106,13 @@ impl State {
     }
 
     fn segments_from(&self, mark: Mark) -> impl Iterator<Item = &Segment> {
-        self.segments.range(self.segments.partition_point(|segment| segment.base_offset < mark.segment)..)
+        let first = self.segments.partition_point(|segment| segment.base_offset < mark.segment);
+        self.segments.range(first.max(self.segments_before_start())..)
+    }
+
+    /// How many segments wait to be deleted.
+    fn segments_before_start(&self) -> usize {
+        self.segments.partition_point(|segment| segment.base_offset <= self.log_start_offset).saturating_sub(1)
     }
 
     fn check_writable(&self) -> Result<(), LogError> {
@@ -109,7 +126,7 @@ impl State {
 
 impl Mark {
     fn end_of(segment: &Segment) -> Self {
-        Self { offset: segment.next_offset, segment: segment.base_offset, position: segment.size }
+        Self { offset: segment.next_offset, segment: segment.base_offset, position: segment.size, generation: segment.generation }
     }
 }
 
@@ -157,6 +174,22 @@ impl<D: Disk> Log<D> {
         self.state.borrow().epochs.epoch_at(offset)
     }
 
+    /// The latest epoch up to `epoch` that the log knows, and where it ends.
+    pub fn end_of_epoch(&self, epoch: i32) -> (i32, Offset) {
+        let (known, next_start) = self.state.borrow().epochs.around(epoch);
+        (known.unwrap_or(epoch), next_start.unwrap_or(self.written().offset).max(self.log_start_offset()))
+    }
+
+    /// Reads again when retention or compaction takes a segment from under the read.
+    async fn despite_changes<T>(&self, read: impl AsyncFn() -> Result<T, LogError>) -> Result<T, LogError> {
+        loop {
+            match read().await {
+                Err(LogError::Gone) if self.state.borrow().health != Health::Closed => {}
+                result => return result,
+            }
+        }
+    }
+
     fn path(&self, kind: FileKind, offset: Offset) -> PathBuf {
         self.directory.join(kind.name(offset))
     }
@@ -166,7 +199,11 @@ impl<D: Disk> Log<D> {
             return Ok(file.clone());
         }
         let path = self.path(kind, segment.base_offset);
-        let opened = Box::pin(self.store.disk.open(&path)).await;
+        let opened = Box::pin(async {
+            let _renaming = self.renaming.read().await;
+            self.store.disk.open(&path).await
+        })
+        .await;
         // By now the path may be another segment's, or nobody's.
         self.state.borrow().segment(segment)?;
         let file = opened.at(path)?;

@@ -9,11 +9,27 @@ impl<D: Disk> Log<D> {
     /// Deletes the oldest segments that `retention.ms` or `retention.bytes` no longer covers, as far as `limit`.
     pub async fn enforce_retention(&self, now_ms: i64, limit: Mark) -> Result<(), LogError> {
         let _maintaining = self.maintaining.lock().await;
-        let Some(start) = self.state.borrow().retained_from(&self.config.get(), now_ms, limit) else { return Ok(()) };
-        self.advance_start(start).await?;
-        // On a full disk the recovery point cannot be written, and deleting is what makes room for it.
-        let recorded = self.write_recovery_point().await;
-        self.delete_segments_before_start().await.and(recorded)
+        let start = self.state.borrow().retained_from(&self.config.get(), now_ms, limit);
+        match start {
+            Some(start) => self.start_at(start).await,
+            None => self.delete_segments_before_start().await,
+        }
+    }
+
+    /// Makes `offset`, which must have been written, the log's start, unless that is later. Durable on return.
+    pub async fn delete_before(&self, offset: Offset) -> Result<(), LogError> {
+        let _maintaining = self.maintaining.lock().await;
+        self.start_at(offset).await
+    }
+
+    async fn start_at(&self, offset: Offset) -> Result<(), LogError> {
+        self.advance_start(offset).await?;
+        if self.write_recovery_point(None).await.is_ok() {
+            return self.delete_segments_before_start().await;
+        }
+        // On a full disk, deleting is what makes room for the recovery point.
+        self.delete_segments_before_start().await?;
+        self.write_recovery_point(None).await
     }
 
     pub fn forget_producers_silent_since(&self, time_ms: i64) {
@@ -33,21 +49,23 @@ impl<D: Disk> Log<D> {
         Ok(())
     }
 
-    /// Oldest first, so that a crash leaves no hole.
-    pub(super) async fn delete_segments_before_start(&self) -> Result<(), LogError> {
-        loop {
-            let segment = {
-                let mut state = self.state.borrow_mut();
-                if state.segments.get(1).is_none_or(|second| second.base_offset > state.log_start_offset) {
-                    return Ok(());
-                }
-                state.segments.pop_front().expect("there are two")
-            };
+    /// Oldest first and one by one, so that a crash leaves no hole.
+    async fn delete_segments_before_start(&self) -> Result<(), LogError> {
+        while self.state.borrow().check_writable().is_ok() && self.state.borrow().segments_before_start() > 0 {
+            let segment = self.state.borrow_mut().segments.pop_front().expect("there is one");
             self.store.forget(segment.id);
-            for kind in FileKind::OF_SEGMENT {
-                self.store.remove_if_there(&self.path(kind, segment.base_offset)).await?;
-            }
+            let removed = self.remove_segment_files(segment.base_offset).await;
+            let synced = self.store.sync_directory(&self.directory).await;
+            removed.and(synced).inspect_err(|_| self.state.borrow_mut().segments.push_front(segment))?;
         }
+        Ok(())
+    }
+
+    pub(super) async fn remove_segment_files(&self, base_offset: Offset) -> Result<(), LogError> {
+        for kind in FileKind::OF_SEGMENT {
+            self.store.remove_if_there(&self.path(kind, base_offset)).await?;
+        }
+        Ok(())
     }
 }
 

@@ -6,11 +6,9 @@ use logwheel_protocol::{
 };
 
 use super::{Log, Mark, SegmentKey};
-use crate::{Disk, LogError, error::AtPath, index::TimeEntry, layout::FileKind, reader::BatchReader};
+use crate::{Disk, LogError, error::AtPath, index::TimeEntry, layout::FileKind, reader::{BatchReader, MAX_INFLATED_BYTES}};
 
 const SCAN_BYTES: usize = 16 << 10;
-/// No setting lets a larger batch in.
-const MAX_INFLATED_BYTES: usize = i32::MAX as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TimedOffset {
@@ -21,6 +19,10 @@ pub struct TimedOffset {
 impl<D: Disk> Log<D> {
     /// The first record before `limit` whose time is `timestamp` or later.
     pub async fn first_at_or_after(&self, timestamp: i64, limit: Mark) -> Result<Option<TimedOffset>, LogError> {
+        self.despite_changes(async || self.search_segments(timestamp, limit).await).await
+    }
+
+    async fn search_segments(&self, timestamp: i64, limit: Mark) -> Result<Option<TimedOffset>, LogError> {
         let mut from = self.log_start_offset();
         while let Some((segment, end)) = self.segment_reaching(from, limit) {
             let (max_timestamp, next_offset) =
@@ -30,7 +32,7 @@ impl<D: Disk> Log<D> {
             {
                 return Ok(Some(found));
             }
-            from = next_offset;
+            from = next_offset.max(self.log_start_offset());
         }
         Ok(None)
     }

@@ -12,7 +12,7 @@ use logwheel_protocol::{
     Codec, Offset,
     batch::{Batch, BatchBuilder, ProducerStamp, Records, whole_batches},
 };
-use logwheel_storage::{AppendError, DiskFile, Log, LogConfig, LogError, Store};
+use logwheel_storage::{AppendError, CompactionConfig, DiskFile, Log, LogConfig, LogError, Store};
 use uuid::Uuid;
 
 use crate::disk::SimDisk;
@@ -24,6 +24,9 @@ pub const FIRST_LOG: &str = "00000000000000000000.log";
 pub fn small_segments() -> LogConfig {
     LogConfig { segment_bytes: 1_000, index_interval_bytes: 150, retention_ms: None, ..LogConfig::KAFKA_DEFAULTS }
 }
+
+pub const EAGER: CompactionConfig =
+    CompactionConfig { min_dirty_ratio: 0.0, min_lag_ms: 0, max_lag_ms: i64::MAX, tombstone_ms: 1_000 };
 
 /// `None` if the disk crashes first.
 pub fn run_until_crash<T>(disk: &SimDisk, future: impl Future<Output = T>) -> Option<T> {
@@ -153,6 +156,10 @@ impl TestLog {
 
     pub fn offsets(&self) -> Vec<Offset> {
         self.entries().into_keys().collect()
+    }
+
+    pub fn compact(&self, now_ms: i64) {
+        self.run(self.log.compact(now_ms, self.log.written())).unwrap();
     }
 
     pub fn segment_bases(&self) -> Vec<Offset> {

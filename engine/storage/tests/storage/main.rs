@@ -1,5 +1,6 @@
 //! The log, on a disk in memory that can fail and crash.
 
+mod compaction;
 mod disk;
 mod fixture;
 mod reading;

@@ -1,4 +1,4 @@
-//! Appends, syncs, recovery points, retention and reads run at once on a disk that fails, and the process dies at a
+//! Appends, syncs, recovery points, retention, compaction and reads run at once on a disk that fails, and the process dies at a
 //! random call, with or without a power cut, also while it recovers. Whatever was acknowledged and synced must be there.
 //!
 //! `LOGWHEEL_SEEDS=0..10000` runs other seeds.
@@ -21,11 +21,15 @@ struct Model {
     acknowledged: BTreeMap<Offset, Entry>,
     /// Acknowledged records below this were synced.
     synced: Offset,
+    /// Records below this were deleted, and that was acknowledged.
+    deleted: Offset,
     /// Records below this may have been deleted.
     may_start_at: Offset,
     /// The producer's next sequence number, which each record also holds as its value.
     sequence: i32,
     time: i64,
+    leader_epoch: i32,
+    is_compacted: bool,
 }
 
 impl Model {
@@ -43,16 +47,22 @@ impl Model {
     fn check(&mut self, log: &Log<SimDisk>, found: BTreeMap<Offset, Entry>) {
         let (start, end) = (log.log_start_offset(), log.written().offset);
         assert!(end >= self.synced, "the log ends at {end}, and was synced to {}", self.synced);
-        for (offset, entry) in self.acknowledged.range(self.may_start_at..).filter(|(offset, _)| **offset < self.synced) {
-            assert_eq!(found.get(offset), Some(entry), "offset {offset} was synced");
+        assert!(start >= self.deleted, "deleted records are back");
+        // What was never synced may be lost, but only from the end.
+        for (offset, entry) in self.acknowledged.range(self.may_start_at.min(end)..end) {
+            let is_superseded = || found.range(offset + 1..).any(|(_, later)| later.key == entry.key);
+            match found.get(offset) {
+                None => assert!(self.is_compacted && is_superseded() || *offset < start && *offset >= self.synced, "offset {offset} is lost"),
+                kept => assert_eq!(kept, Some(entry)),
+            }
         }
-        assert!(found.keys().copied().filter(|offset| *offset >= start).eq(start..end), "there is a hole");
         for (offset, entry) in &found {
             assert_eq!(sequence_of(entry), *offset as i32, "a record was lost or doubled before offset {offset}");
         }
         self.acknowledged = found;
         self.may_start_at = self.may_start_at.min(end).max(start);
         self.sequence = end as i32;
+        self.leader_epoch += 1;
     }
 }
 
@@ -63,7 +73,7 @@ fn sequence_of(entry: &Entry) -> i32 {
 /// An idempotent producer, which starts again from its first failure.
 async fn produce(log: &Log<SimDisk>, model: &RefCell<Model>) {
     for _ in 0..STEPS_PER_LIFE {
-        let (batches, time) = {
+        let (batches, time, leader_epoch) = {
             let model = &mut *model.borrow_mut();
             let mut sequence = model.sequence;
             let batches: Vec<_> = (0..model.random.usize(1..5))
@@ -74,7 +84,7 @@ async fn produce(log: &Log<SimDisk>, model: &RefCell<Model>) {
                     (batch_of(&entries, *model.random.choice(&[Codec::None, Codec::Lz4]).unwrap(), Some(stamp)), entries)
                 })
                 .collect();
-            (batches, model.time)
+            (batches, model.time, model.leader_epoch)
         };
         let report = |entries: Vec<Entry>, result: Result<logwheel_storage::Written, AppendError>| match result {
             Ok(written) => {
@@ -84,7 +94,7 @@ async fn produce(log: &Log<SimDisk>, model: &RefCell<Model>) {
             }
             Err(error) => assert_eq!(error, AppendError::Storage),
         };
-        log.append(batches.into_iter(), 0, time, report).await;
+        log.append(batches.into_iter(), leader_epoch, time, report).await;
     }
 }
 
@@ -100,11 +110,16 @@ async fn keep_syncing(log: &Log<SimDisk>, model: &RefCell<Model>) {
 
 async fn maintain(log: &Log<SimDisk>, model: &RefCell<Model>) {
     for _ in 0..3 {
-        let (choice, time) = { let model = &mut *model.borrow_mut(); (model.random.u8(0..2), model.time) };
+        let (choice, time) = { let model = &mut *model.borrow_mut(); (model.random.u8(0..8), model.time) };
         // A failure here promises nothing.
         let _ = match choice {
             0 => log.checkpoint().await,
-            _ => log.enforce_retention(time, log.written()).await,
+            1 | 2 => log.enforce_retention(time, log.written()).await,
+            3 => {
+                let offset = model.borrow_mut().random.i64(0..=log.written().offset);
+                log.delete_before(offset).await.map(|()| model.borrow_mut().deleted = offset)
+            }
+            _ => log.compact(time, log.written()).await,
         };
     }
 }
@@ -123,8 +138,9 @@ fn simulate(seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let disk = SimDisk::default();
     disk.0.borrow_mut().random = random.fork();
-    let model = RefCell::new(Model { random: random.fork(), ..Model::default() });
-    let config = LogConfig { retention_bytes: random.bool().then_some(2_500), ..small_segments() };
+    let compaction = random.bool().then_some(EAGER);
+    let config = LogConfig { retention_bytes: random.bool().then_some(2_500), compaction, ..small_segments() };
+    let model = RefCell::new(Model { random: random.fork(), is_compacted: compaction.is_some(), ..Model::default() });
     let set_faults = |calls_until_crash, fault_rate| {
         let disk = &mut *disk.0.borrow_mut();
         (disk.calls_until_crash, disk.fault_rate, disk.has_crashed) = (calls_until_crash, fault_rate, false);

@@ -120,6 +120,16 @@ fn retention_by_time_can_empty_the_log_and_keeps_its_offsets_and_producers() {
 }
 
 #[test]
+fn deleted_records_stay_deleted_through_a_power_cut() {
+    let log = TestLog::with_numbered(25);
+    log.run(log.log.delete_before(13)).unwrap();
+    log.run(log.log.delete_before(5)).unwrap();
+    log.disk.cut_power();
+    let log = log.reopened();
+    assert_eq!((log.offsets(), log.segment_bases()), ((13..25).collect(), vec![10, 20]));
+}
+
+#[test]
 fn retention_frees_space_on_a_disk_too_full_for_a_recovery_point() {
     let log = TestLog::with_numbered(25);
     log.run(log.log.checkpoint()).unwrap();

@@ -1,0 +1,37 @@
+//! A batch with some of its records taken out, as compaction leaves it.
+
+use bytes::BytesMut;
+
+use super::{Batch, Codec, HEADER_BYTES, Record, builder::write_record, view::at};
+
+impl Batch<&[u8]> {
+    /// The same offsets and producer, with only `kept`. A `delete_horizon` is when its tombstones may go.
+    pub fn thinned(&self, kept: &[Record<'_>], delete_horizon: Option<i64>) -> Batch<BytesMut> {
+        // The horizon takes the base timestamp's place, and the records count from it.
+        let base_timestamp = delete_horizon.unwrap_or(self.base_timestamp());
+        let shift = self.base_timestamp().wrapping_sub(base_timestamp);
+        let mut plain = Vec::new();
+        for record in kept {
+            write_record(&mut plain, &Record { timestamp_delta: record.timestamp_delta.wrapping_add(shift), ..*record });
+        }
+        let mut thinned = self.with_body(&plain, self.codec().filter(|_| !kept.is_empty()).unwrap_or(Codec::None));
+        let times = kept.iter().map(|record| self.record_timestamp(record.timestamp_delta));
+        thinned.set_position(self.base_offset(), self.leader_epoch());
+        thinned.set_max_timestamp(times.max().unwrap_or(self.max_timestamp()), self.has_log_append_time());
+        thinned.set_base_timestamp(base_timestamp, delete_horizon.is_some());
+        thinned.set(at::RECORD_COUNT, (kept.len() as i32).to_be_bytes());
+        thinned.seal();
+        thinned
+    }
+}
+
+impl<B: AsRef<[u8]>> Batch<B> {
+    /// This header and producer over other records, with no flags. The result needs sealing.
+    pub(super) fn with_body(&self, plain: &[u8], codec: Codec) -> Batch<BytesMut> {
+        let mut bytes = BytesMut::from(&self.bytes()[..HEADER_BYTES]);
+        bytes.extend_from_slice(&codec.compress(plain));
+        let mut batch = Batch::over_blank_header(bytes, codec);
+        batch.set_producer(self.producer());
+        batch
+    }
+}
