@@ -36,6 +36,15 @@ pub struct Args {
     /// The CPU of each executor; one may be repeated [default: every CPU that the process may use]
     #[arg(long, value_name = "CPUS", value_delimiter = ',')]
     cores: Vec<usize>,
+    /// The form of the log lines on standard error.
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 fn parse_override(text: &str) -> Result<(String, String), &'static str> {
@@ -58,7 +67,11 @@ fn parse_listen(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn execute(args: Args) -> CommandResult {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    match args.log_format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
     let cpus = cpus(args.cores.clone())?;
     let (config, warnings) = BrokerConfig::new(settings(args)?).map_err(wrong_call)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

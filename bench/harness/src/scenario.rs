@@ -17,7 +17,7 @@ macro_rules! embed {
 }
 
 const BUILT_IN: [(&str, &str); 8] =
-    embed!["default", "quick", "batching", "partitions", "latency", "io-mode", "backlog", "shapes"];
+    embed!["default", "quick", "batching", "partitions", "latency", "io-mode", "durability", "backlog", "shapes"];
 
 #[derive(Clone, Default)]
 pub struct Scenario {

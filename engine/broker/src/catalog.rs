@@ -7,7 +7,7 @@ use logwheel_protocol::{ErrorCode, TopicRef};
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
-use crate::{BrokerConfig, config::TopicConfig};
+use crate::{BrokerConfig, config::{Layers, TopicConfig}};
 
 /// Immutable. Every core holds the current one, and swaps it whole.
 #[derive(Debug, Default)]
@@ -46,9 +46,11 @@ impl Catalog {
         let kept = image.topics.values().filter_map(|topic| self.by_id.get(&topic.id));
         kept.flat_map(|hosted| &hosted.cores).for_each(|core| loads[*core] += 1);
         let mut catalog = Self { image: image.clone(), ..Self::default() };
+        let defaults = |image: &Image| (image.cluster_configs.clone(), image.node_configs.clone());
+        let has_same_defaults = defaults(&self.image) == defaults(&image);
         for topic in image.topics.values() {
             let hosted = match self.by_id.get(&topic.id) {
-                Some(old) if Arc::ptr_eq(&old.topic, topic) => old.clone(),
+                Some(old) if has_same_defaults && Arc::ptr_eq(&old.topic, topic) => old.clone(),
                 old => {
                     let mut cores = old.map(|old| old.cores.clone()).unwrap_or_default();
                     cores.resize_with(topic.partitions.len(), || {
@@ -57,7 +59,7 @@ impl Catalog {
                         lightest
                     });
                     Arc::new(HostedTopic {
-                        config: TopicConfig::resolve(&topic.configs, broker),
+                        config: TopicConfig::resolve(&topic.configs, catalog.layers(broker)),
                         topic: topic.clone(),
                         cores,
                     })
@@ -67,6 +69,10 @@ impl Catalog {
             catalog.by_id.insert(topic.id, hosted);
         }
         catalog
+    }
+
+    pub fn layers<'a>(&'a self, broker: &'a BrokerConfig) -> Layers<'a> {
+        Layers { broker, image: &self.image }
     }
 
     pub fn topic(&self, topic: TopicRef<&str>) -> Result<&Arc<HostedTopic>, ErrorCode> {

@@ -6,6 +6,8 @@ mod catalog;
 mod config;
 mod connection;
 mod data_folder;
+mod descriptors;
+mod metrics;
 mod partition;
 mod serve;
 mod shard;

@@ -2,21 +2,23 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs},
     sync::{Arc, Mutex},
     thread,
 };
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use logwheel_cluster::{CommandLogError, Controller};
+use logwheel_cluster::{Command, CommandLogError, Controller};
 use logwheel_runtime::{Features, Listener, Queue, SocketOptions, StartError, raise_limits, run_cores, spawn};
 
 use crate::{
     BrokerConfig,
-    config::Address,
-    connection::accept_connections,
+    config::{Address, ListenerConfig},
+    connection::{Doorway, accept_connections},
     data_folder::{DataFolder, FolderError},
+    descriptors::Descriptors,
+    metrics::serve_metrics,
     shard::Shard,
     steward,
 };
@@ -25,6 +27,8 @@ use crate::{
 pub enum ServeError {
     #[error("cannot listen on {address}: {cause}\n  {}", listen_hint(.cause))]
     Listen { address: String, cause: io::Error },
+    #[error("cannot serve metrics on {address}: {cause}\n  Choose another address in metrics.listen.")]
+    Metrics { address: String, cause: io::Error },
     #[error(transparent)]
     Folder(#[from] FolderError),
     #[error(transparent)]
@@ -51,13 +55,25 @@ pub fn serve(
     ready: impl FnOnce(SocketAddr) + Send + 'static,
     until_stop: impl FnOnce() + Send + 'static,
 ) -> Result<(), ServeError> {
-    let max_descriptors = raise_limits();
-    let listeners = config.listeners.iter().map(|listener| bind(&listener.bind, &config.socket));
+    let descriptors = Descriptors::share(raise_limits(), cpus.len());
+    let listeners = config.listeners.iter().map(|ListenerConfig { bind: address, .. }| {
+        bind(address, &config.socket).map_err(|cause| ServeError::Listen { address: address.to_string(), cause })
+    });
     let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+    for (_, address) in listeners.iter().filter(|(_, address)| !address.ip().is_loopback()) {
+        tracing::warn!(%address, "open to the network without authentication: anyone there can read, write and delete");
+    }
+    let metrics = config.metrics_address.as_ref().map(bind_metrics).transpose()?;
     let folder = DataFolder::open(&config.data_directory)?;
     config.data_directory.clone_from(&folder.path);
-    let (controller, deleted_topics) = Controller::open(&folder.metadata_log())?;
+    let (mut controller, deleted_topics) = Controller::open(&folder.metadata_log())?;
     folder.tidy(&controller.image(), &deleted_topics)?;
+    if !controller.image().topics.is_empty()
+        && let Err(error) = controller.propose(&[Command::Restart { node: config.node_id }])
+    {
+        // On a full disk the broker must still start, to be told what to delete.
+        tracing::warn!(%error, "the partitions keep their leader epochs");
+    }
 
     let (stop, stop_requested) = oneshot::channel();
     thread::spawn(move || {
@@ -68,8 +84,10 @@ pub fn serve(
     let all_stopped = all_stopped.shared();
     let lead = Mutex::new(Some(async move |shard: &'static Shard| {
         steward::start(shard, Arc::new(Mutex::new(controller))).await;
+        let doorway = Doorway::new(shard.config.max_connections.min(descriptors.connections), shard.config.max_connections_per_address);
+        metrics.into_iter().for_each(|listener| serve_metrics(listener, shard.cores));
         for (number, (listener, _)) in listeners.iter().enumerate() {
-            spawn(accept_connections(shard, listener.clone(), number));
+            spawn(accept_connections(shard, listener.clone(), number, doorway.clone()));
         }
         ready(listeners[0].1);
         let _ = stop_requested.await;
@@ -84,7 +102,7 @@ pub fn serve(
         let (config, all_stopped) = (config.clone(), all_stopped.clone());
         let lead = lead.lock().unwrap().take_if(|_| index == 0);
         async move {
-            let shard = Shard::install(index, cores, config, max_descriptors);
+            let shard = Shard::install(index, cores, config, descriptors);
             shard.start_upkeep();
             match lead {
                 Some(lead) => lead(shard).await,
@@ -98,27 +116,26 @@ pub fn serve(
     }
 }
 
-fn bind(address: &Address, options: &SocketOptions) -> Result<(Listener, SocketAddr), ServeError> {
-    let bind = || {
-        let listener = if address.host.is_empty() {
-            match Listener::bind((Ipv6Addr::UNSPECIFIED, address.port).into(), options) {
-                Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-                    Listener::bind((Ipv4Addr::UNSPECIFIED, address.port).into(), options)
-                }
-                bound => bound,
+fn bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener, SocketAddr)> {
+    let listener = if address.host.is_empty() {
+        match Listener::bind((Ipv6Addr::UNSPECIFIED, address.port).into(), options) {
+            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+                Listener::bind((Ipv4Addr::UNSPECIFIED, address.port).into(), options)
             }
-        } else {
-            // IPv4 first, as Java has it, so that `localhost` serves 127.0.0.1.
-            let found = (address.host.as_str(), address.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-            Listener::bind(found.ok_or(io::ErrorKind::AddrNotAvailable)?, options)
-        }?;
-        listener.address().map(|bound| (listener, bound))
-    };
-    let (listener, bound) = bind().map_err(|cause| ServeError::Listen { address: address.to_string(), cause })?;
-    if !bound.ip().is_loopback() {
-        tracing::warn!(
-            "{bound} is open to the network without authentication: anyone there can read, write and delete"
-        );
-    }
-    Ok((listener, bound))
+            bound => bound,
+        }
+    } else {
+        // IPv4 first, as Java has it, so that `localhost` serves 127.0.0.1.
+        let found = (address.host.as_str(), address.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+        Listener::bind(found.ok_or(io::ErrorKind::AddrNotAvailable)?, options)
+    }?;
+    listener.address().map(|bound| (listener, bound))
+}
+
+fn bind_metrics(address: &Address) -> Result<TcpListener, ServeError> {
+    let listener = bind(address, &SocketOptions { backlog: 16, ..SocketOptions::default() }).and_then(|(listener, bound)| {
+        tracing::info!("metrics on http://{bound}/metrics");
+        listener.into_blocking()
+    });
+    listener.map_err(|cause| ServeError::Metrics { address: address.to_string(), cause })
 }

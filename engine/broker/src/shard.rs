@@ -10,7 +10,7 @@ use async_lock::Semaphore;
 use futures_channel::oneshot;
 use futures_util::future::join_all;
 use logwheel_protocol::{ErrorCode, batch::Validator};
-use logwheel_runtime::{Cores, Queue, spawn_into};
+use logwheel_runtime::{Cores, Queue, spawn_into, yield_if_due};
 use logwheel_storage::{RingDisk, Store};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -20,6 +20,8 @@ use crate::{
     catalog::{Catalog, PartitionKey, Route},
     config::IoMode,
     connection::Budget,
+    descriptors::Descriptors,
+    metrics::Counters,
     partition::Partition,
 };
 
@@ -38,6 +40,7 @@ pub(crate) struct Shard {
     pub max_files_per_fetch: usize,
     pub validator: RefCell<Validator>,
     pub budget: Budget,
+    pub counters: Counters,
 }
 
 pub(crate) enum Slot {
@@ -52,18 +55,17 @@ thread_local! {
 
 impl Shard {
     /// The shard lives as long as its core, which is until the process ends.
-    pub fn install(index: usize, cores: Cores, config: Arc<BrokerConfig>, max_descriptors: u64) -> &'static Self {
-        // A quarter for cached files, an eighth for files in use, and the rest for sockets and pipes.
-        let cached_files = (max_descriptors as usize / 4 / cores.count()).clamp(8, 16_384);
+    pub fn install(index: usize, cores: Cores, config: Arc<BrokerConfig>, descriptors: Descriptors) -> &'static Self {
         let inline_write_bytes = if config.io_mode == IoMode::Hybrid { INLINE_WRITE_BYTES } else { 0 };
         let shard = Box::leak(Box::new(Self {
             index,
             cores,
             catalog: RefCell::default(),
             partitions: RefCell::default(),
-            store: Store::new(RingDisk { inline_write_bytes }, cached_files),
-            file_permits: Semaphore::new(cached_files / 2),
-            max_files_per_fetch: cached_files / 4,
+            store: Store::new(RingDisk { inline_write_bytes }, descriptors.cached_files_per_core),
+            file_permits: Semaphore::new(descriptors.busy_files_per_core),
+            max_files_per_fetch: descriptors.files_per_fetch,
+            counters: Counters::default(),
             validator: RefCell::default(),
             budget: Budget::new(config.max_queued_bytes / cores.count()),
             config,
@@ -138,6 +140,23 @@ impl Shard {
         };
         let mut answers = join_all(by_core.0.into_iter().map(ask)).await;
         places.into_iter().map(|place| answers[place?].next().expect("each question is answered")).collect()
+    }
+
+    /// As [`Self::ask_owners`], with each core taking its questions one after the other.
+    pub async fn ask_owners_in_turn<Q: Send + 'static, A: Send + 'static>(
+        &'static self,
+        questions: impl Iterator<Item = Result<(Route, Q), ErrorCode>>,
+        answer: impl AsyncFn(&'static Self, Route, Q) -> Result<A, ErrorCode> + Clone + Send + 'static,
+    ) -> Vec<Result<A, ErrorCode>> {
+        let answer_all = async move |shard, questions: Vec<(Route, Q)>| {
+            let mut answers = Vec::with_capacity(questions.len());
+            for (route, question) in questions {
+                answers.push(answer(shard, route, question).await);
+                yield_if_due().await;
+            }
+            answers
+        };
+        self.ask_owners(questions, answer_all).await
     }
 }
 

@@ -46,12 +46,25 @@ fn steward() -> &'static Steward {
     STEWARD.get().expect("the steward starts before any connection")
 }
 
-/// When this returns, new partitions serve and deleted ones have left the disk.
-pub(crate) async fn propose(shard: &'static Shard, commands: Vec<Command>) -> Vec<Result<Applied, Rejection>> {
-    if commands.is_empty() {
-        return Vec::new();
-    }
-    shard.call(HOME_CORE, Queue::Requests, async |shard| propose_at_home(shard, commands).await).await
+/// Proposes the plans that are not rejected already, or only tries them out, and returns what became of each.
+/// By then, new partitions serve and deleted ones have left the disk.
+pub(crate) async fn carry_out(
+    shard: &'static Shard,
+    plans: Vec<Result<Command, Rejection>>,
+    validate_only: bool,
+) -> Vec<Result<Command, Rejection>> {
+    let commands: Vec<_> = plans.iter().flatten().cloned().collect();
+    let outcomes: Vec<_> = if commands.is_empty() {
+        Vec::new()
+    } else if validate_only {
+        let mut image = Image::clone(&shard.catalog().image);
+        commands.iter().map(|command| image.apply(command)).collect()
+    } else {
+        shard.call(HOME_CORE, Queue::Requests, async |shard| propose_at_home(shard, commands).await).await
+    };
+    let mut outcomes = outcomes.into_iter();
+    let mut settle = |command| outcomes.next().expect("each command has an outcome").map(|_| command);
+    plans.into_iter().map(|plan| plan.and_then(&mut settle)).collect()
 }
 
 async fn propose_at_home(shard: &'static Shard, commands: Vec<Command>) -> Vec<Result<Applied, Rejection>> {
@@ -69,7 +82,7 @@ async fn propose_at_home(shard: &'static Shard, commands: Vec<Command>) -> Vec<R
             results
         }
         Err(error) => {
-            tracing::error!("{error}");
+            tracing::error!(%error, "a change of metadata is refused");
             vec![Err(Rejection::new(ErrorCode::KafkaStorageError, "The broker cannot write its metadata log.")); count]
         }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 
-use crate::Command;
+use crate::{Command, reserve::Reserve};
 
 const COMMANDS: TableDefinition<u64, &[u8]> = TableDefinition::new("commands");
 const CACHE_BYTES: usize = 1 << 20;
@@ -22,14 +22,21 @@ pub(crate) struct CommandLog {
     path: PathBuf,
     /// `None` after a failure, since redb then refuses everything until it is opened again.
     database: Option<Database>,
+    reserve: Reserve,
 }
 
 impl CommandLog {
     pub fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), database: None }
+        Self { path: path.to_owned(), database: None, reserve: Reserve(path.with_extension("reserve")) }
     }
 
-    fn with<T>(&mut self, work: impl FnOnce(&Database) -> Result<T, Cause>) -> Result<T, CommandLogError> {
+    fn with<T>(&mut self, work: impl Fn(&Database) -> Result<T, Cause>) -> Result<T, CommandLogError> {
+        let result = self.try_once(&work).or_else(|error| if self.reserve.release() { self.try_once(&work) } else { Err(error) });
+        self.reserve.fill();
+        result
+    }
+
+    fn try_once<T>(&mut self, work: impl FnOnce(&Database) -> Result<T, Cause>) -> Result<T, CommandLogError> {
         let open = || Database::builder().set_cache_size(CACHE_BYTES).create(&self.path).map_err(Cause::from);
         let done = self.database.take().map_or_else(open, Ok).and_then(|database| Ok((work(&database)?, database)));
         let (output, database) = done.map_err(|cause| CommandLogError { path: self.path.clone(), cause })?;

@@ -12,6 +12,9 @@ pub type NodeId = i32;
 pub struct Image {
     pub cluster_id: Uuid,
     pub topics: BTreeMap<Arc<str>, Arc<Topic>>,
+    /// Broker settings that were changed at run time, for all nodes and for each.
+    pub cluster_configs: BTreeMap<String, String>,
+    pub node_configs: BTreeMap<NodeId, BTreeMap<String, String>>,
     pub(crate) partition_count: usize,
     pub(crate) next_producer_id: i64,
 }

@@ -5,8 +5,9 @@ mod command;
 mod command_log;
 mod controller;
 mod image;
+mod reserve;
 
-pub use command::{Applied, Command, MAX_PARTITIONS, Rejection, check_topic_name};
+pub use command::{Applied, Command, ConfigScope, MAX_PARTITIONS, Rejection, check_topic_name};
 pub use command_log::CommandLogError;
 pub use controller::Controller;
 pub use image::{Image, NodeId, Partition, Topic};

@@ -10,7 +10,7 @@ use std::{
 use futures_channel::oneshot;
 
 use crate::{
-    Cores, Features, Queue,
+    Cores, Features, IoBytes, Queue,
     io::PipePool,
     lanes::Lanes,
     ring::Ring,
@@ -28,6 +28,7 @@ pub(crate) struct Core {
     pub lanes: Lanes,
     pub pipes: PipePool,
     pub helpers: Helpers,
+    pub io_bytes: RefCell<IoBytes>,
     /// When the driver last came back from the kernel.
     pub turn_started: Cell<Instant>,
     /// A task has used up its slice, so the kernel is due a visit.
@@ -49,6 +50,7 @@ impl Core {
             timers: Timers::default(),
             pipes: PipePool::default(),
             helpers: Helpers::default(),
+            io_bytes: RefCell::default(),
             turn_started: Cell::new(Instant::now()),
             turn_is_over: Cell::new(false),
         }));

@@ -15,7 +15,7 @@ mod start;
 mod task;
 
 pub use features::Features;
-pub use io::{File, Listener, Mapping, Receiving, Socket, SocketOptions};
+pub use io::{File, IoBytes, Listener, Mapping, Receiving, Socket, SocketOptions, io_bytes};
 pub use lanes::Cores;
 pub use limits::{allowed_cpus, raise_limits};
 pub use start::{StartError, run_cores};

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use logwheel_cluster::{Command, Image, NodeId, Partition, Rejection, Topic, check_topic_name};
+use logwheel_cluster::{Command, NodeId, Partition, Rejection, Topic, check_topic_name};
 use logwheel_protocol::{
     ErrorCode,
     messages::{
@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::{Context, first_of_each, repeated, status, text};
 use crate::{
     BrokerConfig,
-    config::{check_topic_setting, describe_topic},
+    config::{accept_value, topic_kind},
     shard::Shard,
     steward,
 };
@@ -26,14 +26,15 @@ const USE_DEFAULT: i32 = -1;
 
 pub(super) async fn handle(context: &Context, request: CreateTopicsRequest, version: i16) -> CreateTopicsResponse {
     let results = create(context.shard, &request.topics, request.validate_only).await;
-    let describe = |(asked, result): (CreatableTopic, Result<Arc<Topic>, Rejection>)| {
+    let catalog = context.shard.catalog();
+    let describe = |(asked, result): (CreatableTopic, Result<Command, Rejection>)| {
         let (code, message) = status(&result);
         let entry =
             CreatableTopicResult::default().with_name(asked.name).with_error_code(code).with_error_message(message);
-        let Some(topic) = result.ok().filter(|_| version >= 5) else { return entry };
-        let configs = describe_topic(&topic.configs, &context.shard.config).map(|(name, value, source)| {
-            let entry = CreatableTopicConfigs::default().with_name(name.into()).with_value(Some(text(value)));
-            entry.with_config_source(source as i8)
+        let Some(Command::CreateTopic(topic)) = result.ok().filter(|_| version >= 5) else { return entry };
+        let configs = catalog.layers(&context.shard.config).describe_topic(&topic.configs).into_iter().map(|key| {
+            let entry = CreatableTopicConfigs::default().with_name(text(key.name));
+            entry.with_value(Some(text(key.values[0].text))).with_config_source(key.values[0].source as i8)
         });
         entry
             .with_topic_id(if request.validate_only { Uuid::nil() } else { topic.id })
@@ -53,29 +54,33 @@ pub(super) async fn create(
     shard: &'static Shard,
     asked: &[CreatableTopic],
     validate_only: bool,
-) -> Vec<Result<Arc<Topic>, Rejection>> {
-    let (repeated, mut room) = (repeated(asked.iter().map(|topic| &topic.name)), MAX_PARTITIONS_PER_REQUEST);
+) -> Vec<Result<Command, Rejection>> {
+    let (repeated, mut allowance) = (repeated(asked.iter().map(|topic| &topic.name)), Allowance::default());
     let plan = |topic: &CreatableTopic| {
         if repeated.contains(&topic.name) {
             return Err(Rejection::new(ErrorCode::InvalidRequest, "Duplicate topic name."));
         }
-        plan(topic, &shard.config, &mut room)
+        plan(topic, &shard.config, &mut allowance).map(Command::CreateTopic)
     };
-    let plans: Vec<_> = asked.iter().map(plan).collect();
-    let commands: Vec<_> = plans.iter().flatten().cloned().map(Command::CreateTopic).collect();
-    let mut outcomes = if validate_only {
-        let mut image = Image::clone(&shard.catalog().image);
-        commands.iter().map(|command| image.apply(command)).collect()
-    } else {
-        steward::propose(shard, commands).await
-    }
-    .into_iter();
-    let mut settle = |topic| outcomes.next().expect("each plan was proposed").map(|_| topic);
-    plans.into_iter().map(|plan| plan.and_then(&mut settle)).collect()
+    steward::carry_out(shard, asked.iter().map(plan).collect(), validate_only).await
 }
 
-/// `room` is how many more partitions the request may make.
-fn plan(asked: &CreatableTopic, broker: &BrokerConfig, room: &mut usize) -> Result<Arc<Topic>, Rejection> {
+/// Counts the partitions that one request makes.
+#[derive(Default)]
+pub(super) struct Allowance(usize);
+
+impl Allowance {
+    pub fn take(&mut self, partitions: usize) -> Result<(), Rejection> {
+        if self.0 + partitions > MAX_PARTITIONS_PER_REQUEST {
+            let message = format!("One request may make at most {MAX_PARTITIONS_PER_REQUEST} partitions.");
+            return Err(Rejection::new(ErrorCode::PolicyViolation, message));
+        }
+        self.0 += partitions;
+        Ok(())
+    }
+}
+
+fn plan(asked: &CreatableTopic, broker: &BrokerConfig, allowance: &mut Allowance) -> Result<Arc<Topic>, Rejection> {
     check_topic_name(&asked.name)?;
     let configs = configs(asked)?;
     let count = if asked.assignments.is_empty() {
@@ -83,11 +88,7 @@ fn plan(asked: &CreatableTopic, broker: &BrokerConfig, room: &mut usize) -> Resu
     } else {
         assigned_count(asked, broker.node_id)?
     };
-    *room = room.checked_sub(count).ok_or_else(|| {
-        let message =
-            format!("Excessively large number of partitions per request: the limit is {MAX_PARTITIONS_PER_REQUEST}.");
-        Rejection::new(ErrorCode::PolicyViolation, message)
-    })?;
+    allowance.take(count)?;
     let partitions = vec![Partition::on(vec![broker.node_id]); count];
     // Copied, since a slice of the request would keep its whole buffer.
     Ok(Arc::new(Topic { name: asked.name.as_str().into(), id: Uuid::new_v4(), partitions, configs }))
@@ -96,13 +97,8 @@ fn plan(asked: &CreatableTopic, broker: &BrokerConfig, room: &mut usize) -> Resu
 fn configs(asked: &CreatableTopic) -> Result<BTreeMap<String, String>, Rejection> {
     let mut configs = BTreeMap::new();
     for config in &asked.configs {
-        let name = config.name.as_str();
-        let null = || {
-            Rejection::new(ErrorCode::InvalidConfig, format!("Null value not supported for topic configs: {name:.200}"))
-        };
-        let value = config.value.as_deref().ok_or_else(null)?.trim();
-        check_topic_setting(name, value)?;
-        configs.insert(name.to_owned(), value.to_owned());
+        let value = accept_value(&config.name, topic_kind(&config.name)?, config.value.as_deref())?;
+        configs.insert(config.name.to_string(), value);
     }
     if configs.get("min.insync.replicas").is_some_and(|minimum| minimum != "1") {
         tracing::warn!("topic {} has one replica, so its min.insync.replicas protects nothing", asked.name.as_str());

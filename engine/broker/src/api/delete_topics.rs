@@ -34,16 +34,16 @@ pub(super) async fn handle(context: &Context, request: DeleteTopicsRequest, vers
         Ok(&hosted.topic)
     };
     let found: Vec<_> = asked.iter().map(find).collect();
-    let commands = found.iter().flatten().map(|topic| Command::DeleteTopic { name: topic.name.clone(), id: topic.id });
-    let mut outcomes = steward::propose(context.shard, commands.collect()).await.into_iter();
+    let plans = found.iter().map(|found| found.clone().map(|topic| Command::DeleteTopic { name: topic.name.clone(), id: topic.id }));
+    let outcomes = steward::carry_out(context.shard, plans.collect(), false).await;
 
-    let is_first = first_of_each(|(asked, _): &(&DeleteTopicState, _)| (asked.name.clone(), asked.topic_id));
-    let responses = asked.iter().zip(found).filter(is_first).map(|(asked, found)| {
+    let is_first = first_of_each(|((asked, _), _): &((&DeleteTopicState, _), _)| (asked.name.clone(), asked.topic_id));
+    let responses = asked.iter().zip(found).zip(outcomes).filter(is_first).map(|((asked, found), outcome)| {
         let (name, id) = match &found {
             Ok(topic) => (Some(TopicName(text(&topic.name))), topic.id),
             Err(_) => (asked.name.clone(), asked.topic_id),
         };
-        let (code, message) = status(&found.and_then(|_| outcomes.next().expect("each deletion was proposed")));
+        let (code, message) = status(&outcome);
         DeletableTopicResult::default()
             .with_name(name)
             .with_topic_id(id)

@@ -132,7 +132,7 @@ async fn find(
         Some(max_bytes) => partition.log.locate(offset, max_bytes, limit).await,
         None => Ok(None),
     };
-    let records = records.map_err(|error| partition.read_failed(&error))?;
+    let records = records.map_err(|error| partition.failed("read", &error))?;
     Ok(Found { high_watermark: limit.offset, log_start_offset, records })
 }
 

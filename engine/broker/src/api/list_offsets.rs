@@ -50,7 +50,7 @@ pub(super) async fn handle(context: &Context, request: ListOffsetsRequest, versi
         let route = catalog.topic(TopicRef::Name(name))?.route(asked.partition_index)?;
         Ok((route.for_epoch(asked.current_leader_epoch)?, Query::new(asked.timestamp, version)?))
     });
-    let mut answers = context.shard.ask_owners(questions, look_up_all).await.into_iter();
+    let mut answers = context.shard.ask_owners_in_turn(questions, look_up).await.into_iter();
 
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, answer)| {
@@ -70,15 +70,7 @@ pub(super) async fn handle(context: &Context, request: ListOffsetsRequest, versi
     ListOffsetsResponse::default().with_topics(topics.collect())
 }
 
-async fn look_up_all(shard: &'static Shard, questions: Vec<(Route, Query)>) -> Vec<Result<Found, ErrorCode>> {
-    let mut answers = Vec::with_capacity(questions.len());
-    for (route, query) in questions {
-        answers.push(look_up(shard, route, query).await);
-    }
-    answers
-}
-
-async fn look_up(shard: &Shard, route: Route, query: Query) -> Result<Found, ErrorCode> {
+async fn look_up(shard: &'static Shard, route: Route, query: Query) -> Result<Found, ErrorCode> {
     let partition = shard.partition(route)?;
     let (log, limit) = (&partition.log, partition.high_watermark());
     let untimed = |offset| TimedOffset { offset, timestamp: -1 };
@@ -89,6 +81,6 @@ async fn look_up(shard: &Shard, route: Route, query: Query) -> Result<Found, Err
         Query::LatestTiered => Ok(None),
         Query::AtOrAfter(timestamp) => log.first_at_or_after(timestamp, limit).await,
     };
-    let found = found.map_err(|error| partition.read_failed(&error))?;
+    let found = found.map_err(|error| partition.failed("read", &error))?;
     Ok(found.map(|found| (found, log.leader_epoch_at(found.offset).unwrap_or(route.leader_epoch))))
 }

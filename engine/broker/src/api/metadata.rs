@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use logwheel_cluster::{NodeId, Topic, check_topic_name};
+use logwheel_cluster::{Topic, check_topic_name};
 use logwheel_protocol::{
     ErrorCode, TopicRef,
     messages::{
@@ -15,12 +15,8 @@ use logwheel_protocol::{
 };
 use logwheel_storage::encode_id;
 
-use super::{Context, create_topics, text};
+use super::{ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, text};
 use crate::shard::Shard;
-
-/// Without ACLs everyone may do everything. These are Kafka's bits for all operations on each kind of resource.
-const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub(super) async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
     let shard = context.shard;
@@ -88,14 +84,13 @@ async fn create_missing(shard: &'static Shard, asked: &[MetadataRequestTopic]) -
 }
 
 fn describe(topic: &Topic) -> MetadataResponseTopic {
-    let ids = |nodes: &[NodeId]| nodes.iter().copied().map(BrokerId).collect();
     let partitions = topic.partitions.iter().zip(0..).map(|(partition, index)| {
         MetadataResponsePartition::default()
             .with_partition_index(index)
             .with_leader_id(BrokerId(partition.leader))
             .with_leader_epoch(partition.leader_epoch)
-            .with_replica_nodes(ids(&partition.replicas))
-            .with_isr_nodes(ids(&partition.in_sync))
+            .with_replica_nodes(broker_ids(&partition.replicas))
+            .with_isr_nodes(broker_ids(&partition.in_sync))
     });
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(text(&topic.name))))

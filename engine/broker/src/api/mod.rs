@@ -1,6 +1,16 @@
 //! One file for each API. The versions are in `logwheel_protocol::api`.
 
+mod alter_configs;
 mod api_versions;
+mod config_resource;
+mod create_partitions;
+mod delete_records;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_topic_partitions;
+mod incremental_alter_configs;
+mod offset_for_leader_epoch;
 mod create_topics;
 mod delete_topics;
 mod fetch;
@@ -17,16 +27,21 @@ use std::{
 
 pub(crate) use api_versions::offer_older_api_versions;
 use bytes::Bytes;
-use logwheel_cluster::Rejection;
+use logwheel_cluster::{NodeId, Rejection, check_topic_name};
 use logwheel_protocol::{
-    Malformed, Request, StrBytes,
+    Malformed, Request, StrBytes, TopicRef,
     api::ApiKey,
     frame::{RequestHeader, write_response},
     guard,
+    messages::BrokerId,
 };
 pub(crate) use produce::{PendingProduce, start_produce};
 
-use crate::{config::Address, connection::Outlet, shard::Shard};
+use crate::{catalog::{Catalog, HostedTopic}, config::Address, connection::Outlet, shard::Shard};
+
+/// Without ACLs everyone may do everything. These are Kafka's bits for all operations on each kind of resource.
+const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// What a handler knows of its connection.
 pub(crate) struct Context {
@@ -52,6 +67,15 @@ pub(crate) async fn handle(
         ApiKey::CreateTopics => call.answer(create_topics::handle).await,
         ApiKey::DeleteTopics => call.answer(delete_topics::handle).await,
         ApiKey::InitProducerId => call.answer(init_producer_id::handle).await,
+        ApiKey::DeleteRecords => call.answer(delete_records::handle).await,
+        ApiKey::OffsetForLeaderEpoch => call.answer(offset_for_leader_epoch::handle).await,
+        ApiKey::DescribeConfigs => call.answer(describe_configs::handle).await,
+        ApiKey::AlterConfigs => call.answer(alter_configs::handle).await,
+        ApiKey::DescribeLogDirs => call.answer(describe_log_dirs::handle).await,
+        ApiKey::CreatePartitions => call.answer(create_partitions::handle).await,
+        ApiKey::IncrementalAlterConfigs => call.answer(incremental_alter_configs::handle).await,
+        ApiKey::DescribeCluster => call.answer(describe_cluster::handle).await,
+        ApiKey::DescribeTopicPartitions => call.answer(describe_topic_partitions::handle).await,
         other => unreachable!("{other:?} is advertised and has no handler"),
     }
 }
@@ -77,6 +101,16 @@ impl Call<'_> {
 
 fn text(string: &str) -> StrBytes {
     StrBytes::from_string(string.to_owned())
+}
+
+fn broker_ids(nodes: &[NodeId]) -> Vec<BrokerId> {
+    nodes.iter().copied().map(BrokerId).collect()
+}
+
+fn find_topic<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a HostedTopic, Rejection> {
+    check_topic_name(name)?;
+    let unknown = |code| Rejection::new(code, format!("The topic '{name}' does not exist."));
+    Ok(catalog.topic(TopicRef::Name(name)).map_err(unknown)?)
 }
 
 /// The error code and message of a response entry.

@@ -4,6 +4,7 @@
 use std::{
     sync::Arc,
     task::{Context, Poll, ready},
+    time::Instant,
 };
 
 use bytes::{Buf, BytesMut};
@@ -21,7 +22,7 @@ use smallvec::SmallVec;
 use crate::{
     catalog::{HostedTopic, Route},
     connection::{Closed, Lease, Outlet},
-    now_ms,
+    metrics, now_ms,
     partition::{Outcomes, Receipt},
     shard::{ByCore, Shard},
 };
@@ -32,6 +33,7 @@ const BYTES_BETWEEN_PAUSES: usize = 1 << 20;
 /// A request whose batches are on their way to the log.
 pub(crate) struct PendingProduce {
     header: RequestHeader,
+    arrival: Instant,
     expects_reply: bool,
     /// Each with its number of entries in `partitions`.
     topics: SmallVec<[(TopicRef<Arc<str>>, usize); 1]>,
@@ -56,6 +58,7 @@ pub(crate) async fn start_produce(
     let ProduceRequest { acks, topics, partitions, .. } = ProduceRequest::read(&body, header.version)?;
     let mut pending = PendingProduce {
         header,
+        arrival: logwheel_runtime::now(),
         expects_reply: acks != 0,
         topics: SmallVec::new(),
         partitions: SmallVec::with_capacity(partitions.len()),
@@ -92,6 +95,8 @@ pub(crate) async fn start_produce(
     for (core, deliveries) in by_core.0 {
         let (destination, outcomes) = oneshot::channel();
         pending.awaited.push(outcomes);
+        let counters = &shard.counters;
+        metrics::add(if core == shard.index { &counters.local_batches } else { &counters.remote_batches }, deliveries.len());
         shard.send(core, move |shard| deliver(shard, deliveries, destination));
     }
     Ok(pending)
@@ -154,7 +159,11 @@ impl PendingProduce {
         }
     }
 
-    pub fn answer(self, outlet: &mut Outlet) -> Result<(), Closed> {
+    pub fn answer(self, shard: &Shard, outlet: &mut Outlet) -> Result<(), Closed> {
+        shard.counters.answered(self.header.api.key, self.arrival);
+        for refusal in self.partitions.iter().filter_map(|(_, result)| result.as_ref().err()) {
+            shard.counters.refused(refusal.code);
+        }
         if self.expects_reply {
             let topics = self.topics.iter().map(|(topic, count)| (topic.borrowed(), *count));
             let partitions = self.partitions.iter().map(|(index, result)| (*index, result));

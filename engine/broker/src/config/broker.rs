@@ -6,10 +6,12 @@ use logwheel_cluster::NodeId;
 use logwheel_runtime::SocketOptions;
 
 use super::{
-    ConfigError, ListenerConfig,
+    Address, ConfigError, ListenerConfig,
     keys::{ALIASES, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, items},
-    listeners::client_listeners,
+    listeners::{client_listeners, metrics_address},
 };
+
+const MIN_COMPACTION_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum IoMode {
@@ -36,7 +38,12 @@ pub struct BrokerConfig {
     pub(crate) max_idle: Duration,
     pub(crate) checkpoint_interval: Duration,
     pub(crate) retention_interval: Duration,
+    pub(crate) compaction_interval: Duration,
+    pub(crate) producer_expiry_interval: Duration,
     pub(crate) producer_expiry_ms: i64,
+    pub(crate) max_connections: usize,
+    pub(crate) max_connections_per_address: usize,
+    pub(crate) metrics_address: Option<Address>,
     /// What was set, checked, under the real keys.
     explicit: BTreeMap<String, String>,
 }
@@ -93,6 +100,11 @@ impl BrokerConfig {
             checkpoint_interval: milliseconds("log.flush.offset.checkpoint.interval.ms"),
             retention_interval: milliseconds("log.retention.check.interval.ms"),
             producer_expiry_ms: get("producer.id.expiration.ms").number(),
+            compaction_interval: milliseconds("log.cleaner.backoff.ms").max(MIN_COMPACTION_INTERVAL),
+            producer_expiry_interval: milliseconds("producer.id.expiration.check.interval.ms"),
+            max_connections: get("max.connections").number() as usize,
+            max_connections_per_address: get("max.connections.per.ip").number() as usize,
+            metrics_address: metrics_address(get("metrics.listen").0)?,
             explicit,
         };
         Ok((config, warnings))

@@ -13,6 +13,7 @@ pub(crate) enum Kind {
     OneOf(&'static [&'static str]),
     /// With commas.
     ListOf(&'static [&'static str]),
+    List,
     Text,
 }
 
@@ -65,13 +66,18 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("io.mode", Kind::OneOf(&["ring", "hybrid"]), "ring"),
     key("listener.security.protocol.map", Kind::Text, ""),
     key("listeners", Kind::Text, "PLAINTEXT://127.0.0.1:9092"),
+    key("log.cleaner.backoff.ms", long(0), "15000"),
     key("log.dirs", Kind::Text, "logwheel-data"),
     key("log.flush.offset.checkpoint.interval.ms", int(1), "60000"),
     key("log.retention.check.interval.ms", long(1), "300000"),
+    key("max.connections", int(1), "2147483647"),
+    key("max.connections.per.ip", int(0), "2147483647"),
     key("message.max.decompressed.bytes", int(1), "67108864"),
+    key("metrics.listen", Kind::Text, ""),
     key("node.id", int(0), "1"),
     key("num.partitions", int(1), "1"),
     key("process.roles", Kind::ListOf(&["broker", "controller"]), "broker,controller"),
+    key("producer.id.expiration.check.interval.ms", int(1), "600000"),
     key("producer.id.expiration.ms", int(1), "86400000"),
     key("queued.max.request.bytes", long(-1), "268435456"),
     key("socket.listen.backlog.size", int(1), "4096"),
@@ -101,22 +107,22 @@ pub(crate) const TOPIC_KEYS: &[TopicKey] = &[
     kept("compression.lz4.level", Some("compression.lz4.level"), Kind::Number(1, 17), "9"),
     obeyed("compression.type", "compression.type", CODECS, "producer"),
     kept("compression.zstd.level", Some("compression.zstd.level"), Kind::Number(-131_072, 22), "3"),
-    kept("delete.retention.ms", Some("log.cleaner.delete.retention.ms"), long(0), "86400000"),
+    obeyed("delete.retention.ms", "log.cleaner.delete.retention.ms", long(0), "86400000"),
     kept("file.delete.delay.ms", Some("log.segment.delete.delay.ms"), long(0), "60000"),
     obeyed("flush.messages", "log.flush.interval.messages", long(1), LONG_MAX),
     obeyed("flush.ms", "log.flush.interval.ms", long(0), LONG_MAX),
-    kept("follower.replication.throttled.replicas", None, Kind::Text, ""),
+    kept("follower.replication.throttled.replicas", None, Kind::List, ""),
     obeyed("index.interval.bytes", "log.index.interval.bytes", int(0), "4096"),
-    kept("leader.replication.throttled.replicas", None, Kind::Text, ""),
+    kept("leader.replication.throttled.replicas", None, Kind::List, ""),
     kept("local.retention.bytes", Some("log.local.retention.bytes"), long(-2), "-2"),
     kept("local.retention.ms", Some("log.local.retention.ms"), long(-2), "-2"),
-    kept("max.compaction.lag.ms", Some("log.cleaner.max.compaction.lag.ms"), long(1), LONG_MAX),
+    obeyed("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", long(1), LONG_MAX),
     obeyed("max.message.bytes", "message.max.bytes", int(0), "1048588"),
     obeyed("message.timestamp.after.max.ms", "log.message.timestamp.after.max.ms", long(0), "3600000"),
     obeyed("message.timestamp.before.max.ms", "log.message.timestamp.before.max.ms", long(0), LONG_MAX),
     obeyed("message.timestamp.type", "log.message.timestamp.type", TIMESTAMP_TYPES, "CreateTime"),
-    kept("min.cleanable.dirty.ratio", Some("log.cleaner.min.cleanable.ratio"), Kind::Ratio, "0.5"),
-    kept("min.compaction.lag.ms", Some("log.cleaner.min.compaction.lag.ms"), long(0), "0"),
+    obeyed("min.cleanable.dirty.ratio", "log.cleaner.min.cleanable.ratio", Kind::Ratio, "0.5"),
+    obeyed("min.compaction.lag.ms", "log.cleaner.min.compaction.lag.ms", long(0), "0"),
     kept("min.insync.replicas", Some("min.insync.replicas"), int(1), "1"),
     kept("preallocate", Some("log.preallocate"), Kind::Boolean, "false"),
     kept("remote.log.copy.disable", None, Kind::Boolean, "false"),
@@ -144,7 +150,7 @@ impl Kind {
             Self::Ratio => value.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio)),
             Self::OneOf(words) => words.contains(&value),
             Self::ListOf(words) => items(value).all(|item| words.contains(&item)),
-            Self::Text => true,
+            Self::List | Self::Text => true,
         };
         if is_valid {
             return Ok(());
@@ -156,7 +162,7 @@ impl Kind {
             Self::Ratio => "must be a number from 0 to 1".to_owned(),
             Self::OneOf(words) => format!("must be one of: {}", words.join(", ")),
             Self::ListOf(words) => format!("must be a list of: {}", words.join(", ")),
-            Self::Boolean | Self::Text => "must be true or false".to_owned(),
+            Self::Boolean | Self::List | Self::Text => "must be true or false".to_owned(),
         })
     }
 }
@@ -167,6 +173,10 @@ pub(crate) struct Checked<'a>(pub &'a str);
 
 impl Checked<'_> {
     pub fn number(self) -> i64 {
+        self.0.parse().expect("the value was checked")
+    }
+
+    pub fn ratio(self) -> f64 {
         self.0.parse().expect("the value was checked")
     }
 

@@ -25,14 +25,22 @@ impl fmt::Display for Address {
     }
 }
 
+fn parse_address(text: &str) -> Option<Address> {
+    let (host, port) = text.rsplit_once(':')?;
+    let host = host.trim_start_matches('[').trim_end_matches(']');
+    let is_host = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte));
+    Some(Address { host: host.to_owned(), port: port.parse().ok()? }).filter(|_| is_host)
+}
+
+pub(super) fn metrics_address(text: &str) -> Result<Option<Address>, ConfigError> {
+    let invalid = || ConfigError::new("metrics.listen", format!("{text:?} is not of the form HOST:PORT"));
+    (!text.is_empty()).then(|| parse_address(text).ok_or_else(invalid)).transpose()
+}
+
 fn parse_list(key: &str, list: &str) -> Result<Vec<(String, Address)>, ConfigError> {
     let parse = |item: &str| {
         let (name, address) = item.split_once("://")?;
-        let (host, port) = address.rsplit_once(':')?;
-        let host = host.trim_start_matches('[').trim_end_matches(']');
-        let is_host = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte));
-        let address = Address { host: host.to_owned(), port: port.parse().ok()? };
-        is_host.then(|| (name.to_ascii_uppercase(), address))
+        Some((name.to_ascii_uppercase(), parse_address(address)?))
     };
     let explain = |item| ConfigError::new(key, format!("{item:?} is not of the form PLAINTEXT://HOST:PORT"));
     items(list).map(|item| parse(item).ok_or_else(|| explain(item))).collect()

@@ -2,6 +2,7 @@
 
 mod broker;
 mod keys;
+mod layers;
 mod listeners;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,9 @@ mod topic;
 pub use broker::BrokerConfig;
 pub(crate) use broker::IoMode;
 pub(crate) use listeners::{Address, ListenerConfig};
-pub(crate) use topic::{TopicConfig, check_topic_setting, describe_topic};
+pub(crate) use keys::{Kind, items};
+pub(crate) use layers::{Described, Layers, Settings, Value, accept_value, broker_kind, topic_kind};
+pub(crate) use topic::TopicConfig;
 
 /// A setting that the broker cannot start with.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

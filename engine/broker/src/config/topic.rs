@@ -1,69 +1,37 @@
-//! A topic's settings: its own overrides, then the broker's, then the defaults.
+//! A topic's settings, in the form that the data path uses.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use logwheel_cluster::Rejection;
 use logwheel_protocol::{
-    Codec, ErrorCode,
+    Codec,
     batch::{Rules, TimestampPolicy},
 };
-use logwheel_storage::LogConfig;
+use logwheel_storage::{CompactionConfig, LogConfig};
 
 use super::{
-    BrokerConfig,
-    keys::{Checked, TOPIC_KEYS, TopicKey},
+    Layers, Settings,
+    keys::{Checked, TOPIC_KEYS},
 };
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TopicConfig {
     pub log: LogConfig,
     pub rules: Rules,
+    /// As in Kafka, a topic that is only compacted refuses DeleteRecords.
+    pub may_delete_records: bool,
     /// An append that leaves this many records unsynced is acknowledged only after a sync.
     pub flush_messages: i64,
     /// How long a record may stay unsynced.
     pub flush_after: Option<Duration>,
 }
 
-/// Kafka's numbers for where a value comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
-    Topic = 1,
-    StaticBroker = 4,
-    Default = 5,
-}
-
-fn look_up<'a>(key: &TopicKey, overrides: &'a BTreeMap<String, String>, broker: &'a BrokerConfig) -> (&'a str, Source) {
-    let own = overrides.get(key.key.name).map(|value| (value.as_str(), Source::Topic));
-    let inherited = || Some((broker.explicit(key.broker_name?)?, Source::StaticBroker));
-    own.or_else(inherited).unwrap_or((key.key.default, Source::Default))
-}
-
-/// Every key with the value that holds for the topic.
-pub(crate) fn describe_topic<'a>(
-    overrides: &'a BTreeMap<String, String>,
-    broker: &'a BrokerConfig,
-) -> impl Iterator<Item = (&'static str, &'a str, Source)> {
-    TOPIC_KEYS.iter().map(|key| {
-        let (value, source) = look_up(key, overrides, broker);
-        (key.key.name, value, source)
-    })
-}
-
-pub(crate) fn check_topic_setting(name: &str, value: &str) -> Result<(), Rejection> {
-    let invalid = |message| Rejection::new(ErrorCode::InvalidConfig, message);
-    let key = TOPIC_KEYS.iter().find(|key| key.key.name == name);
-    let key = key.ok_or_else(|| invalid(format!("Unknown topic config name: {name:.200}")))?;
-    let explain = |expected| invalid(format!("Invalid value {value:.200} for configuration {name}: it {expected}"));
-    key.key.kind.check(value).map_err(explain)
-}
-
 impl TopicConfig {
-    pub fn resolve(overrides: &BTreeMap<String, String>, broker: &BrokerConfig) -> Self {
+    pub fn resolve(overrides: &Settings, layers: Layers<'_>) -> Self {
         let get = |name| {
             let key = TOPIC_KEYS.iter().find(|key| key.key.name == name && key.has_effect).expect("the key is listed");
-            Checked(look_up(key, overrides, broker).0)
+            Checked(layers.of_topic(key, overrides).next().expect("there is a default").text)
         };
-        let deletes = get("cleanup.policy").lists("delete");
+        let [deletes, compacts] = ["delete", "compact"].map(|policy| get("cleanup.policy").lists(policy));
         let flush_ms = get("flush.ms").number();
         Self {
             log: LogConfig {
@@ -73,12 +41,18 @@ impl TopicConfig {
                 max_index_bytes: get("segment.index.bytes").number() as usize,
                 retention_ms: get("retention.ms").size().filter(|_| deletes).map(|ms| ms as i64),
                 retention_bytes: get("retention.bytes").size().filter(|_| deletes).map(|bytes| bytes as u64),
+                compaction: compacts.then(|| CompactionConfig {
+                    min_dirty_ratio: get("min.cleanable.dirty.ratio").ratio(),
+                    min_lag_ms: get("min.compaction.lag.ms").number(),
+                    max_lag_ms: get("max.compaction.lag.ms").number(),
+                    tombstone_ms: get("delete.retention.ms").number(),
+                }),
             },
             rules: Rules {
                 max_batch_bytes: get("max.message.bytes").number() as usize,
-                max_inflated_bytes: broker.max_inflated_bytes,
+                max_inflated_bytes: layers.broker.max_inflated_bytes,
                 allow_zstd: true,
-                require_keys: get("cleanup.policy").lists("compact"),
+                require_keys: compacts,
                 timestamps: match get("message.timestamp.type").0 {
                     "LogAppendTime" => TimestampPolicy::LogAppendTime,
                     _ => TimestampPolicy::CreateTime {
@@ -91,6 +65,7 @@ impl TopicConfig {
                     name => Some(name.parse().unwrap_or(Codec::None)),
                 },
             },
+            may_delete_records: deletes || !compacts,
             flush_messages: get("flush.messages").number(),
             flush_after: (flush_ms < i64::MAX).then(|| Duration::from_millis(flush_ms as u64)),
         }

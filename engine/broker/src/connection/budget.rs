@@ -28,6 +28,10 @@ impl Budget {
         Self { limit, used: 0.into(), is_overdrawn: false.into(), waiting: 0.into(), freed: Signal::default() }
     }
 
+    pub fn used(&self) -> usize {
+        self.used.get()
+    }
+
     pub(super) fn lease(&'static self) -> Lease {
         Lease { budget: self, bytes: 0, has_overdraft: false }
     }

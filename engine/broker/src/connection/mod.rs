@@ -5,9 +5,9 @@ mod budget;
 mod intake;
 mod outlet;
 
-use std::{collections::VecDeque, future::poll_fn, io, net::TcpStream, task::Poll};
+use std::{collections::VecDeque, future::poll_fn, io, net::{SocketAddr, TcpStream}, task::Poll};
 
-pub(crate) use accept::accept_connections;
+pub(crate) use accept::{Doorway, accept_connections};
 pub(crate) use budget::{Budget, Lease};
 use bytes::{Buf, BytesMut};
 use logwheel_protocol::{
@@ -58,8 +58,8 @@ struct Connection {
     produces: VecDeque<PendingProduce>,
 }
 
-async fn serve_connection(shard: &'static Shard, stream: TcpStream, listener: usize) {
-    let (Ok(local), Ok(peer)) = (stream.local_addr(), stream.peer_addr()) else { return };
+async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: SocketAddr, listener: usize) {
+    let Ok(local) = stream.local_addr() else { return };
     let Address { host, port } = shard.config.listeners[listener].advertised.clone();
     let advertised = Address {
         host: if host.is_empty() { local.ip().to_canonical().to_string() } else { host },
@@ -78,8 +78,8 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, listener: us
         let _ = connection.finish_produces().await;
     }
     match reason {
-        Closed::ByClient | Closed::Idle | Closed::Socket(_) => tracing::debug!(%peer, "connection closed: {reason}"),
-        _ => tracing::warn!(%peer, "connection closed: {reason}"),
+        Closed::ByClient | Closed::Idle | Closed::Socket(_) => tracing::debug!(%peer, %reason, "connection closed"),
+        _ => tracing::warn!(%peer, %reason, "connection closed"),
     }
     socket.shut_down();
 }
@@ -122,14 +122,16 @@ impl Connection {
         self.finish_produces().await?;
         // A request that waits for long, as a fetch may, is small, and must not count against those that produce.
         drop(lease);
+        let arrival = logwheel_runtime::now();
         Box::pin(api::handle(&self.context, header, frame.freeze(), &mut self.outlet)).await?;
+        self.context.shard.counters.answered(header.api.key, arrival);
         self.outlet.flush().await
     }
 
     /// Sends, in one write, the replies that are next in line and complete.
     async fn answer_settled_produces(&mut self) -> Result<(), Closed> {
         while let Some(produce) = self.produces.pop_front_if(PendingProduce::is_settled) {
-            produce.answer(&mut self.outlet)?;
+            produce.answer(self.context.shard, &mut self.outlet)?;
         }
         self.outlet.flush().await
     }

@@ -37,7 +37,7 @@ impl Shard {
             let slot = match self.open_partition(directory.clone(), hosted, route, arrival).await {
                 Ok(partition) => Slot::Online(Rc::new(partition)),
                 Err(error) => {
-                    tracing::error!("partition {}-{} is offline: {error}", hosted.topic.name, route.key.index);
+                    tracing::error!(topic = %hosted.topic.name, partition = route.key.index, %error, "the partition is offline");
                     Slot::Offline(directory)
                 }
             };
@@ -81,7 +81,7 @@ impl Shard {
             };
             let path = directory.clone();
             if let Err(error) = unblock(move || data_folder::delete_partition(&path)).await {
-                tracing::error!("cannot delete {}: {error}", directory.display());
+                tracing::error!(folder = %directory.display(), %error, "cannot delete");
             }
         };
         stream::iter(unlisted).for_each_concurrent(AT_ONCE, delete).await;
@@ -92,7 +92,7 @@ impl Shard {
         let close = async |partition: Rc<Partition>| {
             partition.until_quiet().await;
             let closed = partition.log.close().await;
-            closed.inspect_err(|error| tracing::error!("cannot close {}: {error}", partition.log.directory().display()))
+            closed.inspect_err(|error| tracing::error!(folder = %partition.log.directory().display(), %error, "cannot close"))
         };
         let partitions: Vec<_> = self.partitions.take().values().filter_map(Slot::online).collect();
         let closed: Vec<_> = stream::iter(partitions).map(close).buffer_unordered(AT_ONCE).collect().await;

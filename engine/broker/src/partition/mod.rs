@@ -68,12 +68,13 @@ impl Partition {
         self.waiters.add_fetch(alarm);
     }
 
-    /// What a client is told of a failed read. Both codes make it ask again.
-    pub fn read_failed(&self, error: &LogError) -> ErrorCode {
-        if matches!(error, LogError::Gone) {
-            return ErrorCode::NotLeaderOrFollower;
+    /// Logs a failure that is news, and returns what a client is told of it. Both codes make it ask again.
+    pub fn failed(&self, action: &str, error: &LogError) -> ErrorCode {
+        match error {
+            LogError::Gone => return ErrorCode::NotLeaderOrFollower,
+            LogError::SyncFailed => {}
+            _ => tracing::error!(folder = %self.log.directory().display(), %error, "cannot {action}"),
         }
-        tracing::error!("cannot read {}: {error}", self.log.directory().display());
         ErrorCode::KafkaStorageError
     }
 }

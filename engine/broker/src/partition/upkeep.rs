@@ -1,4 +1,4 @@
-//! A shard's background rounds over its partitions: recovery points, retention and producer expiry.
+//! A shard's background rounds over its partitions: recovery points, retention, compaction and producer expiry.
 
 use std::{rc::Rc, time::Duration};
 
@@ -23,10 +23,14 @@ impl Shard {
             partition.waiters.shrink();
         });
         self.every(self.config.retention_interval, async |partition| {
+            let enforced = partition.log.enforce_retention(now_ms(), partition.high_watermark()).await;
+            partition.report("apply retention", enforced);
+        });
+        self.every(self.config.compaction_interval, async |partition| {
+            partition.report("compact", partition.log.compact(now_ms(), partition.high_watermark()).await);
+        });
+        self.every(self.config.producer_expiry_interval, async |partition| {
             partition.log.forget_producers_silent_since(now_ms() - self.config.producer_expiry_ms);
-            if let Err(error) = partition.log.enforce_retention(now_ms(), partition.high_watermark()).await {
-                partition.report_failure("apply retention to", &error);
-            }
         });
     }
 
@@ -48,7 +52,7 @@ impl Shard {
 }
 
 impl Slot {
-    pub(super) fn online(&self) -> Option<Rc<Partition>> {
+    pub fn online(&self) -> Option<Rc<Partition>> {
         match self {
             Self::Online(partition) => Some(partition.clone()),
             Self::Offline(_) => None,
@@ -59,17 +63,15 @@ impl Slot {
 impl Partition {
     pub(super) async fn checkpoint(&self) {
         if !self.is_checkpointing.replace(true) {
-            if let Err(error) = self.log.checkpoint().await {
-                self.report_failure("write a recovery point for", &error);
-            }
+            self.report("write a recovery point", self.log.checkpoint().await);
             self.is_checkpointing.set(false);
         }
     }
 
-    /// A closed log is no failure, and a failed sync is reported once.
-    pub(super) fn report_failure(&self, action: &str, error: &LogError) {
-        if !matches!(error, LogError::Gone | LogError::SyncFailed) {
-            tracing::error!("cannot {action} {}: {error}", self.log.directory().display());
+    /// Background work has nobody to tell but the log, and tries again in its next round.
+    fn report(&self, action: &str, result: Result<(), LogError>) {
+        if let Err(error) = result {
+            self.failed(action, &error);
         }
     }
 }

@@ -6,10 +6,10 @@ use std::{rc::Rc, time::Duration};
 use bytes::BytesMut;
 use logwheel_protocol::{ErrorCode, batch::Batch};
 use logwheel_runtime::{Queue, sleep, spawn, spawn_into};
-use logwheel_storage::{AppendError, LogError};
+use logwheel_storage::AppendError;
 
 use super::{Partition, Receipt};
-use crate::{now_ms, shard::Shard};
+use crate::{metrics, now_ms, shard::Shard};
 
 fn error_code(error: AppendError) -> ErrorCode {
     match error {
@@ -32,7 +32,9 @@ impl Partition {
     async fn write_queued(self: Rc<Self>) {
         while !self.queue.borrow().is_empty() {
             let _permit = Shard::current().file_permits.acquire().await;
-            let batches = self.queue.take();
+            let (batches, counters) = (self.queue.take(), &Shard::current().counters);
+            metrics::add(&counters.appends, 1);
+            metrics::add(&counters.batches_appended, batches.len());
             let report = |receipt: Receipt, result: Result<logwheel_storage::Written, _>| match result {
                 Ok(written) => self.waiters.add_ack(written.base_offset..written.next_offset, receipt),
                 Err(error) => receipt.refuse(error_code(error)),
@@ -78,9 +80,10 @@ impl Partition {
         self.went_quiet.notify();
     }
 
-    async fn sync(&self) -> Result<(), LogError> {
+    async fn sync(&self) -> Result<(), ErrorCode> {
+        metrics::add(&Shard::current().counters.syncs, 1);
         let _permit = Shard::current().file_permits.acquire().await;
-        self.log.sync().await.inspect_err(|error| self.report_failure("sync", error))
+        self.log.sync().await.map_err(|error| self.failed("sync", &error))
     }
 
     fn advance_high_watermark(&self) {

@@ -18,7 +18,7 @@ use io_uring::{
     types::{Fd, FsyncFlags},
 };
 
-use super::gather::Gather;
+use super::{counts::IoPath, gather::Gather};
 use crate::{Features, core::Core, ring::Operation, unblock};
 
 /// A file's contents in memory, read-only.
@@ -99,7 +99,7 @@ impl File {
             // SAFETY: the entry points into the buffer's allocation, and the clone keeps the descriptor open.
             let (read, (returned, _)) = unsafe { Operation::start(entry, (buffer, self.clone())) }.await;
             buffer = returned;
-            match read? {
+            match IoPath::RingRead.count(read?) {
                 0 => break,
                 // SAFETY: the kernel has filled that many bytes of the spare capacity.
                 count => unsafe { buffer.set_len(done + count) },
@@ -114,7 +114,7 @@ impl File {
         let entry =
             opcode::Writev::new(self.fd(), gather.vectors.as_ptr(), gather.vectors.len() as u32).offset(position);
         // SAFETY: the box holds the vectors and their buffers, and the clone keeps the descriptor open.
-        unsafe { Operation::start(entry.build(), (gather, self.clone())) }.await.0
+        Ok(IoPath::RingWrite.count(unsafe { Operation::start(entry.build(), (gather, self.clone())) }.await.0?))
     }
 
     /// As [`Self::write_at`], but with `pwritev`. That spares the ring's worker thread, and may block the core.
@@ -124,7 +124,7 @@ impl File {
         let written = unsafe {
             libc::pwritev(self.fd().0, gather.vectors.as_ptr(), gather.vectors.len() as i32, position as i64)
         };
-        usize::try_from(written).map_err(|_| io::Error::last_os_error())
+        Ok(IoPath::Pwritev.count(usize::try_from(written).map_err(|_| io::Error::last_os_error())?))
     }
 
     /// Reserves disk space, and grows the file over it with zeros.

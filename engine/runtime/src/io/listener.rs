@@ -51,6 +51,11 @@ impl Listener {
         Ok(Self(Arc::new(socket.into())))
     }
 
+    /// For a thread that accepts without the ring.
+    pub fn into_blocking(self) -> io::Result<TcpListener> {
+        self.0.try_clone()
+    }
+
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.0.local_addr()
     }

@@ -12,7 +12,7 @@ use std::{
 use bytes::{Bytes, BytesMut};
 use io_uring::{opcode, types::Fd};
 
-use super::{File, gather::Gather};
+use super::{File, counts::IoPath, gather::Gather};
 use crate::ring::Operation;
 
 const RECVSEND_POLL_FIRST: u16 = 1;
@@ -80,7 +80,7 @@ impl Socket {
         let end = position + length as u64;
         while position < end {
             let left = (end - position) as usize;
-            match rustix::fs::sendfile(&*self.0, file, Some(&mut position), left) {
+            match rustix::fs::sendfile(&*self.0, file, Some(&mut position), left).map(|sent| IoPath::Sendfile.count(sent)) {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok(_) => {}
                 Err(rustix::io::Errno::AGAIN) => self.writable().await?,

@@ -11,7 +11,7 @@ use std::{
 use io_uring::{opcode, types::Fd};
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_getpipe_size, fcntl_setpipe_size, pipe_with};
 
-use super::{File, Socket};
+use super::{File, Socket, counts::IoPath};
 use crate::{Signal, core::Core, ring::Operation};
 
 const MAX_PIPES_PER_CORE: usize = 16;
@@ -119,7 +119,7 @@ impl Socket {
             let mut pipe = Core::current().pipes.lend().await?;
             let filled = pipe.fill(file, &range).await?;
             let poured = pipe.pour(self, filled, more || range.start + (filled as u64) < range.end).await?;
-            range.start += poured as u64;
+            range.start += IoPath::Splice.count(poured) as u64;
             pipe.discard(filled - poured)?;
             drop(pipe);
             if poured < filled {

@@ -1,0 +1,47 @@
+//! DeleteRecords. Unlike in Kafka, the new start is on disk before the reply leaves.
+
+use logwheel_protocol::{
+    ErrorCode, Offset, TopicRef,
+    messages::{
+        DeleteRecordsRequest, DeleteRecordsResponse,
+        delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult},
+    },
+};
+
+use super::Context;
+use crate::{catalog::Route, shard::Shard};
+
+const HIGH_WATERMARK: Offset = -1;
+
+pub(super) async fn handle(context: &Context, request: DeleteRecordsRequest, _: i16) -> DeleteRecordsResponse {
+    let catalog = context.shard.catalog();
+    let entries = request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (&topic.name, asked)));
+    let questions = entries.map(|(name, asked)| {
+        let hosted = catalog.topic(TopicRef::Name(name))?;
+        let route = hosted.route(asked.partition_index)?;
+        if hosted.config.may_delete_records { Ok((route, asked.offset)) } else { Err(ErrorCode::PolicyViolation) }
+    });
+    let mut answers = context.shard.ask_owners_in_turn(questions, delete).await.into_iter();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, start)| {
+            DeleteRecordsPartitionResult::default()
+                .with_partition_index(asked.partition_index)
+                .with_low_watermark(start.unwrap_or(-1))
+                .with_error_code(start.err().map_or(0, |error| error.code()))
+        });
+        DeleteRecordsTopicResult::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
+    });
+    DeleteRecordsResponse::default().with_topics(topics.collect())
+}
+
+/// Returns the log's new start.
+async fn delete(shard: &'static Shard, route: Route, offset: Offset) -> Result<Offset, ErrorCode> {
+    let partition = shard.partition(route)?;
+    let high_watermark = partition.high_watermark().offset;
+    let offset = if offset == HIGH_WATERMARK { high_watermark } else { offset };
+    if !(0..=high_watermark).contains(&offset) {
+        return Err(ErrorCode::OffsetOutOfRange);
+    }
+    partition.log.delete_before(offset).await.map_err(|error| partition.failed("delete records", &error))?;
+    Ok(partition.log.log_start_offset())
+}

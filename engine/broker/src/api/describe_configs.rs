@@ -1,0 +1,62 @@
+//! DescribeConfigs, for topics and brokers. A resource that is listed twice is answered once.
+
+use std::collections::HashSet;
+
+use logwheel_protocol::messages::{
+    DescribeConfigsRequest, DescribeConfigsResponse,
+    describe_configs_request::DescribeConfigsResource,
+    describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym},
+};
+
+use super::{
+    Context,
+    config_resource::{describe, find_scope},
+    status, text,
+};
+use crate::config::{Described, Kind, Value};
+
+pub(super) async fn handle(context: &Context, request: DescribeConfigsRequest, _: i16) -> DescribeConfigsResponse {
+    let (shard, catalog, mut seen) = (context.shard, context.shard.catalog(), HashSet::new());
+    let answer = |resource: &DescribeConfigsResource| {
+        let scope = find_scope(shard, &catalog, (resource.resource_type, &resource.resource_name));
+        let wanted: HashSet<_> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
+        let keys = scope.iter().flat_map(|scope| describe(shard, &catalog, scope));
+        let keys = keys.filter(|key| wanted.is_empty() || wanted.contains(key.name));
+        let (code, message) = status(&scope);
+        DescribeConfigsResult::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name.clone())
+            .with_error_code(code)
+            .with_error_message(message)
+            .with_configs(keys.map(|key| entry(&key, request.include_synonyms)).collect())
+    };
+    let distinct = request.resources.iter().filter(|resource| seen.insert((resource.resource_type, &resource.resource_name)));
+    DescribeConfigsResponse::default().with_results(distinct.map(answer).collect())
+}
+
+fn entry(key: &Described<'_>, include_synonyms: bool) -> DescribeConfigsResourceResult {
+    let shown = |value: &Value<'_>| key.kind.map(|_| text(value.text));
+    let synonyms = key.values.iter().filter(|_| include_synonyms).map(|value| {
+        DescribeConfigsSynonym::default().with_name(text(value.name)).with_value(shown(value)).with_source(value.source as i8)
+    });
+    DescribeConfigsResourceResult::default()
+        .with_name(text(key.name))
+        .with_value(shown(&key.values[0]))
+        .with_config_source(key.values[0].source as i8)
+        .with_read_only(key.is_read_only)
+        .with_is_sensitive(key.kind.is_none())
+        .with_synonyms(synonyms.collect())
+        .with_config_type(key.kind.map_or(0, kafka_type))
+        .with_documentation(None)
+}
+
+fn kafka_type(kind: Kind) -> i8 {
+    match kind {
+        Kind::Boolean => 1,
+        Kind::Text | Kind::OneOf(_) => 2,
+        Kind::Number(_, max) if max <= i32::MAX.into() => 3,
+        Kind::Number(..) => 5,
+        Kind::Ratio => 6,
+        Kind::List | Kind::ListOf(_) => 7,
+    }
+}

@@ -1,0 +1,58 @@
+//! DescribeTopicPartitions: topics by name, a page of partitions at a time.
+
+use std::collections::BTreeSet;
+
+use logwheel_protocol::messages::{
+    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
+    describe_topic_partitions_response::{
+        Cursor, DescribeTopicPartitionsResponsePartition, DescribeTopicPartitionsResponseTopic,
+    },
+};
+
+use super::{ALL_TOPIC_OPERATIONS, Context, broker_ids, find_topic, text};
+
+const MAX_PARTITIONS_PER_PAGE: i32 = 2_000;
+
+pub(super) async fn handle(context: &Context, request: DescribeTopicPartitionsRequest, _: i16) -> DescribeTopicPartitionsResponse {
+    let catalog = context.shard.catalog();
+    let mut names: BTreeSet<&str> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
+    if names.is_empty() {
+        names.extend(catalog.image.topics.keys().map(|name| &**name));
+    }
+    let cursor = request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index.max(0)));
+    let mut room = request.response_partition_limit.clamp(1, MAX_PARTITIONS_PER_PAGE) as usize;
+    let mut response = DescribeTopicPartitionsResponse::default();
+    for name in names.range(cursor.0..) {
+        let first = if *name == cursor.0 { cursor.1 } else { 0 };
+        let resume_at = |index| Some(Cursor::default().with_topic_name(TopicName(text(name))).with_partition_index(index));
+        if room == 0 {
+            return response.with_next_cursor(resume_at(first));
+        }
+        let entry = DescribeTopicPartitionsResponseTopic::default().with_name(Some(TopicName(text(name))));
+        let topic = match find_topic(&catalog, name) {
+            Ok(hosted) => &hosted.topic,
+            Err(rejection) => {
+                response.topics.push(entry.with_error_code(rejection.code.code()));
+                continue;
+            }
+        };
+        let page = topic.partitions.iter().zip(0..).skip(first as usize).take(room).map(|(partition, index)| {
+            DescribeTopicPartitionsResponsePartition::default()
+                .with_partition_index(index)
+                .with_leader_id(BrokerId(partition.leader))
+                .with_leader_epoch(partition.leader_epoch)
+                .with_replica_nodes(broker_ids(&partition.replicas))
+                .with_isr_nodes(broker_ids(&partition.in_sync))
+                .with_eligible_leader_replicas(Some(Vec::new()))
+                .with_last_known_elr(Some(Vec::new()))
+        });
+        let entry = entry.with_topic_id(topic.id).with_topic_authorized_operations(ALL_TOPIC_OPERATIONS).with_partitions(page.collect());
+        let next = first as usize + entry.partitions.len();
+        room -= entry.partitions.len();
+        response.topics.push(entry);
+        if next < topic.partitions.len() {
+            return response.with_next_cursor(resume_at(next as i32));
+        }
+    }
+    response
+}

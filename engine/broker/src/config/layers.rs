@@ -1,0 +1,122 @@
+//! Where a setting's value comes from: the topic, this broker's dynamic settings, the cluster's, the file, the default.
+
+use std::collections::BTreeMap;
+
+use logwheel_cluster::{Image, Rejection};
+use logwheel_protocol::ErrorCode;
+
+use super::{
+    BrokerConfig,
+    keys::{ALIASES, BROKER_KEYS, Kind, TOPIC_KEYS, TopicKey},
+};
+
+pub(crate) type Settings = BTreeMap<String, String>;
+
+/// Kafka's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic = 1,
+    DynamicBroker = 2,
+    DynamicDefault = 3,
+    StaticBroker = 4,
+    Default = 5,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Value<'a> {
+    /// The key that it is set under.
+    pub name: &'a str,
+    pub text: &'a str,
+    pub source: Source,
+}
+
+/// A key with every value that is set for it. The first is the one that holds.
+pub(crate) struct Described<'a> {
+    pub name: &'a str,
+    /// `None` for a key that the broker does not know, whose value may be a secret.
+    pub kind: Option<Kind>,
+    pub is_read_only: bool,
+    pub values: Vec<Value<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Layers<'a> {
+    pub broker: &'a BrokerConfig,
+    pub image: &'a Image,
+}
+
+impl<'a> Layers<'a> {
+    fn dynamic(self, name: &'a str) -> impl Iterator<Item = Value<'a>> {
+        let own = self.image.node_configs.get(&self.broker.node_id).and_then(|settings| settings.get(name));
+        let layers = [(own, Source::DynamicBroker), (self.image.cluster_configs.get(name), Source::DynamicDefault)];
+        layers.into_iter().filter_map(move |(text, source)| Some(Value { name, text: text?, source }))
+    }
+
+    fn of_broker(self, name: &'a str, default: &'a str) -> impl Iterator<Item = Value<'a>> {
+        let fixed = self.broker.explicit(name).map(|text| Value { name, text, source: Source::StaticBroker });
+        self.dynamic(name).chain(fixed).chain([Value { name, text: default, source: Source::Default }])
+    }
+
+    pub(super) fn of_topic(self, key: &'static TopicKey, overrides: &'a Settings) -> impl Iterator<Item = Value<'a>> {
+        let own = overrides.get(key.key.name).map(|text| Value { name: key.key.name, text, source: Source::Topic });
+        own.into_iter().chain(self.of_broker(key.broker_name.unwrap_or(key.key.name), key.key.default))
+    }
+
+    pub fn describe_topic(self, overrides: &'a Settings) -> Vec<Described<'a>> {
+        let describe = |key: &'static TopicKey| {
+            let values = self.of_topic(key, overrides).collect();
+            Described { name: key.key.name, kind: Some(key.key.kind), is_read_only: false, values }
+        };
+        TOPIC_KEYS.iter().map(describe).collect()
+    }
+
+    pub fn describe_broker(self) -> Vec<Described<'a>> {
+        let fixed = BROKER_KEYS.iter().map(|key| (key.name, key));
+        let inherited = TOPIC_KEYS.iter().filter_map(|key| Some((key.broker_name?, &key.key)));
+        let known = fixed.chain(inherited).map(|(name, key)| {
+            let values = self.of_broker(name, key.default).collect();
+            (name, Described { name, kind: Some(key.kind), is_read_only: dynamic_kind(name).is_none(), values })
+        });
+        let own = self.image.node_configs.get(&self.broker.node_id).into_iter().flatten();
+        let set = own.chain(&self.image.cluster_configs).map(|(name, _)| {
+            (name.as_str(), Described { name, kind: None, is_read_only: false, values: self.dynamic(name).collect() })
+        });
+        set.chain(known).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    /// Only what is set for all brokers.
+    pub fn describe_cluster(self) -> Vec<Described<'a>> {
+        let describe = |(name, text): (&'a String, &'a String)| {
+            let values = vec![Value { name, text, source: Source::DynamicDefault }];
+            Described { name, kind: dynamic_kind(name), is_read_only: false, values }
+        };
+        self.image.cluster_configs.iter().map(describe).collect()
+    }
+}
+
+/// The broker's keys that can change while it runs are the defaults for topics.
+fn dynamic_kind(name: &str) -> Option<Kind> {
+    TOPIC_KEYS.iter().find(|key| key.broker_name == Some(name)).map(|key| key.key.kind)
+}
+
+pub(crate) fn topic_kind(name: &str) -> Result<Kind, Rejection> {
+    let key = TOPIC_KEYS.iter().find(|key| key.key.name == name);
+    let unknown = || Rejection::new(ErrorCode::InvalidConfig, format!("Unknown topic config name: {name:.200}"));
+    key.map(|key| key.key.kind).ok_or_else(unknown)
+}
+
+/// As in Kafka, a key that the broker does not know is kept as it is.
+pub(crate) fn broker_kind(name: &str) -> Result<Kind, Rejection> {
+    if BROKER_KEYS.iter().any(|key| key.name == name) || ALIASES.iter().any(|(alias, ..)| *alias == name) {
+        return Err(Rejection::new(ErrorCode::InvalidRequest, format!("Cannot update these configs dynamically: {name}")));
+    }
+    Ok(dynamic_kind(name).unwrap_or(Kind::Text))
+}
+
+/// Returns the value as it is to be kept.
+pub(crate) fn accept_value(name: &str, kind: Kind, value: Option<&str>) -> Result<String, Rejection> {
+    let invalid = |message| Rejection::new(ErrorCode::InvalidConfig, message);
+    let value = value.ok_or_else(|| invalid(format!("Null value not supported for configs: {name:.200}")))?.trim();
+    kind.check(value).map_err(|expected| invalid(format!("Invalid value {value:.200} for configuration {name}: it {expected}")))?;
+    Ok(value.to_owned())
+}

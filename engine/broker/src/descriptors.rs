@@ -1,0 +1,28 @@
+//! How the limit on open files is shared out, so that no number of clients or partitions can starve the others.
+
+/// For each core's rings, pipes and helpers, and for the process's own files.
+const RESERVED_PER_CORE: usize = 48;
+const MAX_CACHED_FILES_PER_CORE: usize = 16_384;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Descriptors {
+    pub cached_files_per_core: usize,
+    /// Appends and syncs in flight, each of which holds a file that the cache may have let go.
+    pub busy_files_per_core: usize,
+    pub files_per_fetch: usize,
+    pub connections: usize,
+}
+
+impl Descriptors {
+    pub fn share(limit: u64, cores: usize) -> Self {
+        let limit = usize::try_from(limit).unwrap_or(usize::MAX);
+        let cached = (limit / 8 / cores).clamp(8, MAX_CACHED_FILES_PER_CORE);
+        let for_files = cores * (2 * cached + RESERVED_PER_CORE);
+        Self {
+            cached_files_per_core: cached,
+            busy_files_per_core: cached / 2,
+            files_per_fetch: cached / 4,
+            connections: limit.saturating_sub(for_files).max(limit / 4),
+        }
+    }
+}
