@@ -16,7 +16,7 @@ macro_rules! embed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".yaml")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 8] =
+const BUILT_IN: [(&str, &str); 9] =
     embed!["default", "quick", "batching", "partitions", "latency", "io-mode", "durability", "backlog", "shapes"];
 
 #[derive(Clone, Default)]

@@ -7,7 +7,10 @@ use logwheel_protocol::{ErrorCode, TopicRef};
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
 
-use crate::{BrokerConfig, config::{Layers, TopicConfig}};
+use crate::{
+    BrokerConfig,
+    config::{Layers, TopicConfig},
+};
 
 /// Immutable. Every core holds the current one, and swaps it whole.
 #[derive(Debug, Default)]

@@ -40,6 +40,9 @@ pub(crate) struct DataFolder {
 impl DataFolder {
     pub fn open(path: &Path) -> Result<Self, FolderError> {
         let failed = |cause| FolderError::Io { path: path.to_owned(), cause };
+        if path.is_file() {
+            return Err(failed(io::ErrorKind::NotADirectory.into()));
+        }
         fs::create_dir_all(path).map_err(failed)?;
         let folder = Self { path: path.canonicalize().map_err(failed)?, handle: File::open(path).map_err(failed)? };
         folder.handle.try_lock().map_err(|error| match error {

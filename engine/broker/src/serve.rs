@@ -9,7 +9,7 @@ use std::{
 
 use futures_channel::oneshot;
 use futures_util::FutureExt;
-use logwheel_cluster::{Command, CommandLogError, Controller};
+use logwheel_cluster::{Command, CommandLogError, Controller, NodeId};
 use logwheel_runtime::{Features, Listener, Queue, SocketOptions, StartError, raise_limits, run_cores, spawn};
 
 use crate::{
@@ -31,8 +31,12 @@ pub enum ServeError {
     Metrics { address: String, cause: io::Error },
     #[error(transparent)]
     Folder(#[from] FolderError),
-    #[error(transparent)]
-    Metadata(#[from] CommandLogError),
+    #[error(
+        "the data folder's topics belong to node {owner}, and this is node {asked}\n  Set node.id={owner}, or choose another folder with --data-dir."
+    )]
+    OtherNode { owner: NodeId, asked: NodeId },
+    #[error("{0}\n  Check that this user owns the data folder and that its disk has space.")]
+    Metadata(CommandLogError),
     #[error(transparent)]
     Cores(#[from] StartError),
     #[error("{0} partitions did not close cleanly, and will be recovered at the next start")]
@@ -66,9 +70,15 @@ pub fn serve(
     let metrics = config.metrics_address.as_ref().map(bind_metrics).transpose()?;
     let folder = DataFolder::open(&config.data_directory)?;
     config.data_directory.clone_from(&folder.path);
-    let (mut controller, deleted_topics) = Controller::open(&folder.metadata_log())?;
-    folder.tidy(&controller.image(), &deleted_topics)?;
-    if !controller.image().topics.is_empty()
+    let (mut controller, deleted_topics) = Controller::open(&folder.metadata_log()).map_err(ServeError::Metadata)?;
+    let image = controller.image();
+    let mut replicas =
+        image.topics.values().flat_map(|topic| &topic.partitions).flat_map(|partition| &partition.replicas);
+    if let Some(&owner) = replicas.find(|node| **node != config.node_id) {
+        return Err(ServeError::OtherNode { owner, asked: config.node_id });
+    }
+    folder.tidy(&image, &deleted_topics)?;
+    if !image.topics.is_empty()
         && let Err(error) = controller.propose(&[Command::Restart { node: config.node_id }])
     {
         // On a full disk the broker must still start, to be told what to delete.
@@ -84,7 +94,10 @@ pub fn serve(
     let all_stopped = all_stopped.shared();
     let lead = Mutex::new(Some(async move |shard: &'static Shard| {
         steward::start(shard, Arc::new(Mutex::new(controller))).await;
-        let doorway = Doorway::new(shard.config.max_connections.min(descriptors.connections), shard.config.max_connections_per_address);
+        let doorway = Doorway::new(
+            shard.config.max_connections.min(descriptors.connections),
+            shard.config.max_connections_per_address,
+        );
         metrics.into_iter().for_each(|listener| serve_metrics(listener, shard.cores));
         for (number, (listener, _)) in listeners.iter().enumerate() {
             spawn(accept_connections(shard, listener.clone(), number, doorway.clone()));
@@ -133,9 +146,10 @@ fn bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener, Soc
 }
 
 fn bind_metrics(address: &Address) -> Result<TcpListener, ServeError> {
-    let listener = bind(address, &SocketOptions { backlog: 16, ..SocketOptions::default() }).and_then(|(listener, bound)| {
-        tracing::info!("metrics on http://{bound}/metrics");
-        listener.into_blocking()
-    });
+    let listener =
+        bind(address, &SocketOptions { backlog: 16, ..SocketOptions::default() }).and_then(|(listener, bound)| {
+            tracing::info!("metrics on http://{bound}/metrics");
+            listener.into_blocking()
+        });
     listener.map_err(|cause| ServeError::Metrics { address: address.to_string(), cause })
 }

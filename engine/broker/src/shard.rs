@@ -2,6 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
+    path::PathBuf,
     rc::Rc,
     sync::Arc,
 };
@@ -22,7 +23,7 @@ use crate::{
     connection::Budget,
     descriptors::Descriptors,
     metrics::Counters,
-    partition::Partition,
+    partition::{Arrival, Partition},
 };
 
 /// In `hybrid` mode, larger appends still go through the ring, where its worker thread costs next to nothing.
@@ -37,7 +38,9 @@ pub(crate) struct Shard {
     pub store: Rc<Store<RingDisk>>,
     /// Each append or sync in flight holds a file open, so their number is bounded like the cache's.
     pub file_permits: Semaphore,
-    pub max_files_per_fetch: usize,
+    pub descriptors: Descriptors,
+    /// Ranges in the replies that this core is sending.
+    pub files_in_replies: Cell<usize>,
     pub validator: RefCell<Validator>,
     pub budget: Budget,
     pub counters: Counters,
@@ -45,8 +48,11 @@ pub(crate) struct Shard {
 
 pub(crate) enum Slot {
     Online(Rc<Partition>),
-    /// Its log did not open. It keeps its folder, which is named here.
-    Offline(std::path::PathBuf),
+    /// Its log did not open. `retry` is set unless it is damaged.
+    Offline {
+        directory: PathBuf,
+        retry: Option<Arrival>,
+    },
 }
 
 thread_local! {
@@ -64,7 +70,8 @@ impl Shard {
             partitions: RefCell::default(),
             store: Store::new(RingDisk { inline_write_bytes }, descriptors.cached_files_per_core),
             file_permits: Semaphore::new(descriptors.busy_files_per_core),
-            max_files_per_fetch: descriptors.files_per_fetch,
+            descriptors,
+            files_in_replies: Cell::new(0),
             counters: Counters::default(),
             validator: RefCell::default(),
             budget: Budget::new(config.max_queued_bytes / cores.count()),
@@ -85,7 +92,7 @@ impl Shard {
     pub fn partition(&self, route: Route) -> Result<Rc<Partition>, ErrorCode> {
         match self.partitions.borrow().get(&route.key) {
             Some(Slot::Online(partition)) if partition.leader_epoch() == route.leader_epoch => Ok(partition.clone()),
-            Some(Slot::Offline(_)) => Err(ErrorCode::KafkaStorageError),
+            Some(Slot::Offline { .. }) => Err(ErrorCode::KafkaStorageError),
             _ => Err(ErrorCode::NotLeaderOrFollower),
         }
     }

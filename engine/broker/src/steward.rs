@@ -4,15 +4,17 @@ use std::{
     cell::Cell,
     ops::Range,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use logwheel_cluster::{Applied, Command, Controller, Image, Rejection};
 use logwheel_protocol::ErrorCode;
-use logwheel_runtime::{Queue, unblock};
+use logwheel_runtime::{Queue, sleep, spawn, unblock};
 
 use crate::{partition::Arrival, shard::Shard};
 
 const HOME_CORE: usize = 0;
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 /// Each block costs a write to the metadata log, and a restart skips what is left of it.
 const PRODUCER_ID_BLOCK: u32 = 1_000;
 
@@ -35,6 +37,18 @@ pub(crate) async fn start(shard: &'static Shard, controller: Arc<Mutex<Controlle
     let steward = Steward { controller, publishing: ().into(), producer_ids: (0..0).into() };
     STEWARD.set(Some(Box::leak(Box::new(steward))));
     publish(shard, image, Arrival::Restart).await;
+    spawn(retry_offline_partitions(shard));
+}
+
+/// A partition that met a full disk, or ran out of descriptors, may open later.
+async fn retry_offline_partitions(shard: &'static Shard) {
+    loop {
+        sleep(RETRY_INTERVAL).await;
+        if shard.call_all(Queue::Background, async |shard| shard.has_partitions_to_retry()).await.contains(&true) {
+            let _publishing = steward().publishing.lock().await;
+            publish(shard, shard.catalog().image.clone(), Arrival::Restart).await;
+        }
+    }
 }
 
 /// Waits for the proposal in hand, and lets no other in.

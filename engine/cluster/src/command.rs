@@ -20,16 +20,34 @@ const MAX_CONFIGS: usize = 1_000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    FoundCluster { id: Uuid },
+    FoundCluster {
+        id: Uuid,
+    },
     CreateTopic(Arc<Topic>),
-    DeleteTopic { name: Arc<str>, id: Uuid },
+    DeleteTopic {
+        name: Arc<str>,
+        id: Uuid,
+    },
     /// `first` is how many partitions the topic must have now.
-    AddPartitions { name: Arc<str>, id: Uuid, first: usize, partitions: Vec<Partition> },
+    AddPartitions {
+        name: Arc<str>,
+        id: Uuid,
+        first: usize,
+        partitions: Vec<Partition>,
+    },
     /// An edit without a value deletes its key, and `replace` deletes all keys first.
-    EditConfigs { scope: ConfigScope, replace: bool, edits: BTreeMap<String, Option<String>> },
-    ReserveProducerIds { count: u32 },
+    EditConfigs {
+        scope: ConfigScope,
+        replace: bool,
+        edits: BTreeMap<String, Option<String>>,
+    },
+    ReserveProducerIds {
+        count: u32,
+    },
     /// The node may have lost what it had not synced, so its partitions start a new leader epoch.
-    Restart { node: NodeId },
+    Restart {
+        node: NodeId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +99,7 @@ impl Image {
             Command::DeleteTopic { name, id } => {
                 self.partition_count -= self.topic_mut(name, *id)?.partitions.len();
                 self.topics.remove(name);
+                self.names_that_may_collide.remove(&*unified(name));
             }
             Command::AddPartitions { name, id, first, partitions } => {
                 if self.topic_mut(name, *id)?.partitions.len() != *first {
@@ -92,7 +111,9 @@ impl Image {
             Command::EditConfigs { scope, replace, edits } => self.edit_configs(scope, *replace, edits)?,
             Command::Restart { node } => {
                 let partitions = self.topics.values_mut().flat_map(|topic| &mut Arc::make_mut(topic).partitions);
-                partitions.filter(|partition| partition.leader == *node).for_each(|partition| partition.leader_epoch += 1);
+                partitions
+                    .filter(|partition| partition.leader == *node)
+                    .for_each(|partition| partition.leader_epoch += 1);
             }
             Command::ReserveProducerIds { count } => {
                 let first = self.next_producer_id;
@@ -109,12 +130,15 @@ impl Image {
         if self.topics.contains_key(name) {
             return Err(Rejection::new(ErrorCode::TopicAlreadyExists, format!("Topic '{name}' already exists.")));
         }
-        if let Some(other) = self.topics.keys().find(|other| collide(name, other)) {
+        if let Some(other) = self.names_that_may_collide.get(&*unified(name)) {
             let message = format!("Topic '{name}' collides with existing topic: {other}");
             return Err(Rejection::new(ErrorCode::InvalidTopicException, message));
         }
         self.count_partitions(topic.partitions.len())?;
         self.topics.insert(name.clone(), topic.clone());
+        if name.contains(['.', '_']) {
+            self.names_that_may_collide.insert(unified(name).into(), name.clone());
+        }
         Ok(())
     }
 
@@ -132,7 +156,12 @@ impl Image {
         Ok(())
     }
 
-    fn edit_configs(&mut self, scope: &ConfigScope, replace: bool, edits: &BTreeMap<String, Option<String>>) -> Result<(), Rejection> {
+    fn edit_configs(
+        &mut self,
+        scope: &ConfigScope,
+        replace: bool,
+        edits: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), Rejection> {
         let configs = match scope {
             ConfigScope::Topic { name, id } => &mut self.topic_mut(name, *id)?.configs,
             ConfigScope::Node(node) => self.node_configs.entry(*node).or_default(),
@@ -150,7 +179,6 @@ impl Image {
 }
 
 /// Kafka's metrics cannot tell '.' from '_', so it refuses names that differ only in that.
-fn collide(one: &str, other: &str) -> bool {
-    let unified = |byte| if byte == b'.' { b'_' } else { byte };
-    one.len() == other.len() && one.bytes().map(unified).eq(other.bytes().map(unified))
+fn unified(name: &str) -> String {
+    name.replace('.', "_")
 }

@@ -31,7 +31,9 @@ impl CommandLog {
     }
 
     fn with<T>(&mut self, work: impl Fn(&Database) -> Result<T, Cause>) -> Result<T, CommandLogError> {
-        let result = self.try_once(&work).or_else(|error| if self.reserve.release() { self.try_once(&work) } else { Err(error) });
+        let result = self
+            .try_once(&work)
+            .or_else(|error| if self.reserve.release() { self.try_once(&work) } else { Err(error) });
         self.reserve.fill();
         result
     }

@@ -15,6 +15,8 @@ pub struct Image {
     /// Broker settings that were changed at run time, for all nodes and for each.
     pub cluster_configs: BTreeMap<String, String>,
     pub node_configs: BTreeMap<NodeId, BTreeMap<String, String>>,
+    /// The topics whose names hold a `.` or a `_`, by their name with only `_`.
+    pub(crate) names_that_may_collide: BTreeMap<Arc<str>, Arc<str>>,
     pub(crate) partition_count: usize,
     pub(crate) next_producer_id: i64,
 }

@@ -85,7 +85,10 @@ pub const SERVED: &[Api] = &[
     Api {
         key: ApiKey::DeleteRecords,
         versions: 0..=2,
-        layout: Some(&[always(Array(&[always(STRING), always(Array(&[always(INT32), always(INT64)]))])), always(INT32)]),
+        layout: Some(&[
+            always(Array(&[always(STRING), always(Array(&[always(INT32), always(INT64)]))])),
+            always(INT32),
+        ]),
     },
     Api {
         key: ApiKey::OffsetForLeaderEpoch,
@@ -130,15 +133,27 @@ pub const SERVED: &[Api] = &[
         key: ApiKey::IncrementalAlterConfigs,
         versions: 0..=1,
         layout: Some(&[
-            always(Array(&[always(INT8), always(STRING), always(Array(&[always(STRING), always(INT8), always(STRING)]))])),
+            always(Array(&[
+                always(INT8),
+                always(STRING),
+                always(Array(&[always(STRING), always(INT8), always(STRING)])),
+            ])),
             always(INT8),
         ]),
     },
-    Api { key: ApiKey::DescribeCluster, versions: 0..=2, layout: Some(&[always(INT8), since(1, INT8), since(2, INT8)]) },
+    Api {
+        key: ApiKey::DescribeCluster,
+        versions: 0..=2,
+        layout: Some(&[always(INT8), since(1, INT8), since(2, INT8)]),
+    },
     Api {
         key: ApiKey::DescribeTopicPartitions,
         versions: 0..=0,
-        layout: Some(&[always(Array(&[always(STRING)])), always(INT32), always(Optional(&[always(STRING), always(INT32)]))]),
+        layout: Some(&[
+            always(Array(&[always(STRING)])),
+            always(INT32),
+            always(Optional(&[always(STRING), always(INT32)])),
+        ]),
     },
 ];
 

@@ -6,7 +6,7 @@ use std::{
     os::fd::{AsRawFd, RawFd},
     pin::Pin,
     task::{Context, Poll, Waker},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use io_uring::{
@@ -21,6 +21,9 @@ const SUBMISSION_ENTRIES: u32 = 512;
 const COMPLETION_ENTRIES: u32 = 2048;
 /// The kernel's worker threads for each core: for files, and for splices.
 const MAX_WORKERS: [u32; 2] = [64, 16];
+
+/// How long a parked core lets its worker go on through a batch of writes before it looks at what is done.
+const WRITE_BATCH_PATIENCE: Duration = Duration::from_millis(1);
 
 /// A completion that no operation waits for. It lives in the top bits of the user data, above any slot's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +61,8 @@ pub(crate) struct Ring {
     uring: IoUring,
     slots: Slab<Slot>,
     wait_flags: EnterFlags,
+    /// File writes that the kernel has not been given yet.
+    new_writes: usize,
 }
 
 enum Slot {
@@ -86,7 +91,7 @@ impl Ring {
         uring.submitter().register_iowq_max_workers(&mut MAX_WORKERS.clone())?;
         let no_iowait = features == Features::Probed && uring.params().is_feature_no_iowait();
         let wait_flags = if no_iowait { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
-        Ok(Self { uring, slots: Slab::new(), wait_flags })
+        Ok(Self { uring, slots: Slab::new(), wait_flags, new_writes: 0 })
     }
 
     pub fn fd(&self) -> RawFd {
@@ -104,6 +109,7 @@ impl Ring {
 
     /// Hands over new operations and collects completions, without waiting.
     pub fn submit(&mut self) {
+        self.new_writes = 0;
         let queue = self.uring.submission();
         let is_needed = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
         drop(queue);
@@ -114,12 +120,15 @@ impl Ring {
 
     /// As [`Self::submit`], but sleeps until something completes or the deadline passes.
     pub fn park(&mut self, deadline: Option<Instant>) {
-        let timeout = deadline.map(|deadline| Timespec::from(deadline.saturating_duration_since(Instant::now())));
+        // Writes run on a worker that shares this CPU. Waking for each would cost two context switches a write.
+        let wanted = std::mem::take(&mut self.new_writes).max(1);
+        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let timeout = timeout.into_iter().chain((wanted > 1).then_some(WRITE_BATCH_PATIENCE)).min().map(Timespec::from);
         let arguments = match &timeout {
             Some(timeout) => SubmitArgs::new().timespec(timeout),
             None => SubmitArgs::new(),
         };
-        tolerate(self.uring.submitter().submit_with_args_and_flags(1, &arguments, self.wait_flags));
+        tolerate(self.uring.submitter().submit_with_args_and_flags(wanted, &arguments, self.wait_flags));
     }
 
     /// Wakes the tasks whose operations have completed, and returns what the orphaned ones held.
@@ -171,9 +180,11 @@ impl<Held> Operation<Held> {
     pub unsafe fn start(entry: squeue::Entry, held: Held) -> Self {
         let core = Core::current();
         let mut ring = core.ring.borrow_mut();
+        let is_write = entry.get_opcode() == u32::from(opcode::Writev::CODE);
         let key = ring.slots.insert(Slot::Waiting(None));
         // SAFETY: `held` is kept until the completion, here or in the slot.
         unsafe { ring.push(&entry.user_data(key as u64)) };
+        ring.new_writes += usize::from(is_write);
         Self { core, key, held: Some(held) }
     }
 

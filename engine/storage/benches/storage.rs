@@ -21,7 +21,10 @@ const CONFIG: LogConfig = LogConfig { segment_bytes: 256 << 20, retention_bytes:
 #[derive(Clone, Copy)]
 enum Job {
     /// Writes of this many batches, of this many records.
-    Append { batches: usize, records: usize },
+    Append {
+        batches: usize,
+        records: usize,
+    },
     Locate,
 }
 
@@ -42,7 +45,8 @@ async fn append(log: &Log<RingDisk>, bytes: &[u8], batches: usize) -> Duration {
 
 async fn measure(job: Job, iterations: u64) -> Duration {
     let folder = tempfile::tempdir().unwrap();
-    let log = Log::open(Store::new(RingDisk::default(), 16), folder.path().into(), Uuid::nil(), CONFIG, 0).await.unwrap();
+    let log =
+        Log::open(Store::new(RingDisk::default(), 16), folder.path().into(), Uuid::nil(), CONFIG, 0).await.unwrap();
     let mut spent = Duration::ZERO;
     match job {
         Job::Append { batches, records } => {

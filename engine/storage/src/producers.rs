@@ -1,7 +1,10 @@
 //! The last batches of each idempotent producer, by which retries and gaps are recognised.
 
 use bytes::{Buf, BufMut};
-use logwheel_protocol::{Offset, batch::{Batch, ProducerStamp}};
+use logwheel_protocol::{
+    Offset,
+    batch::{Batch, ProducerStamp},
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -22,7 +25,9 @@ pub(crate) struct Producer {
     epoch: i16,
     /// By the broker's clock, so that a producer of old records does not expire at once.
     last_seen_ms: i64,
-    /// Oldest first, and never empty.
+    /// What is expected while there is no batch yet.
+    first_sequence: i32,
+    /// Oldest first.
     batches: SmallVec<[KeptBatch; BATCHES_KEPT]>,
 }
 
@@ -61,6 +66,7 @@ impl Producers {
         }
         let mut expected = 0;
         if stamp.epoch == producer.epoch {
+            expected = producer.first_sequence;
             for kept in &producer.batches {
                 if (kept.base_sequence, kept.last_offset_delta) == (stamp.base_sequence, last_offset_delta) {
                     return Ok(Some(Written { base_offset: kept.base_offset, next_offset: kept.last_offset() + 1 }));
@@ -87,16 +93,24 @@ impl Producers {
         last.is_some_and(|last| last.base_offset == batch.base_offset())
     }
 
-    /// For [`Self::restore`].
-    pub fn save(&self, id: i64) -> (i64, Option<Producer>) {
-        (id, self.0.get(&id).cloned())
+    /// Holds a new producer to this batch even if its write fails, so that the next cannot overtake its retry.
+    pub fn meet(&mut self, stamp: ProducerStamp, now_ms: i64) {
+        let (epoch, first_sequence) = (stamp.epoch, stamp.base_sequence);
+        self.0.entry(stamp.id).or_insert_with(|| Producer {
+            epoch,
+            first_sequence,
+            last_seen_ms: now_ms,
+            batches: SmallVec::new(),
+        });
     }
 
-    pub fn restore(&mut self, (id, producer): (i64, Option<Producer>)) {
-        match producer {
-            Some(producer) => self.0.insert(id, producer),
-            None => self.0.remove(&id),
-        };
+    /// For [`Self::restore`].
+    pub fn save(&self, id: i64) -> (i64, Producer) {
+        (id, self.0[&id].clone())
+    }
+
+    pub fn restore(&mut self, (id, producer): (i64, Producer)) {
+        self.0.insert(id, producer);
     }
 
     pub fn forget_silent_since(&mut self, time_ms: i64) {

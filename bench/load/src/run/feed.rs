@@ -3,12 +3,14 @@
 use super::{Actor, Meter, OUTAGE_PATIENCE, Stage};
 use crate::{
     BatchSample, Clients, LoadError, Outgoing, Refused, Schedule, Sender, Settled, Sink,
-    clock::{NEVER, Nanos, SECOND},
+    clock::{MILLISECOND, NEVER, Nanos, SECOND},
     source::{KeySource, Stamp, ValuePool, Values},
 };
 
 /// Reading the clock costs about as much as a record does.
 const RECORDS_PER_CLOCK_READING: u64 = 64;
+/// After so long, what has been batched is sent and the thread's other clients get their turn.
+const SLICE: Nanos = MILLISECOND;
 
 pub(super) struct Feed<'a, S> {
     sender: S,
@@ -81,6 +83,9 @@ impl<'a, S: Sender> Feed<'a, S> {
             self.sequence += 1;
             if self.sequence.is_multiple_of(RECORDS_PER_CLOCK_READING) {
                 now = meter.clock.now();
+                if now >= due_by + SLICE {
+                    return Ok(now);
+                }
             }
         }
     }
@@ -91,6 +96,10 @@ impl<S: Sender> Actor for Feed<'_, S> {
         let (topic, verified) = (self.topic, self.clients.is_verified());
         self.sender.receive(&mut Counter { meter, topic, verified })?;
         self.sender.check_outage(OUTAGE_PATIENCE)?;
+        // This stage ends by bytes alone, which failed records never add up to.
+        if let Some(error) = meter.tally.errors.keys().next().filter(|_| stage == Stage::BuildingBacklog) {
+            return Err(std::io::Error::other(format!("cannot write the backlog: {error}")).into());
+        }
         if stage >= Stage::Settling && !std::mem::replace(&mut self.stopped, true) {
             self.sender.abandon_unsent();
             let end = meter.entered_at(Stage::Closing);

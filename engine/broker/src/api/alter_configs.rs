@@ -19,7 +19,8 @@ pub(super) async fn handle(context: &Context, request: AlterConfigsRequest, _: i
     let results = alter(context.shard, &changes, true, request.validate_only).await;
     let responses = changes.iter().zip(&results).map(|(Change { resource: (kind, name), .. }, result)| {
         let (code, message) = status(result);
-        let entry = AlterConfigsResourceResponse::default().with_resource_type(*kind).with_resource_name((*name).clone());
+        let entry =
+            AlterConfigsResourceResponse::default().with_resource_type(*kind).with_resource_name((*name).clone());
         entry.with_error_code(code).with_error_message(message)
     });
     AlterConfigsResponse::default().with_responses(responses.collect())

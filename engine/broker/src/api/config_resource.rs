@@ -42,7 +42,9 @@ pub(super) fn find_scope(shard: &Shard, catalog: &Catalog, (kind, name): (i8, &s
         }
         BROKER if name.is_empty() => Ok(ConfigScope::Cluster),
         BROKER if name.parse() == Ok(node) => Ok(ConfigScope::Node(node)),
-        BROKER => Err(invalid(format!("Unexpected broker id, expected {node} or empty string, but received {name:.200}"))),
+        BROKER => {
+            Err(invalid(format!("Unexpected broker id, expected {node} or empty string, but received {name:.200}")))
+        }
         _ => Err(invalid(format!("Resources of type {kind} have no configs here: only topics and brokers do."))),
     }
 }
@@ -57,7 +59,10 @@ pub(super) async fn alter(
     let (catalog, twice) = (shard.catalog(), repeated(changes.iter().map(|change| change.resource)));
     let plan = |change: &Change<'_>| {
         if twice.contains(&change.resource) || !repeated(change.edits.iter().map(|(name, ..)| name)).is_empty() {
-            return Err(Rejection::new(ErrorCode::InvalidRequest, "Each resource, and each of its keys, may be listed once."));
+            return Err(Rejection::new(
+                ErrorCode::InvalidRequest,
+                "Each resource, and each of its keys, may be listed once.",
+            ));
         }
         let scope = find_scope(shard, &catalog, (change.resource.0, change.resource.1))?;
         let edit = |(name, operation, value): &(&str, i8, Option<&str>)| {
@@ -85,7 +90,8 @@ fn new_value(
         (APPEND | SUBTRACT, Kind::ListOf(_) | Kind::List) => {
             let (given, described) = (accept_value(name, Kind::Text, value)?, describe(shard, catalog, scope));
             let current = described.iter().find(|key| key.name == name).map_or("", |key| key.values[0].text);
-            let mut list: Vec<_> = items(current).filter(|item| operation == APPEND || !items(&given).any(|gone| gone == *item)).collect();
+            let mut list: Vec<_> =
+                items(current).filter(|item| operation == APPEND || !items(&given).any(|gone| gone == *item)).collect();
             for item in items(&given).filter(|_| operation == APPEND) {
                 if !list.contains(&item) {
                     list.push(item);

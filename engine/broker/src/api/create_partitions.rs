@@ -23,20 +23,36 @@ pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, 
         let (name, first) = (&topic.name, topic.partitions.len());
         let added = (asked.count.max(0) as usize).saturating_sub(first);
         if added == 0 {
-            let message = format!("The topic {name} currently has {first} partition(s); {} would not be an increase.", asked.count);
+            let message = format!(
+                "The topic {name} currently has {first} partition(s); {} would not be an increase.",
+                asked.count
+            );
             return Err(Rejection::new(ErrorCode::InvalidPartitions, message));
         }
-        if asked.assignments.as_ref().is_some_and(|list| list.len() != added || list.iter().any(|one| one.broker_ids != [node])) {
+        if asked
+            .assignments
+            .as_ref()
+            .is_some_and(|list| list.len() != added || list.iter().any(|one| one.broker_ids != [node]))
+        {
             let message = format!("Each of the {added} new partition(s) must be assigned to broker {node} alone.");
             return Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
         }
         allowance.take(added)?;
-        Ok(Command::AddPartitions { name: name.clone(), id: topic.id, first, partitions: vec![Partition::on(vec![node]); added] })
+        Ok(Command::AddPartitions {
+            name: name.clone(),
+            id: topic.id,
+            first,
+            partitions: vec![Partition::on(vec![node]); added],
+        })
     };
-    let outcomes = steward::carry_out(context.shard, request.topics.iter().map(plan).collect(), request.validate_only).await;
+    let outcomes =
+        steward::carry_out(context.shard, request.topics.iter().map(plan).collect(), request.validate_only).await;
     let results = request.topics.iter().zip(&outcomes).map(|(asked, outcome)| {
         let (code, message) = status(outcome);
-        CreatePartitionsTopicResult::default().with_name(asked.name.clone()).with_error_code(code).with_error_message(message)
+        CreatePartitionsTopicResult::default()
+            .with_name(asked.name.clone())
+            .with_error_code(code)
+            .with_error_message(message)
     });
     CreatePartitionsResponse::default().with_results(results.collect())
 }

@@ -15,7 +15,8 @@ const HIGH_WATERMARK: Offset = -1;
 
 pub(super) async fn handle(context: &Context, request: DeleteRecordsRequest, _: i16) -> DeleteRecordsResponse {
     let catalog = context.shard.catalog();
-    let entries = request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (&topic.name, asked)));
+    let entries =
+        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (&topic.name, asked)));
     let questions = entries.map(|(name, asked)| {
         let hosted = catalog.topic(TopicRef::Name(name))?;
         let route = hosted.route(asked.partition_index)?;

@@ -34,7 +34,9 @@ pub(super) async fn handle(context: &Context, request: DeleteTopicsRequest, vers
         Ok(&hosted.topic)
     };
     let found: Vec<_> = asked.iter().map(find).collect();
-    let plans = found.iter().map(|found| found.clone().map(|topic| Command::DeleteTopic { name: topic.name.clone(), id: topic.id }));
+    let plans = found
+        .iter()
+        .map(|found| found.clone().map(|topic| Command::DeleteTopic { name: topic.name.clone(), id: topic.id }));
     let outcomes = steward::carry_out(context.shard, plans.collect(), false).await;
 
     let is_first = first_of_each(|((asked, _), _): &((&DeleteTopicState, _), _)| (asked.name.clone(), asked.topic_id));

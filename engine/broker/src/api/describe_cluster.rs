@@ -2,7 +2,9 @@
 
 use logwheel_protocol::{
     ErrorCode,
-    messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse, describe_cluster_response::DescribeClusterBroker},
+    messages::{
+        BrokerId, DescribeClusterRequest, DescribeClusterResponse, describe_cluster_response::DescribeClusterBroker,
+    },
 };
 use logwheel_storage::encode_id;
 

@@ -30,14 +30,18 @@ pub(super) async fn handle(context: &Context, request: DescribeConfigsRequest, _
             .with_error_message(message)
             .with_configs(keys.map(|key| entry(&key, request.include_synonyms)).collect())
     };
-    let distinct = request.resources.iter().filter(|resource| seen.insert((resource.resource_type, &resource.resource_name)));
+    let distinct =
+        request.resources.iter().filter(|resource| seen.insert((resource.resource_type, &resource.resource_name)));
     DescribeConfigsResponse::default().with_results(distinct.map(answer).collect())
 }
 
 fn entry(key: &Described<'_>, include_synonyms: bool) -> DescribeConfigsResourceResult {
     let shown = |value: &Value<'_>| key.kind.map(|_| text(value.text));
     let synonyms = key.values.iter().filter(|_| include_synonyms).map(|value| {
-        DescribeConfigsSynonym::default().with_name(text(value.name)).with_value(shown(value)).with_source(value.source as i8)
+        DescribeConfigsSynonym::default()
+            .with_name(text(value.name))
+            .with_value(shown(value))
+            .with_source(value.source as i8)
     });
     DescribeConfigsResourceResult::default()
         .with_name(text(key.name))

@@ -12,7 +12,8 @@ use super::{Context, text};
 
 pub(super) async fn handle(context: &Context, request: DescribeLogDirsRequest, _: i16) -> DescribeLogDirsResponse {
     let wanted = request.topics.as_ref().map(|topics| {
-        let entries = topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.as_str(), *index)));
+        let entries =
+            topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.as_str(), *index)));
         entries.collect::<HashSet<_>>()
     });
     let mut logs = context.shard.call_all(Queue::Requests, async |shard| shard.log_sizes()).await.concat();
@@ -20,7 +21,9 @@ pub(super) async fn handle(context: &Context, request: DescribeLogDirsRequest, _
     logs.sort_by_key(|log| log.partition);
     let mut by_topic = BTreeMap::<_, Vec<_>>::new();
     for log in logs {
-        let entry = DescribeLogDirsPartition::default().with_partition_index(log.partition).with_partition_size(log.bytes as i64);
+        let entry = DescribeLogDirsPartition::default()
+            .with_partition_index(log.partition)
+            .with_partition_size(log.bytes as i64);
         by_topic.entry(log.topic).or_default().push(entry);
     }
     let topics = by_topic.into_iter().map(|(name, partitions)| {
@@ -28,7 +31,8 @@ pub(super) async fn handle(context: &Context, request: DescribeLogDirsRequest, _
     });
 
     let path = &context.shard.config.data_directory;
-    let mut result = DescribeLogDirsResult::default().with_log_dir(text(&path.to_string_lossy())).with_topics(topics.collect());
+    let mut result =
+        DescribeLogDirsResult::default().with_log_dir(text(&path.to_string_lossy())).with_topics(topics.collect());
     if let Ok(space) = unblock(move || rustix::fs::statvfs(path)).await {
         result.total_bytes = (space.f_blocks * space.f_frsize) as i64;
         result.usable_bytes = (space.f_bavail * space.f_frsize) as i64;

@@ -13,18 +13,24 @@ use super::{ALL_TOPIC_OPERATIONS, Context, broker_ids, find_topic, text};
 
 const MAX_PARTITIONS_PER_PAGE: i32 = 2_000;
 
-pub(super) async fn handle(context: &Context, request: DescribeTopicPartitionsRequest, _: i16) -> DescribeTopicPartitionsResponse {
+pub(super) async fn handle(
+    context: &Context,
+    request: DescribeTopicPartitionsRequest,
+    _: i16,
+) -> DescribeTopicPartitionsResponse {
     let catalog = context.shard.catalog();
     let mut names: BTreeSet<&str> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
     if names.is_empty() {
         names.extend(catalog.image.topics.keys().map(|name| &**name));
     }
-    let cursor = request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index.max(0)));
+    let cursor =
+        request.cursor.as_ref().map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index.max(0)));
     let mut room = request.response_partition_limit.clamp(1, MAX_PARTITIONS_PER_PAGE) as usize;
     let mut response = DescribeTopicPartitionsResponse::default();
     for name in names.range(cursor.0..) {
         let first = if *name == cursor.0 { cursor.1 } else { 0 };
-        let resume_at = |index| Some(Cursor::default().with_topic_name(TopicName(text(name))).with_partition_index(index));
+        let resume_at =
+            |index| Some(Cursor::default().with_topic_name(TopicName(text(name))).with_partition_index(index));
         if room == 0 {
             return response.with_next_cursor(resume_at(first));
         }
@@ -46,7 +52,10 @@ pub(super) async fn handle(context: &Context, request: DescribeTopicPartitionsRe
                 .with_eligible_leader_replicas(Some(Vec::new()))
                 .with_last_known_elr(Some(Vec::new()))
         });
-        let entry = entry.with_topic_id(topic.id).with_topic_authorized_operations(ALL_TOPIC_OPERATIONS).with_partitions(page.collect());
+        let entry = entry
+            .with_topic_id(topic.id)
+            .with_topic_authorized_operations(ALL_TOPIC_OPERATIONS)
+            .with_partitions(page.collect());
         let next = first as usize + entry.partitions.len();
         room -= entry.partitions.len();
         response.topics.push(entry);

@@ -9,7 +9,7 @@ use logwheel_protocol::{
     fetch::{FetchPartition, FetchRequest, Fetched, ResponseHead, write_response},
     frame::RequestHeader,
 };
-use logwheel_runtime::sleep;
+use logwheel_runtime::{sleep, yield_if_due};
 use logwheel_storage::{Located, RingFile};
 
 use crate::{
@@ -21,6 +21,9 @@ use crate::{
 
 /// How many partitions are looked up together, before asking whether the reply is full.
 const LOOK_UPS_AT_ONCE: usize = 16;
+
+/// When memory is short, a larger request is answered at once.
+const SMALL_REQUEST_BYTES: usize = 4 << 10;
 
 struct Found {
     high_watermark: Offset,
@@ -44,7 +47,8 @@ pub(super) async fn handle(
     let max_bytes = size(request.max_bytes).min(shard.config.max_fetch_bytes);
     let min_bytes = size(request.min_bytes).min(max_bytes.max(1));
     let max_wait = Duration::from_millis(size(request.max_wait_ms) as u64).min(shard.config.max_idle);
-    let (mut deadline, mut may_wait) = (sleep(max_wait), !max_wait.is_zero());
+    let may_hold_memory = body.len() <= SMALL_REQUEST_BYTES || shard.budget.has_plenty();
+    let (mut deadline, mut may_wait) = (sleep(max_wait), !max_wait.is_zero() && may_hold_memory);
     let mut answers = loop {
         let alarm = may_wait.then(Arc::<Alarm>::default);
         let answers = look_up(shard, &request, max_bytes, alarm.clone()).await;
@@ -81,13 +85,19 @@ async fn look_up(
     max_bytes: usize,
     alarm: Option<Arc<Alarm>>,
 ) -> Vec<Answer> {
+    // Replies that are stuck behind slow readers must not take every descriptor.
+    let descriptors = shard.descriptors;
+    let max_files =
+        if shard.files_in_replies.get() < descriptors.busy_files_per_core { descriptors.files_per_fetch } else { 1 };
     let catalog = shard.catalog();
     let topics = request.topics.iter().flat_map(|(topic, count)| std::iter::repeat_n(catalog.topic(*topic), *count));
     let questions = topics
         .zip(&request.partitions)
         .map(|(hosted, asked)| Ok((hosted?.route(asked.index)?.for_epoch(asked.current_leader_epoch)?, *asked)));
     shard
-        .ask_owners(questions, async move |shard, questions| look_up_here(shard, questions, max_bytes, alarm).await)
+        .ask_owners(questions, async move |shard, questions| {
+            look_up_here(shard, questions, max_bytes, max_files, alarm).await
+        })
         .await
 }
 
@@ -96,11 +106,15 @@ async fn look_up_here(
     shard: &'static Shard,
     questions: Vec<(Route, FetchPartition)>,
     max_bytes: usize,
+    max_files: usize,
     alarm: Option<Arc<Alarm>>,
 ) -> Vec<Answer> {
     let (mut answers, mut bytes, mut files) = (Vec::with_capacity(questions.len()), 0, 0);
-    for questions in questions.chunks(LOOK_UPS_AT_ONCE) {
-        let has_room = files == 0 || (bytes < max_bytes && files < shard.max_files_per_fetch);
+    for questions in questions.chunks(LOOK_UPS_AT_ONCE.min(max_files)) {
+        if !answers.is_empty() {
+            yield_if_due().await;
+        }
+        let has_room = files == 0 || (bytes < max_bytes && files < max_files);
         let find = |(route, asked): &(Route, FetchPartition)| {
             find(shard, *route, asked.offset, has_room.then(|| size(asked.max_bytes).min(max_bytes)), alarm.as_ref())
         };

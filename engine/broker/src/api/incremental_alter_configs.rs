@@ -1,7 +1,8 @@
 //! IncrementalAlterConfigs: sets and deletes single keys, and adds to and takes from lists.
 
 use logwheel_protocol::messages::{
-    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse, incremental_alter_configs_response::AlterConfigsResourceResponse,
+    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
+    incremental_alter_configs_response::AlterConfigsResourceResponse,
 };
 
 use super::{
@@ -10,16 +11,25 @@ use super::{
     status,
 };
 
-pub(super) async fn handle(context: &Context, request: IncrementalAlterConfigsRequest, _: i16) -> IncrementalAlterConfigsResponse {
+pub(super) async fn handle(
+    context: &Context,
+    request: IncrementalAlterConfigsRequest,
+    _: i16,
+) -> IncrementalAlterConfigsResponse {
     let changes = request.resources.iter().map(|resource| Change {
         resource: (resource.resource_type, &resource.resource_name),
-        edits: resource.configs.iter().map(|config| (config.name.as_str(), config.config_operation, config.value.as_deref())).collect(),
+        edits: resource
+            .configs
+            .iter()
+            .map(|config| (config.name.as_str(), config.config_operation, config.value.as_deref()))
+            .collect(),
     });
     let changes: Vec<_> = changes.collect();
     let results = alter(context.shard, &changes, false, request.validate_only).await;
     let responses = changes.iter().zip(&results).map(|(Change { resource: (kind, name), .. }, result)| {
         let (code, message) = status(result);
-        let entry = AlterConfigsResourceResponse::default().with_resource_type(*kind).with_resource_name((*name).clone());
+        let entry =
+            AlterConfigsResourceResponse::default().with_resource_type(*kind).with_resource_name((*name).clone());
         entry.with_error_code(code).with_error_message(message)
     });
     IncrementalAlterConfigsResponse::default().with_responses(responses.collect())

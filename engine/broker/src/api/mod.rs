@@ -4,20 +4,20 @@ mod alter_configs;
 mod api_versions;
 mod config_resource;
 mod create_partitions;
+mod create_topics;
 mod delete_records;
+mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
 mod describe_topic_partitions;
-mod incremental_alter_configs;
-mod offset_for_leader_epoch;
-mod create_topics;
-mod delete_topics;
 mod fetch;
 mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
+mod offset_for_leader_epoch;
 mod produce;
 
 use std::{
@@ -37,7 +37,12 @@ use logwheel_protocol::{
 };
 pub(crate) use produce::{PendingProduce, start_produce};
 
-use crate::{catalog::{Catalog, HostedTopic}, config::Address, connection::Outlet, shard::Shard};
+use crate::{
+    catalog::{Catalog, HostedTopic},
+    config::Address,
+    connection::Outlet,
+    shard::Shard,
+};
 
 /// Without ACLs everyone may do everything. These are Kafka's bits for all operations on each kind of resource.
 const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;

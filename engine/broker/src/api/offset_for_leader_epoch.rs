@@ -14,9 +14,14 @@ use crate::{catalog::Route, shard::Shard};
 
 const UNDEFINED: (i32, Offset) = (-1, -1);
 
-pub(super) async fn handle(context: &Context, request: OffsetForLeaderEpochRequest, _: i16) -> OffsetForLeaderEpochResponse {
+pub(super) async fn handle(
+    context: &Context,
+    request: OffsetForLeaderEpochRequest,
+    _: i16,
+) -> OffsetForLeaderEpochResponse {
     let catalog = context.shard.catalog();
-    let entries = request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (&topic.topic, asked)));
+    let entries =
+        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (&topic.topic, asked)));
     let questions = entries.map(|(name, asked)| {
         let route = catalog.topic(TopicRef::Name(name))?.route(asked.partition)?;
         Ok((route.for_epoch(asked.current_leader_epoch)?, asked.leader_epoch))

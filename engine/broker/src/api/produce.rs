@@ -39,7 +39,7 @@ pub(crate) struct PendingProduce {
     topics: SmallVec<[(TopicRef<Arc<str>>, usize); 1]>,
     partitions: SmallVec<[(i32, Result<Appended, Refusal>); 1]>,
     awaited: SmallVec<[oneshot::Receiver<Outcomes>; 1]>,
-    _lease: Lease,
+    lease: Lease,
 }
 
 struct Delivery {
@@ -63,7 +63,7 @@ pub(crate) async fn start_produce(
         topics: SmallVec::new(),
         partitions: SmallVec::with_capacity(partitions.len()),
         awaited: SmallVec::new(),
-        _lease: lease,
+        lease,
     };
     let mut targets = SmallVec::<[_; 1]>::new();
     for (topic, count) in topics {
@@ -73,17 +73,29 @@ pub(crate) async fn start_produce(
     }
 
     let (mut by_core, now_ms) = (ByCore::<SmallVec<[Delivery; 1]>>::default(), now_ms());
-    let (mut consumed, mut paused_at) = (0, 0);
+    let (mut consumed, mut paused_at, mut grown_bytes) = (0, 0, 0);
     let targets = targets.iter().flat_map(|(hosted, count)| std::iter::repeat_n(hosted, *count));
     for (place, (hosted, partition)) in targets.zip(partitions).enumerate() {
         body.advance(partition.records.start - consumed);
         let records = body.split_to(partition.records.len());
         consumed = partition.records.end;
         let is_compressed = Batch::new(&records[..]).is_some_and(|batch| batch.codec() != Some(Codec::None));
-        let admitted = admit(shard, hosted, partition.index, records, header.version, now_ms).map(|(route, batch)| {
-            let core = by_core.place(route.core);
-            by_core.0[core].1.push(Delivery { route, batch, place });
-        });
+        let admitted =
+            admit(shard, hosted, partition.index, records, header.version, now_ms).and_then(|(route, batch)| {
+                // A topic's own compression.type can make a batch far larger than it came.
+                let growth = batch.size().saturating_sub(partition.records.len());
+                if grown_bytes + growth > shard.config.max_inflated_bytes {
+                    return Err(Refusal::new(
+                        ErrorCode::MessageTooLarge,
+                        "The request grows past message.max.decompressed.bytes.",
+                    ));
+                }
+                grown_bytes += growth;
+                pending.lease.grow(growth);
+                let core = by_core.place(route.core);
+                by_core.0[core].1.push(Delivery { route, batch, place });
+                Ok(())
+            });
         // An admitted batch keeps this error only if its core never answers.
         pending.partitions.push((partition.index, admitted.and(Err(ErrorCode::NotLeaderOrFollower.into()))));
         if is_compressed || consumed - paused_at > BYTES_BETWEEN_PAUSES {
@@ -96,7 +108,10 @@ pub(crate) async fn start_produce(
         let (destination, outcomes) = oneshot::channel();
         pending.awaited.push(outcomes);
         let counters = &shard.counters;
-        metrics::add(if core == shard.index { &counters.local_batches } else { &counters.remote_batches }, deliveries.len());
+        metrics::add(
+            if core == shard.index { &counters.local_batches } else { &counters.remote_batches },
+            deliveries.len(),
+        );
         shard.send(core, move |shard| deliver(shard, deliveries, destination));
     }
     Ok(pending)

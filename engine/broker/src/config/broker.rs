@@ -76,10 +76,15 @@ impl BrokerConfig {
             warnings.push(format!("log.dirs names several folders, and only the first, {data_directory}, is used"));
         }
         drop(directories);
+        if get("default.replication.factor").number() > 1 {
+            warnings.push(
+                "default.replication.factor is above 1, so this single node cannot create topics by default".to_owned(),
+            );
+        }
         let milliseconds = |name| get(name).size().map_or(Duration::MAX, |ms| Duration::from_millis(ms as u64));
         let config = Self {
             node_id: get("node.id").number() as NodeId,
-            listeners: client_listeners(|name| get(name).0)?,
+            listeners: client_listeners(|name| get(name).0, &mut warnings)?,
             socket: SocketOptions {
                 send_buffer_bytes: get("socket.send.buffer.bytes").size(),
                 receive_buffer_bytes: get("socket.receive.buffer.bytes").size(),

@@ -75,7 +75,7 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("message.max.decompressed.bytes", int(1), "67108864"),
     key("metrics.listen", Kind::Text, ""),
     key("node.id", int(0), "1"),
-    key("num.partitions", int(1), "1"),
+    key("num.partitions", Kind::Number(1, 10_000), "1"),
     key("process.roles", Kind::ListOf(&["broker", "controller"]), "broker,controller"),
     key("producer.id.expiration.check.interval.ms", int(1), "600000"),
     key("producer.id.expiration.ms", int(1), "86400000"),

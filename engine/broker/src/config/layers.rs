@@ -108,7 +108,10 @@ pub(crate) fn topic_kind(name: &str) -> Result<Kind, Rejection> {
 /// As in Kafka, a key that the broker does not know is kept as it is.
 pub(crate) fn broker_kind(name: &str) -> Result<Kind, Rejection> {
     if BROKER_KEYS.iter().any(|key| key.name == name) || ALIASES.iter().any(|(alias, ..)| *alias == name) {
-        return Err(Rejection::new(ErrorCode::InvalidRequest, format!("Cannot update these configs dynamically: {name}")));
+        return Err(Rejection::new(
+            ErrorCode::InvalidRequest,
+            format!("Cannot update these configs dynamically: {name}"),
+        ));
     }
     Ok(dynamic_kind(name).unwrap_or(Kind::Text))
 }
@@ -117,6 +120,10 @@ pub(crate) fn broker_kind(name: &str) -> Result<Kind, Rejection> {
 pub(crate) fn accept_value(name: &str, kind: Kind, value: Option<&str>) -> Result<String, Rejection> {
     let invalid = |message| Rejection::new(ErrorCode::InvalidConfig, message);
     let value = value.ok_or_else(|| invalid(format!("Null value not supported for configs: {name:.200}")))?.trim();
-    kind.check(value).map_err(|expected| invalid(format!("Invalid value {value:.200} for configuration {name}: it {expected}")))?;
+    if value.len() > i16::MAX as usize {
+        return Err(invalid(format!("The value of {name:.200} is longer than 32,767 bytes.")));
+    }
+    kind.check(value)
+        .map_err(|expected| invalid(format!("Invalid value {value:.200} for configuration {name}: it {expected}")))?;
     Ok(value.to_owned())
 }

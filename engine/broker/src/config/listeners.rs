@@ -47,10 +47,16 @@ fn parse_list(key: &str, list: &str) -> Result<Vec<(String, Address)>, ConfigErr
 }
 
 /// The listeners for clients. A controller's is left out, since a single node has no one to talk to over it.
-pub(super) fn client_listeners<'a>(get: impl Fn(&str) -> &'a str) -> Result<Vec<ListenerConfig>, ConfigError> {
+pub(super) fn client_listeners<'a>(
+    get: impl Fn(&str) -> &'a str,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<ListenerConfig>, ConfigError> {
     let advertised = parse_list("advertised.listeners", get("advertised.listeners"))?;
-    let mut listeners = Vec::new();
-    for (name, bind) in parse_list("listeners", get("listeners"))? {
+    let (bound, mut listeners) = (parse_list("listeners", get("listeners"))?, Vec::new());
+    for (name, _) in advertised.iter().filter(|(name, _)| bound.iter().all(|(listener, _)| listener != name)) {
+        warnings.push(format!("advertised.listeners names {}, which is not in listeners", name.escape_debug()));
+    }
+    for (name, bind) in bound {
         let mut protocols = items(get("listener.security.protocol.map")).filter_map(|entry| entry.split_once(':'));
         let mapped = protocols.find(|(listener, _)| listener.trim().eq_ignore_ascii_case(&name));
         let protocol = mapped.map_or(name.clone(), |(_, protocol)| protocol.trim().to_ascii_uppercase());

@@ -4,7 +4,7 @@ use logwheel_protocol::{Codec, batch::TimestampPolicy};
 
 use super::{
     keys::{BROKER_KEYS, TOPIC_KEYS},
-    topic::Source,
+    layers::Source,
     *,
 };
 
@@ -18,7 +18,7 @@ fn broker(settings: &str) -> BrokerConfig {
 }
 
 fn topic(broker_settings: &str, own: &str) -> TopicConfig {
-    TopicConfig::resolve(&pairs(own).collect(), &broker(broker_settings))
+    TopicConfig::resolve(&pairs(own).collect(), Layers { broker: &broker(broker_settings), image: &Default::default() })
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn the_defaults_are_kafkas_but_listen_on_loopback() {
     assert_eq!((config.max_request_bytes, config.max_fetch_bytes), (100 << 20, 55 << 20));
     assert_eq!((config.io_mode, config.max_idle), (IoMode::Ring, Duration::from_secs(600)));
 
-    let TopicConfig { log, rules, flush_messages, flush_after } = topic("", "");
+    let TopicConfig { log, rules, flush_messages, flush_after, .. } = topic("", "");
     assert_eq!((log.segment_bytes, log.retention_ms, log.retention_bytes), (1 << 30, Some(7 * 86_400_000), None));
     assert_eq!((rules.max_batch_bytes, rules.codec, rules.require_keys), (1_048_588, None, false));
     assert_eq!(rules.timestamps, TimestampPolicy::CreateTime { before_max_ms: i64::MAX, after_max_ms: 3_600_000 });
@@ -63,7 +63,7 @@ fn minus_one_lifts_a_limit() {
 #[test]
 fn a_setting_that_cannot_be_obeyed_is_named_with_what_would_do() {
     for (settings, message) in [
-        ("num.partitions=0", r#"num.partitions: must be a whole number from 1 to 2147483647, not "0""#),
+        ("num.partitions=0", r#"num.partitions: must be a whole number from 1 to 10000, not "0""#),
         ("io.mode=fast", r#"io.mode: must be one of: ring, hybrid, not "fast""#),
         ("delete.topic.enable=yes", r#"delete.topic.enable: must be true or false, not "yes""#),
         (
@@ -118,11 +118,14 @@ fn each_client_listener_is_paired_with_what_it_advertises() {
 #[test]
 fn a_topics_own_setting_wins_over_the_brokers_which_wins_over_the_default() {
     let (config, own) = (broker("log.roll.ms=5; message.max.bytes=6"), BTreeMap::from_iter(pairs("segment.ms=7")));
-    let find = |name| describe_topic(&own, &config).find(|entry| entry.0 == name).map(|entry| (entry.1, entry.2));
+    let layers = Layers { broker: &config, image: &Default::default() };
+    let described = layers.describe_topic(&own);
+    let find =
+        |name| described.iter().find(|key| key.name == name).map(|key| (key.values[0].text, key.values[0].source));
     assert_eq!(find("segment.ms"), Some(("7", Source::Topic)));
     assert_eq!(find("max.message.bytes"), Some(("6", Source::StaticBroker)));
     assert_eq!(find("cleanup.policy"), Some(("delete", Source::Default)));
-    let resolved = TopicConfig::resolve(&own, &config);
+    let resolved = TopicConfig::resolve(&own, layers);
     assert_eq!((resolved.log.segment_ms, resolved.rules.max_batch_bytes), (7, 6));
 }
 

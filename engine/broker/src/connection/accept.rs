@@ -32,7 +32,11 @@ struct Place {
 
 impl Doorway {
     pub fn new(max_connections: usize, max_per_address: usize) -> Arc<Self> {
-        Arc::new(Self { places: Arc::new(Semaphore::new(max_connections)), max_per_address, by_address: Mutex::default() })
+        Arc::new(Self {
+            places: Arc::new(Semaphore::new(max_connections)),
+            max_per_address,
+            by_address: Mutex::default(),
+        })
     }
 
     /// As in Kafka, a connection past the limit for its address is closed, and one past the total waits.
@@ -61,7 +65,12 @@ impl Drop for Place {
 }
 
 /// `number` is the listener's place in the config.
-pub(crate) async fn accept_connections(shard: &'static Shard, listener: Listener, number: usize, doorway: Arc<Doorway>) {
+pub(crate) async fn accept_connections(
+    shard: &'static Shard,
+    listener: Listener,
+    number: usize,
+    doorway: Arc<Doorway>,
+) {
     let mut is_failing = false;
     for core in (0..shard.cores.count()).cycle() {
         let stream = match listener.accept().await {

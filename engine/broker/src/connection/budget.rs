@@ -11,7 +11,8 @@ pub(crate) struct Budget {
     limit: usize,
     used: Cell<usize>,
     /// One request at a time may go past the limit, or half-received ones could fill it and none would ever end.
-    is_overdrawn: Cell<bool>,
+    /// These are its bytes, which keep no other request out.
+    overdraft: Cell<Option<usize>>,
     waiting: Cell<usize>,
     freed: Signal,
 }
@@ -25,7 +26,7 @@ pub(crate) struct Lease {
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, used: 0.into(), is_overdrawn: false.into(), waiting: 0.into(), freed: Signal::default() }
+        Self { limit, used: 0.into(), overdraft: None.into(), waiting: 0.into(), freed: Signal::default() }
     }
 
     pub fn used(&self) -> usize {
@@ -37,7 +38,13 @@ impl Budget {
     }
 
     pub(super) fn admits(&self, request_bytes: usize) -> bool {
-        self.used.get() < if request_bytes > ORDINARY_REQUEST_BYTES { self.limit / 2 } else { self.limit }
+        let used = self.used.get() - self.overdraft.get().unwrap_or(0);
+        used < if request_bytes > ORDINARY_REQUEST_BYTES { self.limit / 2 } else { self.limit }
+    }
+
+    /// Whether a request may hold its bytes while it waits for something else.
+    pub fn has_plenty(&self) -> bool {
+        self.used.get() < self.limit / 2
     }
 
     pub(super) fn is_contended(&self) -> bool {
@@ -54,35 +61,51 @@ impl Budget {
         }
         self.waiting.update(|count| count + 1);
         let _waiting = Waiting(&self.waiting);
-        self.freed.until(|| self.admits(request_bytes) || !self.is_overdrawn.get()).await;
+        self.freed.until(|| self.admits(request_bytes) || self.overdraft.get().is_none()).await;
     }
 }
 
 impl Lease {
-    pub(super) fn grow(&mut self, bytes: usize) {
+    pub fn grow(&mut self, bytes: usize) {
         self.bytes += bytes;
         self.budget.used.update(|used| used + bytes);
+        self.note_overdraft();
     }
 
     /// The overdraft goes with the request that it was for.
     pub(super) fn split_off(&mut self, bytes: usize) -> Self {
         self.bytes -= bytes;
-        Self { budget: self.budget, bytes, has_overdraft: std::mem::take(&mut self.has_overdraft) }
+        let request = Self { budget: self.budget, bytes, has_overdraft: std::mem::take(&mut self.has_overdraft) };
+        request.note_overdraft();
+        request
     }
 
     /// Says whether this lease has the overdraft now.
     pub(super) fn try_overdraw(&mut self) -> bool {
-        self.has_overdraft = self.has_overdraft || !self.budget.is_overdrawn.replace(true);
+        self.has_overdraft |= self.budget.overdraft.get().is_none();
+        self.note_overdraft();
         self.has_overdraft
+    }
+
+    fn note_overdraft(&self) {
+        if self.has_overdraft {
+            self.budget.overdraft.set(Some(self.bytes));
+        }
+    }
+
+    pub(super) fn end_overdraft(&mut self) {
+        if std::mem::take(&mut self.has_overdraft) {
+            self.budget.overdraft.set(None);
+        }
+        if self.budget.is_contended() {
+            self.budget.freed.notify();
+        }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         self.budget.used.update(|used| used - self.bytes);
-        self.budget.is_overdrawn.update(|is_overdrawn| is_overdrawn && !self.has_overdraft);
-        if self.budget.is_contended() {
-            self.budget.freed.notify();
-        }
+        self.end_overdraft();
     }
 }

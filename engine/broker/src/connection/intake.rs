@@ -26,7 +26,7 @@ const LARGE_FRAME_BYTES: usize = 96 << 10;
 /// A buffer for a larger frame grows by doubling, as the frame arrives.
 const MAX_UNEARNED_BYTES: usize = 2 << 20;
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// While others wait for memory, a frame has a second, and one more for each of these.
+/// While others wait for memory, a frame has a second, and one more for each of these, and may not pause for one.
 const MIN_BYTES_PER_SECOND: usize = 1 << 20;
 
 pub(super) struct Intake {
@@ -44,8 +44,8 @@ pub(super) struct Intake {
     last_frame_bytes: usize,
     /// Whether the last receive left the socket empty.
     is_drained: bool,
-    /// Since when the rest of a frame has been waited for.
-    frame_since: Option<Instant>,
+    /// How long the client has kept the broker waiting for the first frame in the buffer.
+    frame_wait: Duration,
     last_activity: Instant,
     next_check: Sleep,
 }
@@ -69,7 +69,7 @@ impl Intake {
             last_received: 0,
             last_frame_bytes: 0,
             is_drained: false,
-            frame_since: None,
+            frame_wait: Duration::ZERO,
             last_activity: now(),
             next_check: sleep(CHECK_INTERVAL),
         }
@@ -89,9 +89,14 @@ impl Intake {
         if bytes > self.buffer.len() {
             return Ok(None);
         }
-        (self.last_frame_bytes, self.frame_since) = (bytes, None);
+        (self.last_frame_bytes, self.frame_wait) = (bytes, Duration::ZERO);
         self.buffer.advance(LENGTH_BYTES);
-        Ok(Some((self.buffer.split_to(bytes - LENGTH_BYTES), self.lease.split_off(bytes))))
+        let frame = self.buffer.split_to(bytes - LENGTH_BYTES);
+        if bytes > MAX_UNEARNED_BYTES {
+            // What follows must not keep so large an allocation alive.
+            self.move_to_buffer_of(SMALL_BUFFER_BYTES);
+        }
+        Ok(Some((frame, self.lease.split_off(bytes))))
     }
 
     /// Ready when more has arrived. A connection that `is_quiet` has no request in flight.
@@ -104,7 +109,7 @@ impl Intake {
                 State::Idle => ready!(self.start_receiving(is_quiet)),
                 State::OverBudget(wait) => {
                     ready!(wait.poll_unpin(context));
-                    (self.state, self.frame_since) = (State::Idle, None);
+                    self.state = State::Idle;
                 }
                 State::Receiving { receiving, .. } => match receiving.poll_unpin(context) {
                     Poll::Ready((received, buffer)) => return Poll::Ready(self.finish_receiving(received, buffer)),
@@ -130,7 +135,7 @@ impl Intake {
             }
             self.lose_appetite();
         }
-        self.frame_since = self.frame_since.or(Some(now())).filter(|_| !self.buffer.is_empty());
+
         self.last_activity = now();
         self.make_room(frame_bytes);
         let buffered = self.buffer.len();
@@ -169,6 +174,9 @@ impl Intake {
             Ok(0) => return Err(Closed::ByClient),
             Ok(count) => {
                 self.lease.grow(count);
+                if self.buffer.len() > count {
+                    self.frame_wait += now() - self.last_activity;
+                }
                 self.last_received = count;
                 self.is_drained = self.buffer.len() < self.buffer.capacity();
                 self.appetite = (4 * count).clamp(self.appetite, MAX_SHARED_BUFFER_BYTES);
@@ -193,11 +201,12 @@ impl Intake {
         let State::Receiving { receiving, buffered } = &self.state else { return Ok(()) };
         let (silence, max_idle) = (now() - self.last_activity, self.shard.config.max_idle);
         let allowance = CHECK_INTERVAL * (1 + buffered / MIN_BYTES_PER_SECOND) as u32;
+        let is_slow = silence >= CHECK_INTERVAL || self.frame_wait + silence > allowance;
         if silence >= max_idle && is_quiet {
             return Err(Closed::Idle);
-        } else if self.shard.budget.is_contended() && self.frame_since.is_some_and(|since| now() - since > allowance) {
+        } else if is_slow && *buffered > 0 && self.shard.budget.is_contended() {
             return Err(Closed::Stalled);
-        } else if *buffered == 0 && self.may_be_large && silence >= CHECK_INTERVAL {
+        } else if *buffered < SMALL_BUFFER_BYTES && self.may_be_large && silence >= CHECK_INTERVAL {
             receiving.cancel();
         }
         let needs_watching = self.may_be_large || *buffered > 0 || !is_quiet;

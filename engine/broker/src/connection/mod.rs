@@ -5,7 +5,13 @@ mod budget;
 mod intake;
 mod outlet;
 
-use std::{collections::VecDeque, future::poll_fn, io, net::{SocketAddr, TcpStream}, task::Poll};
+use std::{
+    collections::VecDeque,
+    future::poll_fn,
+    io,
+    net::{SocketAddr, TcpStream},
+    task::Poll,
+};
 
 pub(crate) use accept::{Doorway, accept_connections};
 pub(crate) use budget::{Budget, Lease};
@@ -105,7 +111,7 @@ impl Connection {
         }
     }
 
-    async fn handle(&mut self, mut frame: BytesMut, lease: Lease) -> Result<(), Closed> {
+    async fn handle(&mut self, mut frame: BytesMut, mut lease: Lease) -> Result<(), Closed> {
         let header = match RequestHeader::read(&frame) {
             Err(BadHeader::Unsupported { key, correlation_id, .. }) if key == ApiKey::ApiVersions as i16 => {
                 self.finish_produces().await?;
@@ -116,12 +122,15 @@ impl Connection {
         };
         frame.advance(header.length);
         if header.api.key == ApiKey::Produce {
+            if !self.context.shard.budget.admits(0) {
+                self.finish_produces().await?;
+            }
             self.produces.push_back(api::start_produce(self.context.shard, header, frame, lease).await?);
             return Ok(());
         }
         self.finish_produces().await?;
-        // A request that waits for long, as a fetch may, is small, and must not count against those that produce.
-        drop(lease);
+        // A fetch may wait for long.
+        lease.end_overdraft();
         let arrival = logwheel_runtime::now();
         Box::pin(api::handle(&self.context, header, frame.freeze(), &mut self.outlet)).await?;
         self.context.shard.counters.answered(header.api.key, arrival);

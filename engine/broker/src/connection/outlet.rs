@@ -41,6 +41,8 @@ impl Outlet {
         let bytes = self.bytes.split().freeze();
         let length = bytes.len();
         let ranges = std::mem::take(&mut self.ranges);
+        let (held, files) = (&self.shard.files_in_replies, ranges.len());
+        held.update(|count| count + files);
         let sending = async {
             if ranges.is_empty() {
                 self.socket.send_all(&[bytes], false).await
@@ -49,10 +51,12 @@ impl Outlet {
             }
         };
         // A client that never reads would otherwise keep its files open, deleted ones too.
-        match select(pin!(sending), sleep(self.shard.config.max_idle)).await {
-            Either::Left((sent, _)) => sent?,
-            Either::Right(_) => return Err(Closed::Idle),
-        }
+        let sent = match select(pin!(sending), sleep(self.shard.config.max_idle)).await {
+            Either::Left((sent, _)) => sent.map_err(Closed::from),
+            Either::Right(_) => Err(Closed::Idle),
+        };
+        held.update(|count| count - files);
+        sent?;
         if length > KEPT_BUFFER_BYTES {
             self.bytes = BytesMut::new();
         }

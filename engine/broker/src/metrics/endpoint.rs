@@ -54,7 +54,8 @@ fn asks_for_metrics(stream: &mut TcpStream) -> io::Result<bool> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         if request.parse(&bytes[..length]).map_err(io::Error::other)?.is_complete() {
-            return Ok(request.method == Some("GET") && request.path.and_then(|path| path.split('?').next()) == Some("/metrics"));
+            return Ok(request.method == Some("GET")
+                && request.path.and_then(|path| path.split('?').next()) == Some("/metrics"));
         }
     }
 }

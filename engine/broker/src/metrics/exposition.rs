@@ -58,23 +58,34 @@ impl Collector for Scrape {
         family(encoder, "process_cpu_seconds", Counter, "CPU time of all threads", cpu)?;
 
         let io_bytes = by_core().flat_map(|(labels, core)| {
-            core.io_bytes.by_path().map(|(path, bytes)| ([&labels[..], &[("path", path.to_owned())]].concat(), bytes as f64))
+            core.io_bytes
+                .by_path()
+                .map(|(path, bytes)| ([&labels[..], &[("path", path.to_owned())]].concat(), bytes as f64))
         });
         family(encoder, "logwheel_file_bytes", Counter, "Bytes to and from files, by I/O path", io_bytes)?;
 
         let mut refused = BTreeMap::new();
         for (code, count) in cores.iter().flat_map(|core| core.counters.refused_batches.take()) {
-            *refused.entry(ErrorCode::try_from_code(code).map(error_name).unwrap_or_default()).or_insert(0.0) += count as f64;
+            *refused.entry(ErrorCode::try_from_code(code).map(error_name).unwrap_or_default()).or_insert(0.0) +=
+                count as f64;
         }
         let refused = refused.into_iter().map(|(name, count)| (vec![("error", name)], count));
         family(encoder, "logwheel_refused_batches", Counter, "Produced batches that got an error", refused)?;
 
         let by_log = |value: fn(&LogSize) -> f64| {
             let logs = cores.iter().flat_map(|core| &core.logs);
-            logs.map(move |log| (vec![("topic", log.topic.to_string()), ("partition", log.partition.to_string())], value(log)))
+            logs.map(move |log| {
+                (vec![("topic", log.topic.to_string()), ("partition", log.partition.to_string())], value(log))
+            })
         };
         family(encoder, "logwheel_log_bytes", Gauge, "Size of a partition's batches", by_log(|log| log.bytes as f64))?;
-        family(encoder, "logwheel_high_watermark", Gauge, "End of what consumers see", by_log(|log| log.high_watermark as f64))?;
+        family(
+            encoder,
+            "logwheel_high_watermark",
+            Gauge,
+            "End of what consumers see",
+            by_log(|log| log.high_watermark as f64),
+        )?;
         latencies(encoder, &cores)
     }
 }

@@ -87,7 +87,8 @@ impl Shard {
     pub fn log_sizes(&self) -> Vec<LogSize> {
         let (catalog, partitions) = (self.catalog(), self.partitions.borrow());
         let sizes = partitions.iter().filter_map(|(key, slot)| {
-            let (topic, partition) = (catalog.topic(TopicRef::Id(key.topic_id)).ok()?.topic.name.clone(), slot.online()?);
+            let (topic, partition) =
+                (catalog.topic(TopicRef::Id(key.topic_id)).ok()?.topic.name.clone(), slot.online()?);
             let (bytes, high_watermark) = (partition.log.size_bytes(), partition.high_watermark().offset);
             Some(LogSize { topic, partition: key.index, bytes, high_watermark })
         });
@@ -100,7 +101,12 @@ impl Shard {
             cpu: cpu_time(ClockId::ThreadCPUTime),
             io_bytes: logwheel_runtime::io_bytes(),
             queued_request_bytes: self.budget.used(),
-            offline_partitions: self.partitions.borrow().values().filter(|slot| matches!(slot, Slot::Offline(_))).count(),
+            offline_partitions: self
+                .partitions
+                .borrow()
+                .values()
+                .filter(|slot| matches!(slot, Slot::Offline { .. }))
+                .count(),
             logs: self.log_sizes(),
         }
     }

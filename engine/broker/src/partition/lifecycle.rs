@@ -1,6 +1,6 @@
 //! Opening, deleting and closing a shard's partitions.
 
-use std::{path::PathBuf, rc::Rc};
+use std::{path::PathBuf, rc::Rc, sync::Arc};
 
 use futures_util::{StreamExt, stream};
 use logwheel_protocol::{ErrorCode, TopicRef};
@@ -29,21 +29,29 @@ impl Shard {
     /// Opens the catalog's partitions that are this core's and not open yet, and updates the others' settings.
     pub async fn open_partitions(&self, catalog: &Catalog, arrival: Arrival) {
         let routes = catalog.topics().flat_map(|hosted| hosted.routes().map(move |route| (hosted, route)));
-        let open = async |(hosted, route): (&std::sync::Arc<HostedTopic>, Route)| {
-            if let Some(slot) = self.partitions.borrow().get(&route.key) {
-                return slot.online().iter().for_each(|partition| partition.update(hosted, route));
-            }
+        let open = async |(hosted, route): (&Arc<HostedTopic>, Route)| {
+            let (arrival, is_retry) = match self.partitions.borrow().get(&route.key) {
+                None => (arrival, false),
+                Some(Slot::Offline { retry: Some(arrival), .. }) => (*arrival, true),
+                Some(Slot::Offline { .. }) => return,
+                Some(Slot::Online(partition)) => return partition.update(hosted, route),
+            };
             let directory = partition_directory(&self.config.data_directory, &hosted.topic.name, route.key.index);
             let slot = match self.open_partition(directory.clone(), hosted, route, arrival).await {
                 Ok(partition) => Slot::Online(Rc::new(partition)),
+                Err(LogError::Io { .. }) if is_retry => return,
                 Err(error) => {
                     tracing::error!(topic = %hosted.topic.name, partition = route.key.index, %error, "the partition is offline");
-                    Slot::Offline(directory)
+                    Slot::Offline { directory, retry: matches!(error, LogError::Io { .. }).then_some(arrival) }
                 }
             };
             self.partitions.borrow_mut().insert(route.key, slot);
         };
         stream::iter(routes.filter(|(_, route)| route.core == self.index)).for_each_concurrent(AT_ONCE, open).await;
+    }
+
+    pub fn has_partitions_to_retry(&self) -> bool {
+        self.partitions.borrow().values().any(|slot| matches!(slot, Slot::Offline { retry: Some(_), .. }))
     }
 
     async fn open_partition(
@@ -77,7 +85,7 @@ impl Shard {
                     partition.waiters.fail(ErrorCode::UnknownTopicOrPartition);
                     partition.log.directory().to_owned()
                 }
-                Slot::Offline(directory) => directory,
+                Slot::Offline { directory, .. } => directory,
             };
             let path = directory.clone();
             if let Err(error) = unblock(move || data_folder::delete_partition(&path)).await {
@@ -92,7 +100,9 @@ impl Shard {
         let close = async |partition: Rc<Partition>| {
             partition.until_quiet().await;
             let closed = partition.log.close().await;
-            closed.inspect_err(|error| tracing::error!(folder = %partition.log.directory().display(), %error, "cannot close"))
+            closed.inspect_err(
+                |error| tracing::error!(folder = %partition.log.directory().display(), %error, "cannot close"),
+            )
         };
         let partitions: Vec<_> = self.partitions.take().values().filter_map(Slot::online).collect();
         let closed: Vec<_> = stream::iter(partitions).map(close).buffer_unordered(AT_ONCE).collect().await;

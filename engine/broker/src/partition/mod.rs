@@ -6,7 +6,11 @@ mod upkeep;
 mod waiters;
 mod writing;
 
-use std::cell::{Cell, RefCell};
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::BytesMut;
 pub(crate) use lifecycle::Arrival;
@@ -32,7 +36,9 @@ pub(crate) struct Partition {
     is_writing: Cell<bool>,
     is_syncing: Cell<bool>,
     is_checkpointing: Cell<bool>,
-    has_flush_timer: Cell<bool>,
+    rounds_without_checkpoint: Cell<u8>,
+    /// The delay of the timer that is running.
+    flush_timer: Cell<Option<Duration>>,
     /// Notified when writing or syncing ends.
     went_quiet: Signal,
 }
@@ -49,7 +55,8 @@ impl Partition {
             is_writing: false.into(),
             is_syncing: false.into(),
             is_checkpointing: false.into(),
-            has_flush_timer: false.into(),
+            rounds_without_checkpoint: 0.into(),
+            flush_timer: None.into(),
             went_quiet: Signal::default(),
             log,
         }
@@ -64,7 +71,7 @@ impl Partition {
     }
 
     /// Rings the alarm when the high watermark next moves, or the partition goes.
-    pub fn watch(&self, alarm: &std::sync::Arc<Alarm>) {
+    pub fn watch(&self, alarm: &Arc<Alarm>) {
         self.waiters.add_fetch(alarm);
     }
 

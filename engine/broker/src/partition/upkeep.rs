@@ -13,11 +13,18 @@ use crate::{
 
 /// Less than this is scanned faster than a recovery point is written.
 const MIN_CHECKPOINT_BYTES: u64 = 8 << 20;
+/// But until it has one, damage cannot be told from a torn tail.
+const MAX_ROUNDS_WITHOUT_CHECKPOINT: u8 = 10;
 
 impl Shard {
     pub fn start_upkeep(&'static self) {
         self.every(self.config.checkpoint_interval, async |partition| {
-            if partition.log.bytes_past_recovery_point() >= MIN_CHECKPOINT_BYTES {
+            let bytes = partition.log.bytes_past_recovery_point();
+            partition.rounds_without_checkpoint.update(|rounds| if bytes > 0 { rounds + 1 } else { 0 });
+            if bytes >= MIN_CHECKPOINT_BYTES
+                || partition.rounds_without_checkpoint.get() > MAX_ROUNDS_WITHOUT_CHECKPOINT
+            {
+                partition.rounds_without_checkpoint.set(0);
                 partition.checkpoint().await;
             }
             partition.waiters.shrink();
@@ -55,7 +62,7 @@ impl Slot {
     pub fn online(&self) -> Option<Rc<Partition>> {
         match self {
             Self::Online(partition) => Some(partition.clone()),
-            Self::Offline(_) => None,
+            Self::Offline { .. } => None,
         }
     }
 }

@@ -53,14 +53,12 @@ impl Partition {
 
     fn follow_flush_policy(self: &Rc<Self>) {
         let (config, written, synced) = (self.config.get(), self.log.written().offset, self.log.synced().offset);
-        if written - synced.max(self.sync_owed_to.get()) >= config.flush_messages {
-            self.sync_owed_to.set(written);
-        }
+        self.count_sync_owed();
         if self.sync_owed_to.get() > synced && !self.is_syncing.replace(true) {
             spawn(self.clone().sync_what_is_owed());
         }
         if let Some(delay) = config.flush_after.filter(|_| written > self.sync_owed_to.get())
-            && !self.has_flush_timer.replace(true)
+            && self.flush_timer.replace(Some(delay)) != Some(delay)
         {
             spawn(flush_after(Rc::downgrade(self), delay));
         }
@@ -86,7 +84,16 @@ impl Partition {
         self.log.sync().await.map_err(|error| self.failed("sync", &error))
     }
 
+    fn count_sync_owed(&self) {
+        let (written, synced) = (self.log.written().offset, self.log.synced().offset);
+        if written - synced.max(self.sync_owed_to.get()) >= self.config.get().flush_messages {
+            self.sync_owed_to.set(written);
+        }
+    }
+
     fn advance_high_watermark(&self) {
+        // A sync can end while an append is between two of its writes, and the first has not been counted yet.
+        self.count_sync_owed();
         let synced = self.log.synced();
         let reached = if synced.offset >= self.sync_owed_to.get() { self.log.written() } else { synced };
         let before = self.high_watermark.get();
@@ -102,11 +109,12 @@ impl Partition {
 /// Holds no acknowledgement back, and does not keep a deleted partition alive.
 async fn flush_after(partition: std::rc::Weak<Partition>, delay: Duration) {
     sleep(delay).await;
-    while let Some(partition) = partition.upgrade() {
+    // Once `flush.ms` has changed, another timer does the job.
+    while let Some(partition) = partition.upgrade().filter(|partition| partition.flush_timer.get() == Some(delay)) {
         // A failure has been logged, and the next append sets the timer again.
         let has_failed = partition.sync().await.is_err();
         if has_failed || partition.log.synced().offset >= partition.log.written().offset {
-            return partition.has_flush_timer.set(false);
+            return partition.flush_timer.set(None);
         }
         drop(partition);
         sleep(delay).await;

@@ -6,20 +6,22 @@ use super::{Batch, Codec, HEADER_BYTES, Record, builder::write_record, view::at}
 
 impl Batch<&[u8]> {
     /// The same offsets and producer, with only `kept`. A `delete_horizon` is when its tombstones may go.
-    pub fn thinned(&self, kept: &[Record<'_>], delete_horizon: Option<i64>) -> Batch<BytesMut> {
+    pub fn thinned<'r>(&self, kept: impl Iterator<Item = Record<'r>>, delete_horizon: Option<i64>) -> Batch<BytesMut> {
         // The horizon takes the base timestamp's place, and the records count from it.
         let base_timestamp = delete_horizon.unwrap_or(self.base_timestamp());
         let shift = self.base_timestamp().wrapping_sub(base_timestamp);
-        let mut plain = Vec::new();
+        let (mut plain, mut count, mut max_timestamp) = (Vec::new(), 0_i32, None);
         for record in kept {
-            write_record(&mut plain, &Record { timestamp_delta: record.timestamp_delta.wrapping_add(shift), ..*record });
+            count += 1;
+            max_timestamp = max_timestamp.max(Some(self.record_timestamp(record.timestamp_delta)));
+            write_record(&mut plain, &Record { timestamp_delta: record.timestamp_delta.wrapping_add(shift), ..record });
         }
-        let mut thinned = self.with_body(&plain, self.codec().filter(|_| !kept.is_empty()).unwrap_or(Codec::None));
-        let times = kept.iter().map(|record| self.record_timestamp(record.timestamp_delta));
+        let mut thinned = self.with_body(&plain, self.codec().filter(|_| count > 0).unwrap_or(Codec::None));
+
         thinned.set_position(self.base_offset(), self.leader_epoch());
-        thinned.set_max_timestamp(times.max().unwrap_or(self.max_timestamp()), self.has_log_append_time());
+        thinned.set_max_timestamp(max_timestamp.unwrap_or(self.max_timestamp()), self.has_log_append_time());
         thinned.set_base_timestamp(base_timestamp, delete_horizon.is_some());
-        thinned.set(at::RECORD_COUNT, (kept.len() as i32).to_be_bytes());
+        thinned.set(at::RECORD_COUNT, count.to_be_bytes());
         thinned.seal();
         thinned
     }

@@ -16,7 +16,9 @@ pub struct IoBytes([u64; 5]);
 
 impl IoBytes {
     pub fn by_path(self) -> [(&'static str, u64); 5] {
-        std::array::from_fn(|path| (["ring_write", "pwritev", "ring_read", "ring_splice", "sendfile"][path], self.0[path]))
+        std::array::from_fn(|path| {
+            (["ring_write", "pwritev", "ring_read", "ring_splice", "sendfile"][path], self.0[path])
+        })
     }
 }
 

@@ -80,7 +80,9 @@ impl Socket {
         let end = position + length as u64;
         while position < end {
             let left = (end - position) as usize;
-            match rustix::fs::sendfile(&*self.0, file, Some(&mut position), left).map(|sent| IoPath::Sendfile.count(sent)) {
+            match rustix::fs::sendfile(&*self.0, file, Some(&mut position), left)
+                .map(|sent| IoPath::Sendfile.count(sent))
+            {
                 Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Ok(_) => {}
                 Err(rustix::io::Errno::AGAIN) => self.writable().await?,

@@ -29,7 +29,7 @@ struct Group<T> {
     buffers: SmallVec<[Bytes; 4]>,
     /// What each caller is told if the write succeeds.
     verdicts: SmallVec<[(T, Result<Written, AppendError>); 4]>,
-    producers_before: Vec<(i64, Option<Producer>)>,
+    producers_before: Vec<(i64, Producer)>,
 }
 
 impl<D: Disk> Log<D> {
@@ -53,10 +53,14 @@ impl<D: Disk> Log<D> {
                     tracing::error!(folder = %self.directory.display(), %error, "cannot append");
                 }
                 group.producers_before.into_iter().rev().for_each(|saved| state.producers.restore(saved));
-                drop(state);
                 // Nothing may overtake the batches that failed.
-                let tokens = group.verdicts.into_iter().map(|(token, _)| token).chain(batches.map(|(_, token)| token));
-                return tokens.for_each(|token| report(token, Err(AppendError::Storage)));
+                let mut tokens: Vec<_> = group.verdicts.into_iter().map(|(token, _)| token).collect();
+                for (batch, token) in batches {
+                    batch.producer().into_iter().for_each(|stamp| state.producers.meet(stamp, now_ms));
+                    tokens.push(token);
+                }
+                drop(state);
+                return tokens.into_iter().for_each(|token| report(token, Err(AppendError::Storage)));
             }
             self.state.borrow_mut().commit(&group, &self.config.get(), now_ms);
             group.verdicts.into_iter().for_each(|(token, verdict)| report(token, verdict));
@@ -117,7 +121,10 @@ impl State {
             let known = if batch.size() as u64 > config.segment_bytes {
                 Err(AppendError::LargerThanSegment)
             } else {
-                batch.producer().map_or(Ok(None), |stamp| self.producers.check(stamp, batch.last_offset_delta()))
+                batch.producer().map_or(Ok(None), |stamp| {
+                    self.producers.meet(stamp, now_ms);
+                    self.producers.check(stamp, batch.last_offset_delta())
+                })
             };
             if known == Ok(None) && !self.active().has_room(start.position + group.bytes, next_offset, batch, config) {
                 break;

@@ -118,16 +118,18 @@ impl<D: Disk> Pass<'_, D> {
     async fn for_each_batch(
         log: &Log<D>,
         segment: &Segment,
-        mut visit: impl AsyncFnMut(Batch<&[u8]>, Vec<Record<'_>>) -> Result<bool, LogError>,
+        mut visit: impl AsyncFnMut(Batch<&[u8]>, Records<'_>) -> Result<bool, LogError>,
     ) -> Result<(), LogError> {
-        let (file, path) = (log.file(segment.into(), FileKind::Log).await?, log.path(FileKind::Log, segment.base_offset));
+        let (file, path) =
+            (log.file(segment.into(), FileKind::Log).await?, log.path(FileKind::Log, segment.base_offset));
         let (mut reader, mut scratch) = (BatchReader::new(&file, 0, segment.size, CHUNK_BYTES), Vec::new());
         while reader.position < segment.size {
             let position = reader.position;
             let damaged = || LogError::Damaged { path: path.clone(), position, problem: "the batch is unreadable" };
             let batch = reader.intact_batch().await.at(&path)?.ok_or_else(damaged)?;
             let plain = batch.codec().ok_or_else(damaged)?.inflate(batch.body(), MAX_INFLATED_BYTES, &mut scratch);
-            let records = Records::new(plain.map_err(|_| damaged())?).collect::<Result<_, _>>().map_err(|_| damaged())?;
+            let records = Records::new(plain.map_err(|_| damaged())?);
+            records.clone().try_for_each(|record| record.map(drop)).map_err(|_| damaged())?;
             let size = batch.size();
             if !visit(batch, records).await? {
                 break;
@@ -140,12 +142,14 @@ impl<D: Disk> Pass<'_, D> {
 
     async fn note_keys(&mut self, segment: &Segment) -> Result<(), LogError> {
         let latest = &mut self.latest;
-        let note = async |batch: Batch<&[u8]>, records: Vec<Record<'_>>| {
+        let note = async |batch: Batch<&[u8]>, records: Records<'_>| {
             let has_room = latest.offsets.len() < MAX_KEYS;
             if has_room && batch.base_offset() >= latest.end {
-                for record in records {
+                for record in records.flatten() {
                     if let Some(key) = record.key {
-                        latest.offsets.insert(latest.hash(key), batch.base_offset() + Offset::from(record.offset_delta));
+                        latest
+                            .offsets
+                            .insert(latest.hash(key), batch.base_offset() + Offset::from(record.offset_delta));
                     }
                 }
                 latest.end = batch.last_offset() + 1;
@@ -175,7 +179,7 @@ impl<D: Disk> Pass<'_, D> {
         };
         let end = group[group.len() - 1].next_offset;
         for segment in group {
-            let copy = async |batch: Batch<&[u8]>, records: Vec<Record<'_>>| {
+            let copy = async |batch: Batch<&[u8]>, records: Records<'_>| {
                 let survivor = self.survivor(&batch, records, batch.last_offset() + 1 == end);
                 has_changed |= survivor.as_deref() != Some(batch.bytes());
                 if let Some(survivor) = survivor.and_then(Batch::new) {
@@ -198,23 +202,24 @@ impl<D: Disk> Pass<'_, D> {
 
     /// What is left of a batch. An empty one stays where it ends a segment, so that consumers can pass the gap, and
     /// where it is its producer's last, so that producer state can be rebuilt.
-    fn survivor(&self, batch: &Batch<&[u8]>, mut records: Vec<Record<'_>>, ends_segment: bool) -> Option<Bytes> {
+    fn survivor(&self, batch: &Batch<&[u8]>, records: Records<'_>, ends_segment: bool) -> Option<Bytes> {
         let unchanged = || Bytes::copy_from_slice(batch.bytes());
         if batch.base_offset() >= self.latest.end {
             return Some(unchanged());
         }
         let tombstones_are_due = batch.delete_horizon().is_some_and(|horizon| horizon <= self.now_ms);
-        records.retain(|record| {
+        let kept = records.flatten().filter(|record: &Record<'_>| {
             let offset = batch.base_offset() + Offset::from(record.offset_delta);
             !self.latest.is_superseded(record.key, offset) && (record.value.is_some() || !tombstones_are_due)
         });
-        if records.is_empty() && !ends_segment && !self.log.state.borrow().producers.is_last_of_its_producer(batch) {
+        let (count, has_tombstones) =
+            kept.clone().fold((0, false), |(count, any), record| (count + 1, any || record.value.is_none()));
+        if count == 0 && !ends_segment && !self.log.state.borrow().producers.is_last_of_its_producer(batch) {
             return None;
         }
-        let has_tombstones = records.iter().any(|record| record.value.is_none());
         let horizon = batch.delete_horizon().unwrap_or(self.now_ms.saturating_add(self.config.tombstone_ms));
         let horizon = has_tombstones.then_some(horizon);
-        let is_unchanged = records.len() == batch.record_count() as usize && horizon == batch.delete_horizon();
-        Some(if is_unchanged { unchanged() } else { batch.thinned(&records, horizon).into_inner().freeze() })
+        let is_unchanged = count == batch.record_count() && horizon == batch.delete_horizon();
+        Some(if is_unchanged { unchanged() } else { batch.thinned(kept, horizon).into_inner().freeze() })
     }
 }

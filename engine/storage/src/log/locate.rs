@@ -52,7 +52,12 @@ impl<D: Disk> Log<D> {
         self.despite_changes(async || self.try_locate(offset, max_bytes, limit).await).await
     }
 
-    async fn try_locate(&self, offset: Offset, max_bytes: usize, limit: Mark) -> Result<Option<Located<D::File>>, LogError> {
+    async fn try_locate(
+        &self,
+        offset: Offset,
+        max_bytes: usize,
+        limit: Mark,
+    ) -> Result<Option<Located<D::File>>, LogError> {
         let Some((segment, end)) = self.segment_reaching(offset, limit) else { return Ok(None) };
         let file = self.file(segment, FileKind::Log).await?;
         let recent = self.state.borrow().recent_writes.find(segment, offset);
@@ -79,7 +84,8 @@ impl<D: Disk> Log<D> {
         // A segment that has been compacted since `limit` was taken is wholly committed.
         let holds_limit = (segment.base_offset, segment.generation) == (limit.segment, limit.generation);
         let end = if holds_limit { limit.position } else { segment.size };
-        (offset >= state.log_start_offset && offset.max(segment.base_offset) < limit.offset).then(|| (segment.into(), end))
+        (offset >= state.log_start_offset && offset.max(segment.base_offset) < limit.offset)
+            .then(|| (segment.into(), end))
     }
 
     /// The positions in the last entry that `is_before` holds for, and in the first that it does not.

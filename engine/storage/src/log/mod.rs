@@ -126,7 +126,12 @@ impl State {
 
 impl Mark {
     fn end_of(segment: &Segment) -> Self {
-        Self { offset: segment.next_offset, segment: segment.base_offset, position: segment.size, generation: segment.generation }
+        Self {
+            offset: segment.next_offset,
+            segment: segment.base_offset,
+            position: segment.size,
+            generation: segment.generation,
+        }
     }
 }
 

@@ -18,6 +18,8 @@ use crate::{
     segment::Segment,
 };
 
+const TAIL_SAMPLE_BYTES: usize = 4 << 10;
+
 impl<D: Disk> Log<D> {
     /// Opens the log in `directory`, or starts an empty one there. Appends must use a higher leader epoch than before.
     pub async fn open(
@@ -63,7 +65,8 @@ impl<D: Disk> Survey<'_, D> {
     async fn finish_swaps(&mut self) -> Result<(), LogError> {
         for segment in self.point.segments.iter().filter(|segment| segment.generation > 0) {
             for kind in FileKind::OF_SEGMENT {
-                let (cleaned, name) = (kind.cleaned_name(segment.base_offset, segment.generation), kind.name(segment.base_offset));
+                let (cleaned, name) =
+                    (kind.cleaned_name(segment.base_offset, segment.generation), kind.name(segment.base_offset));
                 let Some(size) = self.listing.remove(&cleaned) else { continue };
                 // The recovery point may be in the cache alone, and must not be lost once it has been acted on.
                 self.store.sync_directory(self.directory).await?;
@@ -82,7 +85,11 @@ impl<D: Disk> Survey<'_, D> {
         }
         // Before, for the same reason as in a swap. After, since a segment that came back could pass for a new one.
         self.store.sync_directory(self.directory).await?;
+        let end = self.segments.back().map_or(0, |last| last.next_offset);
         for name in leftovers {
+            if FileKind::Log.offset_in(name).is_some_and(|base_offset| base_offset > end) {
+                tracing::warn!(file = %self.directory.join(name).display(), "deleting a segment that follows a torn or damaged one");
+            }
             self.store.remove_if_there(&self.directory.join(name)).await?;
         }
         self.store.sync_directory(self.directory).await
@@ -101,7 +108,13 @@ impl<D: Disk> Survey<'_, D> {
             let name = FileKind::Log.name(segment.base_offset);
             if self.listing[&name] > segment.size {
                 let path = self.directory.join(name);
-                disk.open(&path).await.at(&path)?.truncate(segment.size).await.at(&path)?;
+                let file = disk.open(&path).await.at(&path)?;
+                // Zeros are only space that was allocated ahead.
+                if file.read_at(segment.size, TAIL_SAMPLE_BYTES).await.at(&path)?.iter().any(|byte| *byte != 0) {
+                    let (position, offset) = (segment.size, segment.next_offset);
+                    tracing::warn!(file = %path.display(), position, offset, "cutting off a torn or damaged tail");
+                }
+                file.truncate(segment.size).await.at(&path)?;
             }
             // The active segment's entries wait in memory like any new ones, so that a full disk does not keep it shut.
             let is_sealed = number + 1 < count;
@@ -117,7 +130,9 @@ impl<D: Disk> Survey<'_, D> {
                     let file = file.at(&path)?;
                     file.truncate(index.stored_bytes as u64).await.at(&path)?;
                     if must_store {
-                        file.write_all_at(index.stored_bytes as u64, &[index.unstored.clone().into()]).await.at(&path)?;
+                        file.write_all_at(index.stored_bytes as u64, &[index.unstored.clone().into()])
+                            .await
+                            .at(&path)?;
                         index.mark_stored();
                     }
                 }

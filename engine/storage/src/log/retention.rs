@@ -23,7 +23,12 @@ impl<D: Disk> Log<D> {
     }
 
     async fn start_at(&self, offset: Offset) -> Result<(), LogError> {
-        self.advance_start(offset).await?;
+        if self.advance_start(offset).await.is_err() {
+            // Emptying the log takes a new segment, and on a full disk the sealed ones must make room for it.
+            self.state.borrow_mut().start_at_active_segment(offset)?;
+            self.delete_segments_before_start().await?;
+            self.advance_start(offset).await?;
+        }
         if self.write_recovery_point(None).await.is_ok() {
             return self.delete_segments_before_start().await;
         }
@@ -70,6 +75,12 @@ impl<D: Disk> Log<D> {
 }
 
 impl State {
+    fn start_at_active_segment(&mut self, limit: Offset) -> Result<(), LogError> {
+        self.check_writable()?;
+        self.log_start_offset = self.log_start_offset.max(self.active().base_offset.min(limit));
+        Ok(())
+    }
+
     /// The end of the last segment that retention lets go, if there is one.
     fn retained_from(&self, config: &LogConfig, now_ms: i64, limit: Mark) -> Option<Offset> {
         let mut size: u64 = self.segments.iter().map(|segment| segment.size).sum();

@@ -38,7 +38,12 @@ pub(super) struct Survey<'a, D: Disk> {
 }
 
 impl<'a, D: Disk> Survey<'a, D> {
-    pub async fn begin(store: &'a Store<D>, directory: &'a Path, config: LogConfig, now_ms: i64) -> Result<Self, LogError> {
+    pub async fn begin(
+        store: &'a Store<D>,
+        directory: &'a Path,
+        config: LogConfig,
+        now_ms: i64,
+    ) -> Result<Self, LogError> {
         let mut survey = Self {
             listing: store.disk.list(directory).await.at(directory)?,
             point: RecoveryPoint::default(),
@@ -114,7 +119,12 @@ impl<'a, D: Disk> Survey<'a, D> {
         found.ok().map(|number| &self.point.segments[number])
     }
 
-    async fn read_segment(&mut self, base_offset: Offset, file_size: u64, is_sealed: bool) -> Result<Segment, LogError> {
+    async fn read_segment(
+        &mut self,
+        base_offset: Offset,
+        file_size: u64,
+        is_sealed: bool,
+    ) -> Result<Segment, LogError> {
         let (id, known) = (self.store.new_segment_id(), self.known(base_offset).cloned());
         let synced = known.as_ref().map_or((0, base_offset), |known| (known.size, known.next_offset));
         if file_size < synced.0 {

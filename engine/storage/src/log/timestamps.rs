@@ -6,7 +6,13 @@ use logwheel_protocol::{
 };
 
 use super::{Log, Mark, SegmentKey};
-use crate::{Disk, LogError, error::AtPath, index::TimeEntry, layout::FileKind, reader::{BatchReader, MAX_INFLATED_BYTES}};
+use crate::{
+    Disk, LogError,
+    error::AtPath,
+    index::TimeEntry,
+    layout::FileKind,
+    reader::{BatchReader, MAX_INFLATED_BYTES},
+};
 
 const SCAN_BYTES: usize = 16 << 10;
 
@@ -40,7 +46,25 @@ impl<D: Disk> Log<D> {
     /// The first record with the largest time.
     pub async fn latest_in_time(&self, limit: Mark) -> Result<Option<TimedOffset>, LogError> {
         let largest = self.state.borrow().segments.iter().map(|segment| segment.max_timestamp).max();
-        self.first_at_or_after(largest.unwrap_or(0).max(0), limit).await
+        match self.first_at_or_after(largest.unwrap_or(0).max(0), limit).await? {
+            // That record is deleted or not committed yet.
+            None => self.despite_changes(async || self.climb_to_latest(limit).await).await,
+            found => Ok(found),
+        }
+    }
+
+    /// Bisects the times, since the index can only say whether any record is as late as a given one.
+    async fn climb_to_latest(&self, limit: Mark) -> Result<Option<TimedOffset>, LogError> {
+        let mut highest = self.state.borrow().segments.iter().map(|segment| segment.max_timestamp).max().unwrap_or(0);
+        let mut latest = self.search_segments(0, limit).await?;
+        while let Some(found) = latest.filter(|found| found.timestamp < highest) {
+            let middle = (found.timestamp + 1).midpoint(highest);
+            match self.search_segments(middle, limit).await? {
+                None => highest = middle - 1,
+                later => latest = later,
+            }
+        }
+        Ok(latest)
     }
 
     async fn search_segment(

@@ -208,7 +208,8 @@ impl Disk for SimDisk {
         let covered = self.0.borrow().unsynced_changes.len();
         self.call("sync_directory").await?;
         let disk = &mut *self.0.borrow_mut();
-        let covered = disk.unsynced_changes.iter().take(covered).take_while(|change| change[0].0.parent() == Some(path));
+        let covered =
+            disk.unsynced_changes.iter().take(covered).take_while(|change| change[0].0.parent() == Some(path));
         for change in disk.unsynced_changes.drain(..covered.count()) {
             set_names(&mut disk.durable_names, &change);
         }

@@ -53,7 +53,11 @@ pub fn entry(timestamp: i64, value: &str) -> Entry {
 pub fn batch_of(entries: &[Entry], codec: Codec, producer: Option<ProducerStamp>) -> Batch<BytesMut> {
     let mut builder = BatchBuilder::new(Vec::new(), entries[0].timestamp);
     for Entry { timestamp, key, value } in entries {
-        builder.push(&builder.next_record(*timestamp, key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes)));
+        builder.push(&builder.next_record(
+            *timestamp,
+            key.as_deref().map(str::as_bytes),
+            value.as_deref().map(str::as_bytes),
+        ));
     }
     let mut batch = builder.finish(codec);
     batch.set_producer(producer);
@@ -76,14 +80,19 @@ pub async fn open(disk: &SimDisk, config: LogConfig) -> Result<Log<SimDisk>, Log
 }
 
 /// Reads as a consumer does, from `offset` to the end.
-pub async fn read_from(log: &Log<SimDisk>, mut offset: Offset, max_bytes: usize) -> Result<BTreeMap<Offset, Entry>, LogError> {
+pub async fn read_from(
+    log: &Log<SimDisk>,
+    mut offset: Offset,
+    max_bytes: usize,
+) -> Result<BTreeMap<Offset, Entry>, LogError> {
     let (mut entries, limit) = (BTreeMap::new(), log.written());
     let text = |bytes: Option<&[u8]>| bytes.map(|bytes| String::from_utf8(bytes.to_vec()).unwrap());
     while let Some(range) = log.locate(offset, max_bytes, limit).await? {
         let bytes = range.file.read_at(range.position, range.length).await.map_err(|_| LogError::Gone)?;
         let from = offset;
         for batch in whole_batches(&bytes).take_while(Batch::is_intact) {
-            for record in Records::new(batch.codec().unwrap().inflate(batch.body(), 1 << 20, &mut Vec::new()).unwrap()) {
+            for record in Records::new(batch.codec().unwrap().inflate(batch.body(), 1 << 20, &mut Vec::new()).unwrap())
+            {
                 let record = record.unwrap();
                 let timestamp = batch.record_timestamp(record.timestamp_delta);
                 let entry = Entry { timestamp, key: text(record.key), value: text(record.value) };

@@ -6,7 +6,8 @@ use crate::fixture::*;
 #[test]
 fn every_offset_is_found_in_batches_of_any_size() {
     let mut random = fastrand::Rng::with_seed(1);
-    let log = TestLog::new(LogConfig { segment_bytes: 400_000, index_interval_bytes: 200, ..LogConfig::KAFKA_DEFAULTS });
+    let log =
+        TestLog::new(LogConfig { segment_bytes: 400_000, index_interval_bytes: 200, ..LogConfig::KAFKA_DEFAULTS });
     let mut starts = Vec::new();
     for _ in 0..900 {
         let value = "v".repeat(*random.choice(&[1, 1, 30, 300, 300, 300, 9_000]).unwrap());
@@ -62,4 +63,12 @@ fn a_time_finds_the_first_record_at_or_after_it_however_times_are_shuffled() {
     }
     let latest = records.iter().rev().max_by_key(|record| record.timestamp).copied();
     assert_eq!(log.run(log.log.latest_in_time(log.log.written())).unwrap(), latest);
+}
+
+#[test]
+fn the_latest_time_is_among_the_committed_records() {
+    let log = TestLog::with_numbered(15);
+    let limit = log.log.written();
+    log.append(numbered(9_999)).unwrap();
+    assert_eq!(log.run(log.log.latest_in_time(limit)).unwrap(), Some(TimedOffset { offset: 14, timestamp: 14 }));
 }

@@ -27,7 +27,9 @@ fn assert_recovers_to(files: Files, end: i64) {
 
 fn assert_offline(files: Files, message: &str) {
     let disk = SimDisk::holding(Path::new(DIRECTORY), files.clone());
-    let Err(error @ LogError::Damaged { .. }) = TestLog::on(disk.clone(), small_segments()) else { panic!("it opened") };
+    let Err(error @ LogError::Damaged { .. }) = TestLog::on(disk.clone(), small_segments()) else {
+        panic!("it opened")
+    };
     assert!(error.to_string().starts_with(&format!("{DIRECTORY}/{message}")), "{error}");
     assert!(disk.files() == files);
 }
@@ -92,7 +94,10 @@ fn any_file_but_the_log_can_be_lost_or_damaged() {
 #[test]
 fn damage_to_synced_data_is_named_and_nothing_is_touched() {
     let files = TestLog::with_numbered(25).closed();
-    assert_offline(edited(files.clone(), FIRST_LOG, |bytes| bytes.truncate(950)), &format!("{FIRST_LOG} is damaged at position 950"));
+    assert_offline(
+        edited(files.clone(), FIRST_LOG, |bytes| bytes.truncate(950)),
+        &format!("{FIRST_LOG} is damaged at position 950"),
+    );
     for position in (300..313).chain(316..400) {
         let mut flipped = edited(files.clone(), FIRST_LOG, |bytes| bytes[position] ^= 0x80);
         flipped.remove("00000000000000000000.index");

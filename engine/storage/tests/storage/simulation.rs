@@ -52,7 +52,10 @@ impl Model {
         for (offset, entry) in self.acknowledged.range(self.may_start_at.min(end)..end) {
             let is_superseded = || found.range(offset + 1..).any(|(_, later)| later.key == entry.key);
             match found.get(offset) {
-                None => assert!(self.is_compacted && is_superseded() || *offset < start && *offset >= self.synced, "offset {offset} is lost"),
+                None => assert!(
+                    self.is_compacted && is_superseded() || *offset < start && *offset >= self.synced,
+                    "offset {offset} is lost"
+                ),
                 kept => assert_eq!(kept, Some(entry)),
             }
         }
@@ -81,7 +84,14 @@ async fn produce(log: &Log<SimDisk>, model: &RefCell<Model>) {
                     let entries = model.next_batch(sequence);
                     let stamp = ProducerStamp { id: 1, epoch: 0, base_sequence: sequence };
                     sequence += entries.len() as i32;
-                    (batch_of(&entries, *model.random.choice(&[Codec::None, Codec::Lz4]).unwrap(), Some(stamp)), entries)
+                    (
+                        batch_of(
+                            &entries,
+                            if model.random.u8(0..16) == 0 { Codec::Snappy } else { Codec::None },
+                            Some(stamp),
+                        ),
+                        entries,
+                    )
                 })
                 .collect();
             (batches, model.time, model.leader_epoch)
@@ -110,7 +120,10 @@ async fn keep_syncing(log: &Log<SimDisk>, model: &RefCell<Model>) {
 
 async fn maintain(log: &Log<SimDisk>, model: &RefCell<Model>) {
     for _ in 0..3 {
-        let (choice, time) = { let model = &mut *model.borrow_mut(); (model.random.u8(0..8), model.time) };
+        let (choice, time) = {
+            let model = &mut *model.borrow_mut();
+            (model.random.u8(0..8), model.time)
+        };
         // A failure here promises nothing.
         let _ = match choice {
             0 => log.checkpoint().await,

@@ -139,3 +139,20 @@ fn retention_frees_space_on_a_disk_too_full_for_a_recovery_point() {
     log.disk.0.borrow_mut().broken = None;
     assert_eq!(log.reopened().offsets(), [20, 21, 22, 23, 24]);
 }
+
+#[test]
+fn a_new_producers_second_batch_cannot_overtake_the_retry_of_its_first() {
+    let log = TestLog::new(small_segments());
+    log.disk.0.borrow_mut().broken = Some(("write", ENOSPC));
+    assert_eq!(log.append(stamped(0, 0, 1)), Err(Storage));
+    log.disk.0.borrow_mut().broken = None;
+    assert_eq!(log.append_all([stamped(0, 1, 1), stamped(0, 0, 1)]), [Err(OutOfSequence), Ok(0)]);
+}
+
+#[test]
+fn sealed_segments_go_even_if_there_is_no_room_to_empty_the_log() {
+    let log = TestLog::with_numbered(25);
+    log.disk.0.borrow_mut().broken = Some(("create", ENOSPC));
+    assert!(log.run(log.log.delete_before(25)).is_err());
+    assert_eq!(log.segment_bases(), [20]);
+}
