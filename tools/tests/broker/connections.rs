@@ -139,7 +139,7 @@ fn a_malformed_frame_closes_its_own_connection_after_the_replies_that_it_is_owed
             assert!(client.is_closed(), "{flaw}");
             assert_eq!(bystander.produce(&topic, 0, &batch(1, 10)), Ok(offset + 1), "{flaw}");
         }
-        assert_eq!(broker.log().matches("connection closed: ").count(), flaws.len());
+        assert_eq!(broker.log().matches("WARN connection closed peer=").count(), flaws.len());
     });
 }
 

@@ -1,5 +1,6 @@
 //! `logwheel serve`, seen from outside through a raw client.
 
+mod admin_versions;
 mod connections;
 mod fetch;
 mod idempotence;

@@ -15,12 +15,15 @@ fn topics_settings_and_records_are_back_after_any_stop() {
             let all = client.call(&MetadataRequest::default().with_topics(None));
             (all.cluster_id, all.topics)
         };
-        let (described, mut logs) = (describe(&mut client), [const { Vec::new() }; 3]);
-        for stop in [Stop::Kill, Stop::Clean, Stop::Clean, Stop::Kill] {
+        let (mut described, mut logs) = (describe(&mut client), [const { Vec::new() }; 3]);
+        for (stop, epoch) in [Stop::Kill, Stop::Clean, Stop::Clean, Stop::Kill].into_iter().zip(0..) {
             for (index, size) in [(0, 250_000), (1, 10), (0, 5_000), (0, 280_000)] {
-                logs[index].extend_from_slice(&client.append(&topic, index as i32, &batch(1, size)));
+                let batch = batch(1, size);
+                let offset = client.produce(&topic, index as i32, &batch).unwrap();
+                logs[index].extend_from_slice(&stored_in_epoch(&batch, offset, epoch));
             }
             client = broker.restart(stop);
+            described.1[0].partitions.iter_mut().for_each(|partition| partition.leader_epoch = epoch + 1);
             assert_eq!(describe(&mut client), described);
             assert!([0, 1, 2].map(|index| client.read_all(&topic, index)) == logs, "{stop:?}");
         }
@@ -58,7 +61,7 @@ fn a_torn_tail_is_cut_and_a_clean_stop_leaves_the_batches_alone_in_the_file() {
     let second = batch(1, 10);
     assert_eq!(broker.restart(Stop::Kill).produce(&topic, 0, &second), Ok(2));
     broker.stop(Stop::Clean);
-    assert_eq!(fs::read(path).unwrap(), [first, stored(&second, 2)].concat());
+    assert_eq!(fs::read(path).unwrap(), [first, stored_in_epoch(&second, 2, 1)].concat());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use logwheel_protocol::api::SERVED;
 use uuid::Uuid;
 
-use crate::support::*;
+use crate::{admin_versions as admin, support::*};
 
 #[test]
 fn every_api_answers_at_every_version() {
@@ -21,6 +21,15 @@ fn every_api_answers_at_every_version() {
                 ApiKey::CreateTopics => create,
                 ApiKey::DeleteTopics => delete,
                 ApiKey::InitProducerId => producer_id,
+                ApiKey::DeleteRecords => admin::delete_records,
+                ApiKey::OffsetForLeaderEpoch => admin::end_of_epoch,
+                ApiKey::DescribeConfigs => admin::describe_configs,
+                ApiKey::AlterConfigs => admin::replace_configs,
+                ApiKey::DescribeLogDirs => admin::describe_log_dirs,
+                ApiKey::CreatePartitions => admin::create_partitions,
+                ApiKey::IncrementalAlterConfigs => admin::edit_configs,
+                ApiKey::DescribeCluster => admin::describe_cluster,
+                ApiKey::DescribeTopicPartitions => admin::describe_topic_partitions,
                 other => panic!("{other:?} is served and has no test"),
             };
             for version in api.versions.clone() {
@@ -127,9 +136,11 @@ fn ranges(response: &ApiVersionsResponse) -> Vec<(i16, i16, i16)> {
 fn api_versions(client: &mut Client, _: &Topic, version: i16) {
     let request = ApiVersionsRequest::default().with_client_software_name(text("test"));
     let response = client.call_at(version, &request.with_client_software_version(text("1")));
-    let expected =
+    let basic =
         [(0, 0, 13), (1, 4, 18), (2, 1, 10), (3, 0, 13), (10, 0, 6), (18, 0, 4), (19, 2, 7), (20, 1, 6), (22, 0, 5)];
-    assert_eq!((response.error_code, ranges(&response)), (0, expected.to_vec()));
+    let admin =
+        [(21, 0, 2), (23, 2, 4), (32, 1, 4), (33, 0, 2), (35, 1, 4), (37, 0, 3), (44, 0, 1), (60, 0, 2), (75, 0, 0)];
+    assert_eq!((response.error_code, ranges(&response)), (0, [basic, admin].concat()));
 }
 
 fn create(client: &mut Client, _: &Topic, version: i16) {

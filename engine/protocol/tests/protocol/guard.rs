@@ -30,6 +30,15 @@ macro_rules! for_each_api {
                 ApiKey::CreateTopics => $guarded::<CreateTopicsRequest>(),
                 ApiKey::DeleteTopics => $guarded::<DeleteTopicsRequest>(),
                 ApiKey::InitProducerId => $guarded::<InitProducerIdRequest>(),
+                ApiKey::DeleteRecords => $guarded::<DeleteRecordsRequest>(),
+                ApiKey::OffsetForLeaderEpoch => $guarded::<OffsetForLeaderEpochRequest>(),
+                ApiKey::DescribeConfigs => $guarded::<DescribeConfigsRequest>(),
+                ApiKey::AlterConfigs => $guarded::<AlterConfigsRequest>(),
+                ApiKey::DescribeLogDirs => $guarded::<DescribeLogDirsRequest>(),
+                ApiKey::CreatePartitions => $guarded::<CreatePartitionsRequest>(),
+                ApiKey::IncrementalAlterConfigs => $guarded::<IncrementalAlterConfigsRequest>(),
+                ApiKey::DescribeCluster => $guarded::<DescribeClusterRequest>(),
+                ApiKey::DescribeTopicPartitions => $guarded::<DescribeTopicPartitionsRequest>(),
                 other => panic!("{other:?} is served and has no samples"),
             }
         }

@@ -1,5 +1,6 @@
 //! Our readers, writers and batches, held against the `kafka-protocol` crate.
 
+mod admin_samples;
 mod batches;
 mod guard;
 mod hot_paths;

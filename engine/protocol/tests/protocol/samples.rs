@@ -81,7 +81,7 @@ impl Dice {
         self.within(version..=i16::MAX, value, default)
     }
 
-    fn tags(&self) -> BTreeMap<i32, Bytes> {
+    pub fn tags(&self) -> BTreeMap<i32, Bytes> {
         let tags = self.list(|| (50 + self.below(200) as i32, self.bytes()));
         tags.into_iter().filter(|_| self.is_flexible).collect()
     }

@@ -107,7 +107,7 @@ impl Client {
         base_offsets(&self.call(&topic.produce(partition, batch)))[0]
     }
 
-    /// Produces, and returns the batch as the log must now hold it.
+    /// Produces, and returns the batch as the log must now hold it, if the broker has not restarted.
     pub fn append(&mut self, topic: &Topic, partition: i32, batch: &Bytes) -> Bytes {
         stored(batch, self.produce(topic, partition, batch).unwrap())
     }

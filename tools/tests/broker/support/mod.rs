@@ -1,9 +1,11 @@
+mod admin;
 mod broker;
 mod client;
 mod requests;
 
 use std::time::{Duration, Instant};
 
+pub use admin::*;
 pub use broker::{Broker, Stop, on_each_setup, serve};
 pub use client::Client;
 pub use logwheel_protocol::{Codec, ErrorCode::*, messages::*};

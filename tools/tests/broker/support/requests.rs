@@ -148,5 +148,10 @@ pub fn sequenced(id: i64, epoch: i16, base_sequence: i32, records: usize) -> Byt
 
 /// With its offset and the first leader epoch written in.
 pub fn stored(batch: &Bytes, offset: Offset) -> Bytes {
-    [&offset.to_be_bytes(), &batch[8..12], &[0; 4], &batch[16..]].concat().into()
+    stored_in_epoch(batch, offset, 0)
+}
+
+/// Each restart begins a new leader epoch.
+pub fn stored_in_epoch(batch: &Bytes, offset: Offset, epoch: i32) -> Bytes {
+    [&offset.to_be_bytes(), &batch[8..12], &epoch.to_be_bytes(), &batch[16..]].concat().into()
 }

@@ -1,0 +1,72 @@
+//! What `versions` asks of each admin API at one version.
+
+use crate::support::*;
+
+pub fn delete_records(client: &mut Client, _: &Topic, version: i16) {
+    let topic = client.create(&format!("trimmed-{version}"), 1, &[]);
+    client.append(&topic, 0, &batch(3, 10));
+    let response = client.call_at(version, &topic.delete_before([(0, 2), (1, 0)]));
+    assert_eq!(log_starts(&response), [Ok(2), Err(UnknownTopicOrPartition)]);
+}
+
+pub fn end_of_epoch(client: &mut Client, topic: &Topic, version: i16) {
+    let end = client.end_offset(topic, 0);
+    assert_eq!(epoch_end(&client.call_at(version, &topic.end_of_epoch(0))), Ok((0, end)));
+    assert_eq!(epoch_end(&client.call_at(version, &Topic::unknown().end_of_epoch(0))), Err(UnknownTopicOrPartition));
+}
+
+pub fn describe_configs(client: &mut Client, topic: &Topic, version: i16) {
+    let request = topic.resource().describe(&["retention.ms"]).with_include_synonyms(true);
+    let key = client.call_at(version, &request).results.remove(0).configs.remove(0);
+    assert_eq!((key.value.as_deref(), key.config_source), (Some("604800000"), 5));
+    assert_eq!(
+        (key.synonyms[0].name.as_str(), key.config_type),
+        ("log.retention.ms", if version >= 3 { 5 } else { 0 })
+    );
+    let unknown = client.call_at(version, &Topic::unknown().resource().describe(&[]));
+    assert_eq!(unknown.results[0].error_code, UnknownTopicOrPartition.code());
+}
+
+pub fn replace_configs(client: &mut Client, topic: &Topic, version: i16) {
+    let mut set =
+        |setting: &str| client.call_at(version, &topic.resource().replace(&[setting])).responses[0].error_code;
+    assert_eq!([set(&format!("segment.jitter.ms=1{version}")), set("no=1")], [0, InvalidConfig.code()]);
+    assert_eq!(client.setting(topic.resource(), "segment.jitter.ms"), format!("1{version}"));
+}
+
+pub fn edit_configs(client: &mut Client, topic: &Topic, version: i16) {
+    let mut set = |setting: &str| client.call_at(version, &topic.resource().edit(&[setting])).responses[0].error_code;
+    assert_eq!([set(&format!("segment.jitter.ms=2{version}")), set("no=1")], [0, InvalidConfig.code()]);
+    assert_eq!(client.setting(topic.resource(), "segment.jitter.ms"), format!("2{version}"));
+}
+
+pub fn describe_log_dirs(client: &mut Client, topic: &Topic, version: i16) {
+    let folder = client.call_at(version, &DescribeLogDirsRequest::default().with_topics(None)).results.remove(0);
+    let listed = folder.topics.iter().find(|listed| listed.name == topic.name).unwrap();
+    assert_eq!(listed.partitions[0].partition_size, client.read_all(topic, 0).len() as i64);
+    assert_eq!(folder.total_bytes > 0, version >= 4);
+}
+
+pub fn create_partitions(client: &mut Client, _: &Topic, version: i16) {
+    let topic = client.create(&format!("grown-{version}"), 1, &[]);
+    let codes = [(); 2].map(|()| client.call_at(version, &topic.grow_to(2)).results[0].error_code);
+    assert_eq!((codes, client.partition_count(&topic)), ([0, InvalidPartitions.code()], 2));
+}
+
+pub fn describe_cluster(client: &mut Client, _: &Topic, version: i16) {
+    let request = DescribeClusterRequest::default().with_include_cluster_authorized_operations(true);
+    let response = client.call_at(version, &request);
+    assert_eq!((response.error_code, response.controller_id.0, response.cluster_authorized_operations), (0, 1, 8096));
+    let node = &response.brokers[0];
+    assert_eq!(format!("{}:{}", node.host, node.port), client.stream.peer_addr().unwrap().to_string());
+}
+
+pub fn describe_topic_partitions(client: &mut Client, topic: &Topic, version: i16) {
+    let described = client.call_at(version, &describe_partitions(&[&topic.name])).topics.remove(0);
+    assert_eq!((described.error_code, described.topic_id, described.topic_authorized_operations), (0, topic.id, 3576));
+    assert_eq!(described.partitions.len(), 2);
+    for (partition, index) in described.partitions.iter().zip(0..) {
+        assert_eq!((partition.partition_index, partition.leader_id.0, partition.leader_epoch), (index, 1, 0));
+        assert_eq!([&partition.replica_nodes, &partition.isr_nodes], [&[BrokerId(1)]; 2]);
+    }
+}

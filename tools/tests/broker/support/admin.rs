@@ -1,0 +1,104 @@
+//! Short ways to write admin requests, and to read their replies.
+
+use logwheel_protocol::{
+    ErrorCode, Offset,
+    messages::{
+        create_partitions_request::CreatePartitionsTopic,
+        delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic},
+        describe_configs_request::DescribeConfigsResource,
+        describe_topic_partitions_request::TopicRequest,
+        offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic},
+    },
+};
+
+use super::*;
+
+impl Topic {
+    pub fn grow_to(&self, count: i32) -> CreatePartitionsRequest {
+        let topic = CreatePartitionsTopic::default().with_name(self.name.clone()).with_count(count);
+        CreatePartitionsRequest::default().with_topics(vec![topic.with_assignments(None)])
+    }
+
+    pub fn delete_before(&self, partitions: impl IntoIterator<Item = (i32, Offset)>) -> DeleteRecordsRequest {
+        let entry = |(index, offset)| DeleteRecordsPartition::default().with_partition_index(index).with_offset(offset);
+        let topic = DeleteRecordsTopic::default().with_name(self.name.clone());
+        let topic = topic.with_partitions(partitions.into_iter().map(entry).collect());
+        DeleteRecordsRequest::default().with_topics(vec![topic])
+    }
+
+    /// Of partition 0.
+    pub fn end_of_epoch(&self, epoch: i32) -> OffsetForLeaderEpochRequest {
+        let topic = OffsetForLeaderTopic::default().with_topic(self.name.clone());
+        let topic = topic.with_partitions(vec![OffsetForLeaderPartition::default().with_leader_epoch(epoch)]);
+        OffsetForLeaderEpochRequest::default().with_topics(vec![topic])
+    }
+
+    pub fn resource(&self) -> Resource<'_> {
+        Resource(2, &self.name)
+    }
+}
+
+/// Something that has settings, by Kafka's type and its name.
+#[derive(Clone, Copy, Debug)]
+pub struct Resource<'a>(pub i8, pub &'a str);
+
+impl Resource<'_> {
+    /// Without keys, it asks for all.
+    pub fn describe(self, keys: &[&str]) -> DescribeConfigsRequest {
+        let keys = (!keys.is_empty()).then(|| keys.iter().map(|key| text(key)).collect());
+        let resource = DescribeConfigsResource::default().with_resource_type(self.0).with_resource_name(text(self.1));
+        DescribeConfigsRequest::default().with_resources(vec![resource.with_configuration_keys(keys)])
+    }
+
+    /// Each setting is `key=value`.
+    pub fn replace(self, settings: &[&str]) -> AlterConfigsRequest {
+        use alter_configs_request::{AlterConfigsResource, AlterableConfig};
+        let configs = settings.iter().map(|setting| setting.split_once('=').unwrap());
+        let configs =
+            configs.map(|(key, value)| AlterableConfig::default().with_name(text(key)).with_value(Some(text(value))));
+        let resource = AlterConfigsResource::default().with_resource_type(self.0).with_resource_name(text(self.1));
+        AlterConfigsRequest::default().with_resources(vec![resource.with_configs(configs.collect())])
+    }
+
+    /// `key=value` sets, a bare `key` deletes, `key+=items` appends and `key-=items` subtracts.
+    pub fn edit(self, edits: &[&str]) -> IncrementalAlterConfigsRequest {
+        use incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+        let config = |edit: &&str| {
+            let split =
+                |(sign, operation)| edit.split_once(sign).map(|(key, value)| (key, operation, Some(text(value))));
+            let (key, operation, value) =
+                [("+=", 2), ("-=", 3), ("=", 0)].into_iter().find_map(split).unwrap_or((edit, 1, None));
+            AlterableConfig::default().with_name(text(key)).with_config_operation(operation).with_value(value)
+        };
+        let resource = AlterConfigsResource::default().with_resource_type(self.0).with_resource_name(text(self.1));
+        let resource = resource.with_configs(edits.iter().map(config).collect());
+        IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
+    }
+}
+
+pub fn describe_partitions(names: &[&str]) -> DescribeTopicPartitionsRequest {
+    let topics = names.iter().map(|name| TopicRequest::default().with_name(text(name)));
+    DescribeTopicPartitionsRequest::default().with_topics(topics.collect())
+}
+
+pub fn log_starts(response: &DeleteRecordsResponse) -> Vec<Result<Offset, ErrorCode>> {
+    let partitions = response.topics.iter().flat_map(|topic| &topic.partitions);
+    partitions.map(|partition| outcome(partition.error_code, partition.low_watermark)).collect()
+}
+
+/// The epoch that was found, and its end.
+pub fn epoch_end(response: &OffsetForLeaderEpochResponse) -> Result<(i32, Offset), ErrorCode> {
+    let partition = &response.topics[0].partitions[0];
+    outcome(partition.error_code, (partition.leader_epoch, partition.end_offset))
+}
+
+impl Client {
+    /// The value that holds.
+    pub fn setting(&mut self, resource: Resource<'_>, key: &str) -> String {
+        self.call(&resource.describe(&[key])).results[0].configs[0].value.as_ref().unwrap().to_string()
+    }
+
+    pub fn partition_count(&mut self, topic: &Topic) -> usize {
+        self.call(&metadata(&[&topic.name])).topics[0].partitions.len()
+    }
+}
