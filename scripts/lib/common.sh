@@ -83,3 +83,8 @@ python_environment() {
     }
     cached "python-${digest:0:12}" install_packages
 }
+
+# Starts the fuzz crate's lock file from the workspace's, so that it tests the versions that the binary has.
+lock_fuzz_dependencies() {
+    cp --update "$repository/Cargo.lock" "$repository/engine/fuzz/Cargo.lock"
+}

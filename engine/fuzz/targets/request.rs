@@ -1,0 +1,81 @@
+//! A frame is decoded as the broker does it, or refused.
+
+#![no_main]
+
+mod memory_limit;
+
+use bytes::Bytes;
+use libfuzzer_sys::fuzz_target;
+use logwheel_protocol::{
+    Request,
+    api::{ApiKey, SERVED},
+    fetch::FetchRequest,
+    frame::RequestHeader,
+    guard, messages,
+    produce::ProduceRequest,
+};
+
+/// Takes a body and its version.
+type Decoder = fn(Bytes, i16);
+
+const DECODERS: &[(i16, Decoder)] = &[
+    (ApiKey::Produce as i16, produce),
+    (ApiKey::Fetch as i16, fetch),
+    guarded::<messages::AlterConfigsRequest>(),
+    guarded::<messages::ApiVersionsRequest>(),
+    guarded::<messages::CreatePartitionsRequest>(),
+    guarded::<messages::CreateTopicsRequest>(),
+    guarded::<messages::DeleteRecordsRequest>(),
+    guarded::<messages::DeleteTopicsRequest>(),
+    guarded::<messages::DescribeClusterRequest>(),
+    guarded::<messages::DescribeConfigsRequest>(),
+    guarded::<messages::DescribeLogDirsRequest>(),
+    guarded::<messages::DescribeTopicPartitionsRequest>(),
+    guarded::<messages::FindCoordinatorRequest>(),
+    guarded::<messages::IncrementalAlterConfigsRequest>(),
+    guarded::<messages::InitProducerIdRequest>(),
+    guarded::<messages::ListOffsetsRequest>(),
+    guarded::<messages::MetadataRequest>(),
+    guarded::<messages::OffsetForLeaderEpochRequest>(),
+];
+
+// A served API without a decoder here fails the build, and so the lints.
+const _: () = {
+    let mut number = 0;
+    while number < SERVED.len() {
+        decoder(SERVED[number].key);
+        number += 1;
+    }
+};
+
+const fn decoder(key: ApiKey) -> Decoder {
+    let mut number = 0;
+    while DECODERS[number].0 != key as i16 {
+        number += 1;
+        assert!(number < DECODERS.len(), "an API in SERVED is missing from DECODERS");
+    }
+    DECODERS[number].1
+}
+
+const fn guarded<R: Request>() -> (i16, Decoder) {
+    (R::KEY, |body, version| drop(guard::decode::<R>(body, version)))
+}
+
+fn produce(body: Bytes, version: i16) {
+    let Ok(request) = ProduceRequest::read(&body, version) else { return };
+    assert_eq!(request.topics.iter().map(|(_, count)| count).sum::<usize>(), request.partitions.len());
+    // The broker splits the records off the body one after another.
+    let bounds = request.partitions.iter().flat_map(|partition| [partition.records.start, partition.records.end]);
+    assert!(bounds.chain([body.len()]).is_sorted());
+}
+
+fn fetch(body: Bytes, version: i16) {
+    let Ok(request) = FetchRequest::read(&body, version) else { return };
+    assert_eq!(request.topics.iter().map(|(_, count)| count).sum::<usize>(), request.partitions.len());
+}
+
+fuzz_target!(|frame: &[u8]| {
+    if let Ok(header) = RequestHeader::read(frame) {
+        decoder(header.api.key)(Bytes::copy_from_slice(&frame[header.length..]), header.version);
+    }
+});
