@@ -5,6 +5,7 @@ use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs},
     sync::{Arc, Mutex},
     thread,
+    time::{Duration, Instant},
 };
 
 use futures_channel::oneshot;
@@ -22,6 +23,9 @@ use crate::{
     shard::Shard,
     steward,
 };
+
+const BIND_PATIENCE: Duration = Duration::from_secs(1);
+const BIND_PAUSE: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -129,7 +133,20 @@ pub fn serve(
     }
 }
 
+/// The kernel closes a dead broker's ring, and with it the listener, some milliseconds after the process has gone.
 fn bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener, SocketAddr)> {
+    let start = Instant::now();
+    loop {
+        match try_bind(address, options) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && start.elapsed() < BIND_PATIENCE => {
+                thread::sleep(BIND_PAUSE)
+            }
+            result => return result,
+        }
+    }
+}
+
+fn try_bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener, SocketAddr)> {
     let listener = if address.host.is_empty() {
         match Listener::bind((Ipv6Addr::UNSPECIFIED, address.port).into(), options) {
             Err(error) if error.kind() != io::ErrorKind::AddrInUse => {

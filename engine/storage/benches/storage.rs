@@ -46,7 +46,7 @@ async fn append(log: &Log<RingDisk>, bytes: &[u8], batches: usize) -> Duration {
 async fn measure(job: Job, iterations: u64) -> Duration {
     let folder = tempfile::tempdir().unwrap();
     let log =
-        Log::open(Store::new(RingDisk::default(), 16), folder.path().into(), Uuid::nil(), CONFIG, 0).await.unwrap();
+        Log::open(Store::new(RingDisk::default(), 16), folder.path().into(), Uuid::nil(), 0, CONFIG, 0).await.unwrap();
     let mut spent = Duration::ZERO;
     match job {
         Job::Append { batches, records } => {

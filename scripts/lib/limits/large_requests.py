@@ -82,5 +82,5 @@ def check_bombs(trial: Trial) -> list[Finding]:
             harmless = connection.produce(TOPIC, {0: compressed_zeros(codec, mib=2)})[0]
             findings.append(exactly(f"error code for 900 MiB in {codec}", refusal.error, MESSAGE_TOO_LARGE))
             findings.append(exactly(f"error code for 2 MiB in {codec}", harmless.error, 0))
-        # Inflating stops at 64 MiB, which a growing buffer and zstd's window may each hold once more.
+        # Inflating stops at 32 MiB, which a growing buffer and zstd's window may each hold once more.
         return [*findings, memory_within(broker, 250)]

@@ -72,7 +72,7 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("log.retention.check.interval.ms", long(1), "300000"),
     key("max.connections", int(1), "2147483647"),
     key("max.connections.per.ip", int(0), "2147483647"),
-    key("message.max.decompressed.bytes", int(1), "67108864"),
+    key("message.max.decompressed.bytes", int(1), "33554432"),
     key("metrics.listen", Kind::Text, ""),
     key("node.id", int(0), "1"),
     key("num.partitions", Kind::Number(1, 10_000), "1"),

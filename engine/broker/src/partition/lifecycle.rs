@@ -65,7 +65,15 @@ impl Shard {
             let path = directory.clone();
             unblock(move || data_folder::set_aside(&path).map_err(|cause| LogError::Io { path, cause })).await?;
         }
-        let log = Log::open(self.store.clone(), directory, route.key.topic_id, hosted.config.log, now_ms()).await?;
+        let log = Log::open(
+            self.store.clone(),
+            directory,
+            route.key.topic_id,
+            route.leader_epoch,
+            hosted.config.log,
+            now_ms(),
+        )
+        .await?;
         // What survived in the page cache alone must not be acknowledged to a producer that retries.
         if hosted.config.flush_messages < i64::MAX && log.synced().offset < log.written().offset {
             log.sync().await?;

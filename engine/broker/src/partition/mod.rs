@@ -2,6 +2,7 @@
 //! An idle partition has no task and no timer.
 
 mod lifecycle;
+mod sync_debt;
 mod upkeep;
 mod waiters;
 mod writing;
@@ -14,12 +15,12 @@ use std::{
 
 use bytes::BytesMut;
 pub(crate) use lifecycle::Arrival;
-use logwheel_protocol::{ErrorCode, Offset, batch::Batch};
+use logwheel_protocol::{ErrorCode, batch::Batch};
 use logwheel_runtime::Signal;
 use logwheel_storage::{Log, LogError, Mark, RingDisk};
 pub(crate) use waiters::{Alarm, Outcomes, Receipt};
 
-use self::waiters::Waiters;
+use self::{sync_debt::SyncDebt, waiters::Waiters};
 use crate::config::TopicConfig;
 
 pub(crate) struct Partition {
@@ -30,8 +31,7 @@ pub(crate) struct Partition {
     queue: RefCell<Vec<(Batch<BytesMut>, Receipt)>>,
     /// Consumers see what is below it, and producers are acknowledged when it passes their batch.
     high_watermark: Cell<Mark>,
-    /// The high watermark may not pass what is synced until the sync has come this far.
-    sync_owed_to: Cell<Offset>,
+    sync_debt: SyncDebt,
     waiters: Waiters,
     is_writing: Cell<bool>,
     is_syncing: Cell<bool>,
@@ -50,7 +50,7 @@ impl Partition {
             config: config.into(),
             queue: RefCell::default(),
             high_watermark: log.written().into(),
-            sync_owed_to: log.synced().offset.into(),
+            sync_debt: SyncDebt::default(),
             waiters: Waiters::default(),
             is_writing: false.into(),
             is_syncing: false.into(),

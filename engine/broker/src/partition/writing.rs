@@ -51,13 +51,15 @@ impl Partition {
         self.went_quiet.notify();
     }
 
+    fn owes_sync(&self) -> bool {
+        self.sync_debt.is_owed(self.log.written().offset, self.log.synced().offset, self.config.get().flush_messages)
+    }
+
     fn follow_flush_policy(self: &Rc<Self>) {
-        let (config, written, synced) = (self.config.get(), self.log.written().offset, self.log.synced().offset);
-        self.count_sync_owed();
-        if self.sync_owed_to.get() > synced && !self.is_syncing.replace(true) {
+        if self.owes_sync() && !self.is_syncing.replace(true) {
             spawn(self.clone().sync_what_is_owed());
         }
-        if let Some(delay) = config.flush_after.filter(|_| written > self.sync_owed_to.get())
+        if let Some(delay) = self.config.get().flush_after
             && self.flush_timer.replace(Some(delay)) != Some(delay)
         {
             spawn(flush_after(Rc::downgrade(self), delay));
@@ -65,7 +67,7 @@ impl Partition {
     }
 
     async fn sync_what_is_owed(self: Rc<Self>) {
-        while self.sync_owed_to.get() > self.log.synced().offset {
+        while self.owes_sync() {
             if self.sync().await.is_err() {
                 self.waiters.fail(ErrorCode::KafkaStorageError);
                 break;
@@ -84,18 +86,8 @@ impl Partition {
         self.log.sync().await.map_err(|error| self.failed("sync", &error))
     }
 
-    fn count_sync_owed(&self) {
-        let (written, synced) = (self.log.written().offset, self.log.synced().offset);
-        if written - synced.max(self.sync_owed_to.get()) >= self.config.get().flush_messages {
-            self.sync_owed_to.set(written);
-        }
-    }
-
     fn advance_high_watermark(&self) {
-        // A sync can end while an append is between two of its writes, and the first has not been counted yet.
-        self.count_sync_owed();
-        let synced = self.log.synced();
-        let reached = if synced.offset >= self.sync_owed_to.get() { self.log.written() } else { synced };
+        let reached = if self.owes_sync() { self.log.synced() } else { self.log.written() };
         let before = self.high_watermark.get();
         self.high_watermark.set(before.max(reached));
         self.waiters.release(self.high_watermark().offset, reached.offset > before.offset, self.log.log_start_offset());

@@ -33,6 +33,9 @@ const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 << 10;
 
+/// A frame can ask for a window of 128 MiB, which the context would keep.
+const KEPT_ZSTD_CONTEXT_BYTES: usize = 16 << 20;
+
 thread_local! {
     // Setting up a zstd context costs more than a small batch does.
     static ZSTD_DECODER: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
@@ -97,7 +100,11 @@ impl Codec {
             Self::Lz4 => read_bounded(FrameDecoder::new(body), max_bytes, scratch),
             Self::Zstd => ZSTD_DECODER.with_borrow_mut(|context| {
                 context.reset(ResetDirective::SessionOnly).expect("a session can always be reset");
-                read_bounded(zstd::stream::read::Decoder::with_context(body, context), max_bytes, scratch)
+                let read = read_bounded(zstd::stream::read::Decoder::with_context(body, context), max_bytes, scratch);
+                if context.sizeof() > KEPT_ZSTD_CONTEXT_BYTES {
+                    *context = DCtx::create();
+                }
+                read
             }),
         }?;
         Ok(scratch)

@@ -21,16 +21,18 @@ use crate::{
 const TAIL_SAMPLE_BYTES: usize = 4 << 10;
 
 impl<D: Disk> Log<D> {
-    /// Opens the log in `directory`, or starts an empty one there. Appends must use a higher leader epoch than before.
+    /// Opens the log in `directory`, or starts an empty one there. `leader_epoch` is the one that
+    /// appends will use, and should be higher than before.
     pub async fn open(
         store: Rc<Store<D>>,
         directory: PathBuf,
         topic_id: Uuid,
+        leader_epoch: i32,
         config: LogConfig,
         now_ms: i64,
     ) -> Result<Self, LogError> {
         store.disk.create_directory(&directory).await.at(&directory)?;
-        let mut survey = Survey::begin(&store, &directory, config, now_ms).await?;
+        let mut survey = Survey::begin(&store, &directory, leader_epoch, config, now_ms).await?;
         survey.finish_swaps().await?;
         survey.read_segments().await?;
         survey.remove_leftovers().await?;
@@ -40,10 +42,10 @@ impl<D: Disk> Log<D> {
             store.write(&directory.join(PARTITION_METADATA), metadata).await?;
         }
 
-        let is_new = survey.segments.is_empty();
-        if is_new {
-            survey.segments.push_back(Segment::empty(store.new_segment_id(), 0));
-        }
+        // A segment with gaps must stay a sealed one, or the next recovery would take them for damage.
+        let last = survey.segments.back();
+        let new_base = last.map_or(Some(0), |last| (last.generation > 0).then_some(last.next_offset));
+        survey.segments.extend(new_base.map(|base_offset| Segment::empty(store.new_segment_id(), base_offset)));
         let log = Self {
             state: RefCell::new(survey.into_state()),
             config: Cell::new(config),
@@ -53,8 +55,8 @@ impl<D: Disk> Log<D> {
             store,
             directory,
         };
-        if is_new {
-            log.create_segment_files(0).await?;
+        if let Some(base_offset) = new_base {
+            log.create_segment_files(base_offset).await?;
         }
         Ok(log)
     }
@@ -117,7 +119,7 @@ impl<D: Disk> Survey<'_, D> {
                 file.truncate(segment.size).await.at(&path)?;
             }
             // The active segment's entries wait in memory like any new ones, so that a full disk does not keep it shut.
-            let is_sealed = number + 1 < count;
+            let is_sealed = number + 1 < count || segment.generation > 0;
             if is_sealed {
                 segment.index_max_timestamp();
             }

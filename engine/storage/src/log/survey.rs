@@ -23,6 +23,7 @@ const SCAN_BYTES: usize = 512 << 10;
 pub(super) struct Survey<'a, D: Disk> {
     pub store: &'a Store<D>,
     pub directory: &'a Path,
+    leader_epoch: i32,
     config: LogConfig,
     now_ms: i64,
     /// Names and sizes.
@@ -41,6 +42,7 @@ impl<'a, D: Disk> Survey<'a, D> {
     pub async fn begin(
         store: &'a Store<D>,
         directory: &'a Path,
+        leader_epoch: i32,
         config: LogConfig,
         now_ms: i64,
     ) -> Result<Self, LogError> {
@@ -53,6 +55,7 @@ impl<'a, D: Disk> Survey<'a, D> {
             has_rebuilt: false,
             store,
             directory,
+            leader_epoch,
             config,
             now_ms,
         };
@@ -187,6 +190,7 @@ impl<'a, D: Disk> Survey<'a, D> {
         (batch.base_offset() == segment.next_offset || (may_have_gaps && batch.base_offset() > segment.next_offset))
             && (batch.base_offset()..Offset::MAX).contains(&batch.last_offset())
             && span.is_some_and(|span| span <= i32::MAX.into())
-            && batch.leader_epoch() >= self.point.epochs.epoch_at(batch.base_offset()).unwrap_or(0)
+            && (self.point.epochs.epoch_at(batch.base_offset()).unwrap_or(0)..=self.leader_epoch)
+                .contains(&batch.leader_epoch())
     }
 }

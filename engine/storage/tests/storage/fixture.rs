@@ -74,9 +74,9 @@ pub fn stamped(epoch: i16, base_sequence: i32, records: usize) -> Batch<BytesMut
     batch_of(&vec![entry(0, "x"); records], Codec::None, Some(ProducerStamp { id: 7, epoch, base_sequence }))
 }
 
-pub async fn open(disk: &SimDisk, config: LogConfig) -> Result<Log<SimDisk>, LogError> {
+pub async fn open(disk: &SimDisk, leader_epoch: i32, config: LogConfig) -> Result<Log<SimDisk>, LogError> {
     // So few open files that most uses open them again.
-    Log::open(Store::new(disk.clone(), 2), DIRECTORY.into(), Uuid::from_u128(1), config, 0).await
+    Log::open(Store::new(disk.clone(), 2), DIRECTORY.into(), Uuid::from_u128(1), leader_epoch, config, 0).await
 }
 
 /// Reads as a consumer does, from `offset` to the end.
@@ -125,7 +125,7 @@ impl TestLog {
     }
 
     pub fn on(disk: SimDisk, config: LogConfig) -> Result<Self, LogError> {
-        let log = run_until_crash(&disk, open(&disk, config)).unwrap()?;
+        let log = run_until_crash(&disk, open(&disk, 0, config)).unwrap()?;
         Ok(Self { disk, log, config })
     }
 

@@ -56,8 +56,7 @@ fn a_whole_batch_behind_a_hole_does_not_come_back() {
 
 #[test]
 fn a_flipped_bit_in_an_unsynced_header_ends_the_log_there() {
-    // No check can tell a higher leader epoch, in bytes 13 to 15, from a real one.
-    for position in (400..413).chain(416..461) {
+    for position in 400..461 {
         assert_recovers_to(edited(crashed(), FIRST_LOG, |bytes| bytes[position] ^= 0x80), 4);
     }
 }
@@ -98,7 +97,7 @@ fn damage_to_synced_data_is_named_and_nothing_is_touched() {
         edited(files.clone(), FIRST_LOG, |bytes| bytes.truncate(950)),
         &format!("{FIRST_LOG} is damaged at position 950"),
     );
-    for position in (300..313).chain(316..400) {
+    for position in 300..400 {
         let mut flipped = edited(files.clone(), FIRST_LOG, |bytes| bytes[position] ^= 0x80);
         flipped.remove("00000000000000000000.index");
         assert_offline(flipped, &format!("{FIRST_LOG} is damaged at position "));
@@ -108,4 +107,12 @@ fn damage_to_synced_data_is_named_and_nothing_is_touched() {
         files.remove(lost);
         assert_offline(files, &format!("{lost} is damaged at position 0: the file is missing"));
     }
+}
+
+#[test]
+fn appends_after_a_damaged_offset_that_passed_for_a_gap_survive_the_next_recovery() {
+    let files = edited(TestLog::with_numbered(12).disk.files(), FIRST_LOG, |bytes| bytes[907] = 50);
+    let log = TestLog::from_files(files).unwrap();
+    assert_eq!(log.append(numbered(99)), Ok(51));
+    assert_eq!(log.reopened().offsets()[8..], [8, 50, 51]);
 }

@@ -11,7 +11,7 @@ use logwheel_storage::{AppendError, Log, LogConfig, LogError};
 
 use crate::{disk::SimDisk, fixture::*};
 
-const LIVES: usize = 12;
+const LIVES: i32 = 12;
 const STEPS_PER_LIFE: usize = 8;
 
 /// What the log's users know.
@@ -65,7 +65,6 @@ impl Model {
         self.acknowledged = found;
         self.may_start_at = self.may_start_at.min(end).max(start);
         self.sequence = end as i32;
-        self.leader_epoch += 1;
     }
 }
 
@@ -158,10 +157,11 @@ fn simulate(seed: u64) {
         let disk = &mut *disk.0.borrow_mut();
         (disk.calls_until_crash, disk.fault_rate, disk.has_crashed) = (calls_until_crash, fault_rate, false);
     };
-    for _ in 0..LIVES {
+    for leader_epoch in 0..LIVES {
+        model.borrow_mut().leader_epoch = leader_epoch;
         while random.bool() {
             set_faults(Some(random.u64(0..40)), 0.02);
-            if let Some(Err(error)) = run_until_crash(&disk, open(&disk, config)) {
+            if let Some(Err(error)) = run_until_crash(&disk, open(&disk, leader_epoch, config)) {
                 assert!(matches!(error, LogError::Io { .. }), "{error}");
             }
             if random.bool() {
@@ -169,7 +169,8 @@ fn simulate(seed: u64) {
             }
         }
         set_faults(None, 0.0);
-        let recovered = TestLog::on(disk.clone(), config).unwrap();
+        let log = run_until_crash(&disk, open(&disk, leader_epoch, config)).unwrap().unwrap();
+        let recovered = TestLog { disk: disk.clone(), log, config };
         let log = &recovered.log;
         model.borrow_mut().check(log, recovered.entries());
 
