@@ -118,7 +118,7 @@ fn latencies(encoder: &mut DescriptorEncoder<'_>, cores: &[Snapshot]) -> fmt::Re
     let help = "From a request's arrival until its reply is ready, long polls included";
     let mut metric = encoder.encode_descriptor("logwheel_request_seconds", help, None, Histogram)?;
     for (key, Latencies { buckets, sum }) in by_api {
-        let bounds = LATENCY_BOUNDS_US.iter().map(|bound| f64::from(*bound) / 1e6).chain([f64::MAX]);
+        let bounds = LATENCY_BOUNDS_US.iter().map(|bound| f64::from(*bound) / 1e6).chain([f64::INFINITY]);
         let labels = [("api", format!("{:?}", ApiKey::try_from(key).expect("it was served")))];
         let (count, buckets): (_, Vec<_>) = (buckets.iter().sum(), bounds.zip(buckets).collect());
         metric.encode_family(&labels)?.encode_histogram::<NoLabelSet>(sum.as_secs_f64(), count, &buckets, None)?;
