@@ -1,12 +1,14 @@
 //! What the three config APIs share: the things that have settings, and changing them.
 
+use std::collections::{BTreeMap, HashSet};
+
 use logwheel_cluster::{Command, ConfigScope, Rejection};
 use logwheel_protocol::{ErrorCode, StrBytes, TopicRef};
 
 use super::repeated;
 use crate::{
     catalog::Catalog,
-    config::{Described, Kind, Settings, accept_value, broker_kind, items, topic_kind},
+    config::{Described, Kind, Settings, Source, accept_value, broker_kind, check_together, items, topic_kind},
     shard::Shard,
     steward,
 };
@@ -41,7 +43,7 @@ pub(super) fn find_scope(shard: &Shard, catalog: &Catalog, (kind, name): (i8, &s
             Ok(ConfigScope::Topic { name: topic.name.clone(), id: topic.id })
         }
         BROKER if name.is_empty() => Ok(ConfigScope::Cluster),
-        BROKER if name.parse() == Ok(node) => Ok(ConfigScope::Node(node)),
+        BROKER if name == node.to_string() => Ok(ConfigScope::Node(node)),
         BROKER => {
             Err(invalid(format!("Unexpected broker id, expected {node} or empty string, but received {name:.200}")))
         }
@@ -56,6 +58,9 @@ pub(super) async fn alter(
     replace: bool,
     validate_only: bool,
 ) -> Vec<Result<(), Rejection>> {
+    // Settings are read here and written by the controller, and no other change may come between.
+    static EDITING: async_lock::Mutex<()> = async_lock::Mutex::new(());
+    let _editing = EDITING.lock().await;
     let (catalog, twice) = (shard.catalog(), repeated(changes.iter().map(|change| change.resource)));
     let plan = |change: &Change<'_>| {
         if twice.contains(&change.resource) || !repeated(change.edits.iter().map(|(name, ..)| name)).is_empty() {
@@ -68,7 +73,11 @@ pub(super) async fn alter(
         let edit = |(name, operation, value): &(&str, i8, Option<&str>)| {
             Ok(((*name).to_owned(), new_value(shard, &catalog, &scope, name, *operation, *value)?))
         };
-        let edits = change.edits.iter().map(edit).collect::<Result<_, Rejection>>()?;
+        let edits = change.edits.iter().map(edit).collect::<Result<BTreeMap<_, _>, Rejection>>()?;
+        if let ConfigScope::Topic { name, .. } = &scope {
+            let kept = |key: &str| catalog.image.topics[name].configs.get(key).filter(|_| !replace);
+            check_together(|key| edits.get(key).map_or_else(|| kept(key), Option::as_ref))?;
+        }
         Ok(Command::EditConfigs { scope, replace, edits })
     };
     let results = steward::carry_out(shard, changes.iter().map(plan).collect(), validate_only).await;
@@ -83,25 +92,40 @@ fn new_value(
     operation: i8,
     value: Option<&str>,
 ) -> Result<Option<String>, Rejection> {
-    let kind = if matches!(scope, ConfigScope::Topic { .. }) { topic_kind(name) } else { broker_kind(name) }?;
-    match (operation, kind) {
-        (DELETE, _) => Ok(None),
-        (SET, _) => accept_value(name, kind, value).map(Some),
-        (APPEND | SUBTRACT, Kind::ListOf(_) | Kind::List) => {
-            let (given, described) = (accept_value(name, Kind::Text, value)?, describe(shard, catalog, scope));
-            let current = described.iter().find(|key| key.name == name).map_or("", |key| key.values[0].text);
-            let mut list: Vec<_> =
-                items(current).filter(|item| operation == APPEND || !items(&given).any(|gone| gone == *item)).collect();
-            for item in items(&given).filter(|_| operation == APPEND) {
-                if !list.contains(&item) {
-                    list.push(item);
-                }
-            }
-            accept_value(name, kind, Some(&list.join(","))).map(Some)
-        }
-        (APPEND | SUBTRACT, _) => Err(Rejection::new(ErrorCode::InvalidConfig, format!("{name:.200} is not a list."))),
-        _ => Err(Rejection::new(ErrorCode::InvalidRequest, format!("There is no config operation {operation}."))),
+    let bad_request = |message: String| Rejection::new(ErrorCode::InvalidRequest, message);
+    if operation == DELETE {
+        return Ok(None);
     }
+    let value = value.ok_or_else(|| bad_request(format!("Null value not supported for: {name:.200}")))?;
+    let is_topic = matches!(scope, ConfigScope::Topic { .. });
+    let kind = if is_topic { topic_kind(name) } else { broker_kind(name) }?;
+    let value = match (operation, kind) {
+        (SET, _) => value.to_owned(),
+        (APPEND | SUBTRACT, Kind::ListOf(_) | Kind::List) => {
+            let (added, mut left_out) =
+                if operation == APPEND { (value, HashSet::new()) } else { ("", items(value).collect()) };
+            let list = items(own_or_default(shard, catalog, scope, name)).chain(items(added));
+            Vec::from_iter(list.filter(|item| left_out.insert(*item))).join(",")
+        }
+        (APPEND | SUBTRACT, _) => {
+            return Err(Rejection::new(ErrorCode::InvalidConfig, format!("{name:.200} is not a list.")));
+        }
+        _ => return Err(bad_request(format!("There is no config operation {operation}."))),
+    };
+    // Kafka's code for a bad value depends on whose it is.
+    let refuse = |rejection: Rejection| if is_topic { rejection } else { bad_request(rejection.message) };
+    accept_value(name, kind, Some(&value)).map(Some).map_err(refuse)
+}
+
+/// As in Kafka, a list that the resource has not set starts from the built-in default, not from what it inherits.
+fn own_or_default<'a>(shard: &'a Shard, catalog: &'a Catalog, scope: &ConfigScope, name: &str) -> &'a str {
+    let (described, own) = match scope {
+        ConfigScope::Topic { .. } => (describe(shard, catalog, scope), Source::Topic),
+        ConfigScope::Node(_) => (describe(shard, catalog, scope), Source::DynamicBroker),
+        ConfigScope::Cluster => (catalog.layers(&shard.config).describe_broker(), Source::DynamicDefault),
+    };
+    let mut values = described.iter().filter(|key| key.name == name).flat_map(|key| &key.values);
+    values.find(|value| [own, Source::Default].contains(&value.source)).map_or("", |value| value.text)
 }
 
 pub(super) fn describe<'a>(shard: &'a Shard, catalog: &'a Catalog, scope: &ConfigScope) -> Vec<Described<'a>> {

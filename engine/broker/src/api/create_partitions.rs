@@ -9,7 +9,7 @@ use logwheel_protocol::{
     },
 };
 
-use super::{Context, create_topics::Allowance, find_topic, repeated, status};
+use super::{Context, create_topics::Allowance, find_topic, first_of_each, repeated, status};
 use crate::steward;
 
 pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, _: i16) -> CreatePartitionsResponse {
@@ -54,5 +54,6 @@ pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, 
             .with_error_code(code)
             .with_error_message(message)
     });
+    let results = results.filter(first_of_each(|result: &CreatePartitionsTopicResult| result.name.clone()));
     CreatePartitionsResponse::default().with_results(results.collect())
 }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::{Context, first_of_each, repeated, status, text};
 use crate::{
     BrokerConfig,
-    config::{accept_value, topic_kind},
+    config::{accept_value, check_together, topic_kind},
     shard::Shard,
     steward,
 };
@@ -100,6 +100,7 @@ fn configs(asked: &CreatableTopic) -> Result<BTreeMap<String, String>, Rejection
         let value = accept_value(&config.name, topic_kind(&config.name)?, config.value.as_deref())?;
         configs.insert(config.name.to_string(), value);
     }
+    check_together(|name| configs.get(name))?;
     if configs.get("min.insync.replicas").is_some_and(|minimum| minimum != "1") {
         tracing::warn!("topic {} has one replica, so its min.insync.replicas protects nothing", asked.name.as_str());
     }

@@ -7,7 +7,7 @@ use logwheel_protocol::ErrorCode;
 
 use super::{
     BrokerConfig,
-    keys::{ALIASES, BROKER_KEYS, Kind, TOPIC_KEYS, TopicKey},
+    keys::{ALIASES, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, TopicKey},
 };
 
 pub(crate) type Settings = BTreeMap<String, String>;
@@ -59,7 +59,8 @@ impl<'a> Layers<'a> {
 
     pub(super) fn of_topic(self, key: &'static TopicKey, overrides: &'a Settings) -> impl Iterator<Item = Value<'a>> {
         let own = overrides.get(key.key.name).map(|text| Value { name: key.key.name, text, source: Source::Topic });
-        own.into_iter().chain(self.of_broker(key.broker_name.unwrap_or(key.key.name), key.key.default))
+        let inherited = self.of_broker(key.broker_name.unwrap_or(key.key.name), key.key.default);
+        own.into_iter().chain(inherited.filter(|value| key.broker_name.is_some() || value.source == Source::Default))
     }
 
     pub fn describe_topic(self, overrides: &'a Settings) -> Vec<Described<'a>> {
@@ -126,4 +127,15 @@ pub(crate) fn accept_value(name: &str, kind: Kind, value: Option<&str>) -> Resul
     kind.check(value)
         .map_err(|expected| invalid(format!("Invalid value {value:.200} for configuration {name}: it {expected}")))?;
     Ok(value.to_owned())
+}
+
+/// For a topic's own settings, each of which has been accepted alone.
+pub(crate) fn check_together<'a>(get: impl Fn(&str) -> Option<&'a String>) -> Result<(), Rejection> {
+    match ["min.compaction.lag.ms", "max.compaction.lag.ms"].map(|name| get(name).map(|text| Checked(text).number())) {
+        [Some(min), Some(max)] if min > max => {
+            let message = format!("min.compaction.lag.ms ({min}) must not be above max.compaction.lag.ms ({max}).");
+            Err(Rejection::new(ErrorCode::InvalidConfig, message))
+        }
+        _ => Ok(()),
+    }
 }

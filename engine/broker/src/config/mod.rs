@@ -11,7 +11,9 @@ mod topic;
 pub use broker::BrokerConfig;
 pub(crate) use broker::IoMode;
 pub(crate) use keys::{Kind, items};
-pub(crate) use layers::{Described, Layers, Settings, Value, accept_value, broker_kind, topic_kind};
+pub(crate) use layers::{
+    Described, Layers, Settings, Source, Value, accept_value, broker_kind, check_together, topic_kind,
+};
 pub(crate) use listeners::{Address, ListenerConfig};
 pub(crate) use topic::TopicConfig;
 
