@@ -1,5 +1,7 @@
 //! Retries, gaps and epochs of idempotent producers.
 
+use logwheel_protocol::batch::Batch;
+
 use crate::support::*;
 
 #[test]
@@ -70,4 +72,41 @@ fn producers_are_remembered_and_their_ids_not_reused_after_any_stop() {
         }
         assert_eq!(client.end_offset(&topic, 0), 4);
     });
+}
+
+#[test]
+fn a_producer_is_forgotten_once_it_has_been_silent_for_its_time() {
+    for (expiry, is_forgotten) in [("producer.id.expiration.ms=3600000", false), ("producer.id.expiration.ms=1", true)]
+    {
+        let broker = Broker::start(&[expiry, "producer.id.expiration.check.interval.ms=1"]);
+        let mut client = broker.connect();
+        let (topic, id) = (client.create("expiring", 1, &[]), client.new_producer_id());
+        assert_eq!(client.produce(&topic, 0, &sequenced(id, 0, 0, 1)), Ok(0));
+        // This fetch times out after many checks.
+        client.fetch(&topic.fetch([(0, 1, 1)]).with_min_bytes(1).with_max_wait_ms(50));
+        let after_a_gap = if is_forgotten { Ok(1) } else { Err(OutOfOrderSequenceNumber) };
+        wait_until(|| client.produce(&topic, 0, &sequenced(id, 0, 5, 1)) == after_a_gap);
+    }
+}
+
+#[test]
+fn a_transactional_producer_is_refused_at_each_step_and_told_why() {
+    const WHY: Option<&str> = Some("This broker does not support transactions.");
+    let broker = Broker::start(&[]);
+    let mut client = broker.connect();
+    let (topic, id) = (client.create("plain", 1, &[]), client.new_producer_id());
+    let request = FindCoordinatorRequest::default().with_key_type(1).with_coordinator_keys(vec![text("payments")]);
+    let found = client.call(&request).coordinators.remove(0);
+    assert_eq!((found.error_code, found.error_message.as_deref()), (TransactionalIdAuthorizationFailed.code(), WHY));
+    let begun = client.call(&init_producer_id().with_transactional_id(Some(text("payments"))));
+    assert_eq!((begun.error_code, begun.producer_id.0), (TransactionalIdAuthorizationFailed.code(), -1));
+
+    let (mut bytes, attributes, transactional) = (sequenced(id, 0, 0, 1).to_vec(), 22, 0x10);
+    bytes[attributes] |= transactional;
+    let mut batch = Batch::new(bytes).unwrap();
+    batch.seal();
+    let request = topic.produce(0, &batch.into_inner().into()).with_transactional_id(Some(text("payments")));
+    let refused = client.call(&request).responses.remove(0).partition_responses.remove(0);
+    assert_eq!((refused.error_code, refused.error_message.as_deref()), (InvalidTxnState.code(), WHY));
+    assert_eq!(client.end_offset(&topic, 0), 0);
 }

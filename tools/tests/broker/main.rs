@@ -1,13 +1,19 @@
 //! `logwheel serve`, seen from outside through a raw client.
 
 mod admin_versions;
+mod compaction;
+mod configs;
 mod connections;
 mod fetch;
 mod idempotence;
+mod limits;
 mod list_offsets;
+mod monitoring;
+mod partitions;
 mod pinning;
 mod produce;
 mod restart;
+mod retention;
 mod start_up;
 mod support;
 mod topics;

@@ -1,6 +1,11 @@
 //! What is there after a stop.
 
-use std::{fs, os::unix::fs::FileExt};
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
 
 use crate::support::*;
 
@@ -54,7 +59,7 @@ fn a_torn_tail_is_cut_and_a_clean_stop_leaves_the_batches_alone_in_the_file() {
     let mut broker = Broker::start(&[]);
     let mut client = broker.connect();
     let topic = client.create("torn", 1, &[]);
-    let (first, path) = (client.append(&topic, 0, &batch(2, 100)), broker.data().join(format!("torn-0/{:020}.log", 0)));
+    let (first, path) = (client.append(&topic, 0, &batch(2, 100)), broker.segment("torn-0", 0));
     let file = fs::OpenOptions::new().write(true).open(&path).unwrap();
     file.write_all_at(&stored(&batch(1, 1_000), 2)[..500], first.len() as u64).unwrap();
 
@@ -71,8 +76,81 @@ fn what_retention_took_stays_gone() {
     let topic = client.create("retained", 1, &[SMALL_SEGMENTS, "retention.bytes=1000000"]);
     (0..4).for_each(|_| _ = client.append(&topic, 0, &batch(1, 600_000)));
     wait_until(|| client.offset_at(&topic, 0, EARLIEST) == Ok((2, -1)));
-    wait_until(|| !broker.data().join(format!("retained-0/{:020}.log", 1)).exists());
+    wait_until(|| !broker.segment("retained-0", 1).exists());
     client = broker.restart(Stop::Kill);
     assert_eq!([EARLIEST, LATEST].map(|end| client.offset_at(&topic, 0, end)), [Ok((2, -1)), Ok((4, -1))]);
     assert_eq!(client.fetch(&topic.fetch([(0, 1, 1)])), [Err(OffsetOutOfRange)]);
+}
+
+#[test]
+fn each_start_begins_a_leader_epoch_and_a_consumer_can_ask_where_the_old_ones_ended() {
+    let mut broker = Broker::start(&[]);
+    let mut client = broker.connect();
+    let topic = client.create("epochs", 1, &[]);
+    let ends = |client: &mut Client| {
+        [-1, 0, 1, 2, 3, 4].map(|epoch| epoch_end(&client.call(&topic.end_of_epoch(epoch))).unwrap())
+    };
+    let (unknown, kept) = ((-1, -1), client.append(&topic, 0, &batch(3, 10)));
+    client.append(&topic, 0, &batch(4, 10));
+    assert_eq!(ends(&mut client), [unknown, (0, 7), unknown, unknown, unknown, unknown]);
+
+    // A power cut takes the second batch, which a consumer may have read.
+    broker.stop(Stop::Kill);
+    fs::write(broker.segment("epochs-0", 0), kept).unwrap();
+    client = broker.start_again();
+    assert_eq!(ends(&mut client), [unknown, (0, 3), (1, 3), unknown, unknown, unknown]);
+    assert_eq!(client.produce(&topic, 0, &batch(2, 10)), Ok(3));
+
+    broker.restart(Stop::Clean);
+    client = broker.restart(Stop::Kill);
+    assert_eq!(client.produce(&topic, 0, &batch(1, 10)), Ok(5));
+    assert_eq!(ends(&mut client), [unknown, (0, 3), (1, 5), (1, 5), (3, 6), unknown]);
+
+    for (believed, expected) in [(2, Err(FencedLeaderEpoch)), (3, Ok((0, 3))), (4, Err(UnknownLeaderEpoch))] {
+        let mut request = topic.end_of_epoch(0);
+        request.topics[0].partitions[0].current_leader_epoch = believed;
+        assert_eq!(epoch_end(&client.call(&request)), expected);
+    }
+}
+
+fn files_in(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+#[test]
+fn damage_to_synced_data_takes_its_partition_offline_untouched_while_the_others_serve() {
+    let mut broker = Broker::start(&[METRICS]);
+    let mut client = broker.connect();
+    let (topic, batch) = (client.create("damaged", 3, &[]), batch(1, 4_930));
+    for index in [0, 1, 2].repeat(3) {
+        assert_eq!(client.append(&topic, index, &batch).len(), 5_000);
+    }
+    broker.stop(Stop::Clean);
+    let [cut, flipped] = ["damaged-0", "damaged-1"].map(|folder| broker.segment(folder, 0).canonicalize().unwrap());
+    let whole = fs::read(&cut).unwrap();
+    fs::write(&cut, &whole[..12_000]).unwrap();
+    fs::write(&flipped, [&whole[..7_000], &[!whole[7_000]], &whole[7_001..]].concat()).unwrap();
+    // A start reads synced batches only to rebuild an index.
+    fs::remove_file(flipped.with_extension("index")).unwrap();
+    let files = || [&cut, &flipped].map(|file| files_in(file.parent().unwrap()));
+    let before = files();
+
+    broker.may_log_errors = true;
+    client = broker.start_again();
+    for (file, position) in [(&cut, 12_000), (&flipped, 5_000)] {
+        assert!(broker.log().contains(&format!("{} is damaged at position {position}: ", file.display())));
+    }
+    assert_eq!(broker.metric("logwheel_offline_partitions"), 2.0);
+    let (offline, to_all) = (KafkaStorageError, topic.produce_many((0..3).map(|index| (index, batch.clone()))));
+    assert_eq!(base_offsets(&client.call(&to_all)), [Err(offline), Err(offline), Ok(3)]);
+    let fetched = client.fetch(&topic.fetch((0..3).map(|index| (index, 0, 1))));
+    assert_eq!(fetched, [Err(offline), Err(offline), Ok(stored(&batch, 0))]);
+    assert_eq!(log_starts(&client.call(&topic.delete_before([(0, 1)]))), [Err(offline)]);
+    assert_eq!(client.edit(topic.resource(), &["segment.ms=60000"]), Ok(()));
+    broker.stop(Stop::Clean);
+    assert!(files() == before);
+
+    fs::write(&cut, &whole).unwrap();
+    assert!(broker.start_again().read_all(&topic, 0) == whole, "a restored file is served again");
 }

@@ -82,6 +82,8 @@ fn a_wrong_call_exits_2_and_makes_no_folder() {
         ("--override num.partitions", ["--override", "KEY=VALUE"]),
         ("--override listeners=SSL://127.0.0.1:0", ["no TLS or SASL", "use PLAINTEXT"]),
         ("--override authorizer.class.name=StandardAuthorizer", ["authorizer.class.name", "no ACLs"]),
+        ("--override metrics.listen=9404", ["metrics.listen", "HOST:PORT"]),
+        ("--log-format xml", ["--log-format", "json"]),
         ("--listen 9092", ["--listen", "HOST:PORT"]),
         ("--cores 100000", ["CPU 100000", "may use only"]),
         ("--data-dri here", ["--data-dri", "--data-dir"]),
@@ -97,6 +99,19 @@ fn a_taken_port_is_named() {
     let (home, squatter) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = squatter.local_addr().unwrap().to_string();
     assert_refuses(serve(home.path()).args(["--listen", &address]), 1, &[&address, "already in use", "--listen"]);
+    let phrases = ["cannot serve metrics", &address, "already in use", "metrics.listen"];
+    assert_refuses(on_a_free_port(home.path()).arg(format!("--override=metrics.listen={address}")), 1, &phrases);
+}
+
+#[test]
+fn a_folder_with_topics_refuses_another_node_id_and_still_serves_its_own() {
+    let (home, mut broker) = (tempfile::tempdir().unwrap(), Broker::start(&["node.id=7"]));
+    let topic = broker.connect().create("owned", 1, &[]);
+    let kept = broker.connect().append(&topic, 0, &batch(1, 10));
+    broker.stop(Stop::Clean);
+    let phrases = ["belong to node 7, and this is node 1", "Set node.id=7"];
+    assert_refuses(on_a_free_port(home.path()).arg("--data-dir").arg(broker.data()), 1, &phrases);
+    assert_eq!(broker.start_again().read_all(&topic, 0), kept);
 }
 
 #[test]

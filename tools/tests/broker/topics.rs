@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::support::*;
 
-fn partition_counts(response: MetadataResponse) -> Vec<Result<usize, logwheel_protocol::ErrorCode>> {
+fn partition_counts(response: MetadataResponse) -> Vec<Result<usize, ErrorCode>> {
     response.topics.iter().map(|topic| outcome(topic.error_code, topic.partitions.len())).collect()
 }
 

@@ -40,7 +40,7 @@ fn every_api_answers_at_every_version() {
     });
 }
 
-fn unknown_topic(version: i16) -> logwheel_protocol::ErrorCode {
+fn unknown_topic(version: i16) -> ErrorCode {
     if version >= 13 { UnknownTopicId } else { UnknownTopicOrPartition }
 }
 

@@ -1,7 +1,7 @@
 //! Short ways to write admin requests, and to read their replies.
 
 use logwheel_protocol::{
-    ErrorCode, Offset,
+    Offset,
     messages::{
         create_partitions_request::CreatePartitionsTopic,
         delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic},
@@ -96,6 +96,10 @@ impl Client {
     /// The value that holds.
     pub fn setting(&mut self, resource: Resource<'_>, key: &str) -> String {
         self.call(&resource.describe(&[key])).results[0].configs[0].value.as_ref().unwrap().to_string()
+    }
+
+    pub fn edit(&mut self, resource: Resource<'_>, edits: &[&str]) -> Result<(), ErrorCode> {
+        outcome(self.call(&resource.edit(edits)).responses[0].error_code, ())
     }
 
     pub fn partition_count(&mut self, topic: &Topic) -> usize {

@@ -37,6 +37,7 @@ pub struct Broker {
     /// Of each executor.
     pub cpus: Vec<usize>,
     pub is_hybrid: bool,
+    pub may_log_errors: bool,
     command: Command,
     child: Child,
     home: TempDir,
@@ -86,8 +87,16 @@ impl Broker {
         command.envs(is_baseline.then_some(("LOGWHEEL_TEST_BASELINE_KERNEL", "1")));
         command.stdout(Stdio::piped()).stderr(File::create(home.path().join("log")).unwrap());
         let child = command.spawn().unwrap();
-        let mut broker =
-            Self { address: String::new(), cpus, is_hybrid: io_mode == "hybrid", command, child, home, _turn };
+        let mut broker = Self {
+            address: String::new(),
+            cpus,
+            is_hybrid: io_mode == "hybrid",
+            may_log_errors: false,
+            command,
+            child,
+            home,
+            _turn,
+        };
         broker.await_listening();
         broker
     }
@@ -111,6 +120,10 @@ impl Broker {
         self.home.path().join("logwheel-data")
     }
 
+    pub fn segment(&self, partition: &str, base_offset: i64) -> PathBuf {
+        self.data().join(format!("{partition}/{base_offset:020}.log"))
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(self.home.path().join("log")).unwrap()
     }
@@ -123,12 +136,16 @@ impl Broker {
         kill_process(self.pid(), signal).unwrap();
         wait_until(|| self.child.try_wait().unwrap().is_some());
         assert_eq!(self.child.wait().unwrap().code(), code);
-        assert!(!self.log().contains("ERROR"));
+        assert!(self.may_log_errors || !self.log().contains("ERROR"));
     }
 
     /// Returns a connection to the new process.
     pub fn restart(&mut self, how: Stop) -> Client {
         self.stop(how);
+        self.start_again()
+    }
+
+    pub fn start_again(&mut self) -> Client {
         self.child = self.command.spawn().unwrap();
         self.await_listening();
         self.connect()

@@ -8,7 +8,7 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use logwheel_protocol::{
-    ErrorCode, Offset, Request,
+    Offset, Request,
     batch::whole_batches,
     client::{Session, Ticket},
 };
@@ -22,14 +22,19 @@ pub struct Client {
 
 impl Client {
     pub fn connect(address: &str) -> Self {
+        let mut client = Self::without_greeting(address);
+        let versions = client.call(&ApiVersionsRequest::default());
+        client.session.learn_versions(&versions);
+        client
+    }
+
+    /// Does not wait for the broker, and so knows none of its versions.
+    pub fn without_greeting(address: &str) -> Self {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        let mut client = Self { stream, session: Session::new("test") };
-        let versions = client.call(&ApiVersionsRequest::default());
-        client.session.learn_versions(&versions);
-        client
+        Self { stream, session: Session::new("test") }
     }
 
     /// Appends a frame in the newest version, and sends nothing.
@@ -45,7 +50,7 @@ impl Client {
         self.send_at(self.session.version::<R>().unwrap(), request)
     }
 
-    fn send_at<R: Request>(&mut self, version: i16, request: &R) -> Ticket {
+    pub fn send_at<R: Request>(&mut self, version: i16, request: &R) -> Ticket {
         let mut frame = BytesMut::new();
         let ticket = self.session.write_version(&mut frame, request, version).unwrap();
         self.write(&frame);

@@ -1,6 +1,7 @@
 mod admin;
 mod broker;
 mod client;
+mod metrics;
 mod requests;
 
 use std::time::{Duration, Instant};
@@ -8,7 +9,8 @@ use std::time::{Duration, Instant};
 pub use admin::*;
 pub use broker::{Broker, Stop, on_each_setup, serve};
 pub use client::Client;
-pub use logwheel_protocol::{Codec, ErrorCode::*, messages::*};
+pub use logwheel_protocol::{Codec, ErrorCode, ErrorCode::*, messages::*};
+pub use metrics::METRICS;
 pub use requests::*;
 
 /// Only a test that fails waits this long.

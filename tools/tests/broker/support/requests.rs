@@ -139,6 +139,19 @@ pub fn batch(records: usize, value_bytes: usize) -> Bytes {
     timed_batch(&Vec::from_iter((now_ms()..).take(records)), value_bytes, Codec::None)
 }
 
+/// Each record is `key=value`, or a key alone for a tombstone.
+pub fn keyed_batch(records: &[&str], codec: Codec) -> Bytes {
+    let time = now_ms();
+    let mut builder = BatchBuilder::new(Vec::new(), time);
+    for record in records {
+        let mut fields = record.splitn(2, '=').map(str::as_bytes);
+        builder.push(&builder.next_record(time, fields.next(), fields.next()));
+    }
+    let mut batch = builder.finish(codec);
+    batch.seal();
+    batch.into_inner().into()
+}
+
 pub fn sequenced(id: i64, epoch: i16, base_sequence: i32, records: usize) -> Bytes {
     let mut batch = Batch::new(batch(records, 10).to_vec()).unwrap();
     batch.set_producer(Some(ProducerStamp { id, epoch, base_sequence }));

@@ -1,0 +1,85 @@
+//! Records that go: on request, by size and by age.
+
+use crate::support::*;
+
+const HOUR_MS: i64 = 3_600_000;
+const EAGER_RETENTION: &str = "log.retention.check.interval.ms=10";
+
+fn ends(client: &mut Client, topic: &Topic) -> [i64; 2] {
+    [EARLIEST, LATEST].map(|end| client.offset_at(topic, 0, end).unwrap().0)
+}
+
+#[test]
+fn deleted_records_stay_deleted_after_a_kill() {
+    on_each_setup(&[], |broker| {
+        let mut client = broker.connect();
+        let topic = client.create("trimmed", 1, &[SMALL_SEGMENTS]);
+        let batches = [(); 3].map(|()| client.append(&topic, 0, &batch(3, 200_000)));
+        assert_eq!(log_starts(&client.call(&topic.delete_before([(0, 4)]))), [Ok(4)]);
+        assert_eq!([0, 3].map(|base| broker.segment("trimmed-0", base).exists()), [false, true]);
+
+        client = broker.restart(Stop::Kill);
+        assert_eq!(ends(&mut client, &topic), [4, 9]);
+        assert_eq!(client.offset_at(&topic, 0, 0).unwrap().0, 4, "a search by time starts there too");
+        assert_eq!(client.fetch(&topic.fetch([(0, 3, 1)])), [Err(OffsetOutOfRange)]);
+        assert!(client.fetch(&topic.fetch([(0, 4, 1)])) == [Ok(batches[1].clone())]);
+
+        let high_watermark = -1;
+        assert_eq!(log_starts(&client.call(&topic.delete_before([(0, high_watermark)]))), [Ok(9)]);
+        client = broker.restart(Stop::Kill);
+        assert_eq!(ends(&mut client, &topic), [9, 9]);
+        assert_eq!([3, 6, 9].map(|base| broker.segment("trimmed-0", base).exists()), [false, false, true]);
+        assert_eq!(client.produce(&topic, 0, &batch(1, 10)), Ok(9));
+    });
+}
+
+#[test]
+fn a_logs_start_moves_neither_back_nor_past_its_end_nor_in_a_compacted_topic() {
+    let broker = Broker::start(&[]);
+    let mut client = broker.connect();
+    let topic = client.create("bounded", 1, &[]);
+    client.append(&topic, 0, &batch(5, 10));
+    let delete = |client: &mut Client, offset| log_starts(&client.call(&topic.delete_before([(0, offset)])))[0];
+    let answers = [2, 1, 6, -2].map(|offset| delete(&mut client, offset));
+    assert_eq!(answers, [Ok(2), Ok(2), Err(OffsetOutOfRange), Err(OffsetOutOfRange)]);
+    for (policy, expected) in [("cleanup.policy=compact", Err(PolicyViolation)), ("cleanup.policy+=delete", Ok(3))] {
+        assert_eq!(client.edit(topic.resource(), &[policy]), Ok(()));
+        assert_eq!(delete(&mut client, 3), expected);
+    }
+}
+
+#[test]
+fn a_segment_that_goes_for_size_still_reaches_the_consumer_that_it_was_being_sent_to() {
+    on_each_setup(&[EAGER_RETENTION], |broker| {
+        let (mut client, mut slow_reader) = (broker.connect(), broker.connect());
+        // More than the sockets between them can hold.
+        let (topic, batch) = (client.create("sized", 1, &["segment.bytes=8500000"]), batch(1, 1_000_000));
+        let batches = [(); 9].map(|()| client.append(&topic, 0, &batch));
+        let ticket = slow_reader.send(&topic.fetch([(0, 0, i32::MAX)]));
+        wait_until(|| !slow_reader.is_silent());
+
+        assert_eq!(client.edit(topic.resource(), &["retention.bytes=1000000"]), Ok(()));
+        wait_until(|| !broker.segment("sized-0", 0).exists());
+        assert_eq!(ends(&mut client, &topic), [8, 9]);
+        assert!(records(&slow_reader.receive::<FetchRequest>(ticket)) == [Ok(batches[..8].concat().into())]);
+        assert_eq!(slow_reader.fetch(&topic.fetch([(0, 7, 1)])), [Err(OffsetOutOfRange)]);
+    });
+}
+
+#[test]
+fn segments_go_by_the_age_of_their_records_and_a_consumer_waits_on_at_the_end() {
+    let broker = Broker::start(&[EAGER_RETENTION]);
+    let (mut client, mut waiter) = (broker.connect(), broker.connect());
+    let topic = client.create("aged", 1, &[SMALL_SEGMENTS]);
+    for hours in [6, 4, 2] {
+        client.append(&topic, 0, &timed_batch(&[now_ms() - hours * HOUR_MS], 600_000, Codec::None));
+    }
+    let ticket = waiter.send(&topic.fetch([(0, 3, 1)]).with_min_bytes(1).with_max_wait_ms(i32::MAX));
+    for (hours, start) in [(5, 1), (3, 2), (1, 3)] {
+        assert_eq!(client.edit(topic.resource(), &[&format!("retention.ms={}", hours * HOUR_MS)]), Ok(()));
+        wait_until(|| !broker.segment("aged-0", start - 1).exists());
+        assert_eq!(ends(&mut client, &topic), [start, 3]);
+    }
+    let fresh = client.append(&topic, 0, &batch(1, 10));
+    assert_eq!(records(&waiter.receive::<FetchRequest>(ticket)), [Ok(fresh)]);
+}
