@@ -68,12 +68,11 @@ impl<D: Disk> Store<D> {
         Ok(file)
     }
 
-    /// Durable on return. After a crash or an error, the file is the old one or the new one.
+    /// After an error the file is the old one. After a crash it may be, until its folder is synced.
     pub(crate) async fn replace(&self, path: &Path, contents: Vec<u8>) -> Result<(), LogError> {
         let temporary = path.with_added_extension(&TEMPORARY_SUFFIX[1..]);
         self.write(&temporary, contents).await?.sync_data().await.at(&temporary)?;
-        self.disk.rename(&temporary, path).await.at(path)?;
-        self.sync_directory(path.parent().expect("a file is in a folder")).await
+        self.disk.rename(&temporary, path).await.at(path)
     }
 
     pub(crate) async fn sync_directory(&self, directory: &Path) -> Result<(), LogError> {

@@ -14,16 +14,13 @@ use logwheel_storage::{Located, RingFile};
 
 use crate::{
     catalog::Route,
-    connection::{FileRange, Outlet},
+    connection::{FileRange, Outlet, SMALL_REQUEST_BYTES},
     partition::Alarm,
     shard::Shard,
 };
 
 /// How many partitions are looked up together, before asking whether the reply is full.
 const LOOK_UPS_AT_ONCE: usize = 16;
-
-/// When memory is short, a larger request is answered at once.
-const SMALL_REQUEST_BYTES: usize = 4 << 10;
 
 struct Found {
     high_watermark: Offset,

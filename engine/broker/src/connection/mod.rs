@@ -34,6 +34,9 @@ use crate::{
 /// Beyond this many produce requests in flight, the socket is not read.
 const MAX_PENDING_PRODUCES: usize = 64;
 
+/// A request of up to this size may wait for as long as it likes, however short memory is.
+pub(crate) const SMALL_REQUEST_BYTES: usize = 4 << 10;
+
 /// Why a connection ends.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Closed {
@@ -47,7 +50,7 @@ pub(crate) enum Closed {
         "it announced a request of {0} bytes, more than socket.request.max.bytes; it may not be speaking plaintext Kafka"
     )]
     TooLarge(usize),
-    #[error("it stalled in the middle of a request while others waited for memory")]
+    #[error("it stalled in the middle of a request or a reply while others waited for memory")]
     Stalled,
     #[error("it sent a malformed request: {0}")]
     Malformed(#[from] Malformed),
@@ -79,7 +82,7 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: Socket
         produces: VecDeque::new(),
     };
     let Err(reason) = connection.serve().await;
-    if !matches!(reason, Closed::Socket(_) | Closed::Idle | Closed::Unacknowledged) {
+    if !matches!(reason, Closed::Socket(_) | Closed::Idle | Closed::Stalled | Closed::Unacknowledged) {
         // What was asked before the end is still answered.
         let _ = connection.finish_produces().await;
     }
@@ -116,7 +119,7 @@ impl Connection {
             Err(BadHeader::Unsupported { key, correlation_id, .. }) if key == ApiKey::ApiVersions as i16 => {
                 self.finish_produces().await?;
                 api::offer_older_api_versions(correlation_id, &mut self.outlet)?;
-                return self.outlet.flush().await;
+                return self.outlet.flush(false).await;
             }
             header => header?,
         };
@@ -129,12 +132,15 @@ impl Connection {
             return Ok(());
         }
         self.finish_produces().await?;
-        // A fetch may wait for long.
-        lease.end_overdraft();
+        if header.api.key == ApiKey::Fetch {
+            // It may wait for long.
+            lease.end_overdraft();
+        }
+        let holds_memory = frame.len() > SMALL_REQUEST_BYTES;
         let arrival = logwheel_runtime::now();
         Box::pin(api::handle(&self.context, header, frame.freeze(), &mut self.outlet)).await?;
         self.context.shard.counters.answered(header.api.key, arrival);
-        self.outlet.flush().await
+        self.outlet.flush(holds_memory).await
     }
 
     /// Sends, in one write, the replies that are next in line and complete.
@@ -142,7 +148,7 @@ impl Connection {
         while let Some(produce) = self.produces.pop_front_if(PendingProduce::is_settled) {
             produce.answer(self.context.shard, &mut self.outlet)?;
         }
-        self.outlet.flush().await
+        self.outlet.flush(!self.produces.is_empty()).await
     }
 
     async fn finish_produces(&mut self) -> Result<(), Closed> {

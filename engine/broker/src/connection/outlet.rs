@@ -1,10 +1,10 @@
 //! A connection's replies: bytes, with gaps that ranges of files fill.
 
-use std::{io, pin::pin};
+use std::{io, pin::pin, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::{Either, select, try_join_all};
-use logwheel_runtime::{File, Socket, sleep};
+use logwheel_runtime::{File, Socket, now, sleep};
 
 use super::Closed;
 use crate::{config::IoMode, shard::Shard};
@@ -14,6 +14,7 @@ const MAX_COPIED_RANGE_BYTES: usize = 32 << 10;
 /// The most that a connection holds of copied ranges at a time.
 const MAX_COPIED_BYTES: usize = 128 << 10;
 const KEPT_BUFFER_BYTES: usize = 16 << 10;
+const CONTENDED_PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct FileRange {
     pub file: File,
@@ -34,7 +35,8 @@ impl Outlet {
         Self { shard, socket, bytes: BytesMut::new(), ranges: Vec::new() }
     }
 
-    pub(super) async fn flush(&mut self) -> Result<(), Closed> {
+    /// A connection that `holds_memory` for its requests may not keep others waiting for it by not reading.
+    pub(super) async fn flush(&mut self, holds_memory: bool) -> Result<(), Closed> {
         if self.bytes.is_empty() {
             return Ok(());
         }
@@ -51,9 +53,9 @@ impl Outlet {
             }
         };
         // A client that never reads would otherwise keep its files open, deleted ones too.
-        let sent = match select(pin!(sending), sleep(self.shard.config.max_idle)).await {
+        let sent = match select(pin!(sending), pin!(self.out_of_patience(holds_memory))).await {
             Either::Left((sent, _)) => sent.map_err(Closed::from),
-            Either::Right(_) => Err(Closed::Idle),
+            Either::Right((reason, _)) => Err(reason),
         };
         held.update(|count| count - files);
         sent?;
@@ -61,6 +63,18 @@ impl Outlet {
             self.bytes = BytesMut::new();
         }
         Ok(())
+    }
+
+    async fn out_of_patience(&self, holds_memory: bool) -> Closed {
+        let deadline = sleep(self.shard.config.max_idle);
+        while holds_memory && deadline.deadline() > now() + CONTENDED_PATIENCE {
+            sleep(CONTENDED_PATIENCE).await;
+            if self.shard.budget.is_contended() {
+                return Closed::Stalled;
+            }
+        }
+        deadline.await;
+        Closed::Idle
     }
 
     async fn send_around(&self, bytes: Bytes, ranges: Vec<(usize, FileRange)>) -> io::Result<()> {

@@ -15,7 +15,7 @@ use logwheel_protocol::{ErrorCode, Offset, TopicRef, api::ApiKey};
 use logwheel_runtime::IoBytes;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::shard::{Shard, Slot};
+use crate::shard::Shard;
 
 /// The upper bounds of the latency buckets. One more takes the rest.
 const LATENCY_BOUNDS_US: [u32; 13] =
@@ -105,7 +105,7 @@ impl Shard {
                 .partitions
                 .borrow()
                 .values()
-                .filter(|slot| matches!(slot, Slot::Offline { .. }))
+                .filter(|slot| slot.online().is_none_or(|partition| !partition.log.is_writable()))
                 .count(),
             logs: self.log_sizes(),
         }

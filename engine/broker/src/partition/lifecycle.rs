@@ -37,12 +37,27 @@ impl Shard {
                 Some(Slot::Online(partition)) => return partition.update(hosted, route),
             };
             let directory = partition_directory(&self.config.data_directory, &hosted.topic.name, route.key.index);
-            let slot = match self.open_partition(directory.clone(), hosted, route, arrival).await {
-                Ok(partition) => Slot::Online(Rc::new(partition)),
-                Err(LogError::Io { .. }) if is_retry => return,
+            let cleared = clear_the_way(directory.clone(), arrival).await;
+            // What is in the folder after that is the partition's own.
+            let retry = Some(if cleared.is_ok() { Arrival::Restart } else { arrival });
+            let opened = match cleared {
+                Ok(()) => self.open_partition(directory.clone(), hosted, route).await,
+                Err(error) => Err(error),
+            };
+            let (topic, partition) = (&*hosted.topic.name, route.key.index);
+            let slot = match opened {
+                Ok(opened) => {
+                    if is_retry {
+                        tracing::info!(topic, partition, "the partition is online");
+                    }
+                    let opened = Rc::new(opened);
+                    opened.follow_flush_policy();
+                    Slot::Online(opened)
+                }
+                Err(LogError::Io { .. }) if is_retry => Slot::Offline { directory, retry },
                 Err(error) => {
-                    tracing::error!(topic = %hosted.topic.name, partition = route.key.index, %error, "the partition is offline");
-                    Slot::Offline { directory, retry: matches!(error, LogError::Io { .. }).then_some(arrival) }
+                    tracing::error!(topic = %topic, partition, %error, "the partition is offline");
+                    Slot::Offline { directory, retry: retry.filter(|_| matches!(error, LogError::Io { .. })) }
                 }
             };
             self.partitions.borrow_mut().insert(route.key, slot);
@@ -59,12 +74,7 @@ impl Shard {
         directory: PathBuf,
         hosted: &HostedTopic,
         route: Route,
-        arrival: Arrival,
     ) -> Result<Partition, LogError> {
-        if arrival == Arrival::New {
-            let path = directory.clone();
-            unblock(move || data_folder::set_aside(&path).map_err(|cause| LogError::Io { path, cause })).await?;
-        }
         let log = Log::open(
             self.store.clone(),
             directory,
@@ -76,7 +86,8 @@ impl Shard {
         .await?;
         // What survived in the page cache alone must not be acknowledged to a producer that retries.
         if hosted.config.flush_messages < i64::MAX && log.synced().offset < log.written().offset {
-            log.sync().await?;
+            // Opening it again would only try a sync that can no longer be trusted.
+            log.sync().await.map_err(|error| if log.is_writable() { error } else { LogError::SyncFailed })?;
         }
         Ok(Partition::new(log, route.leader_epoch, hosted.config))
     }
@@ -118,10 +129,24 @@ impl Shard {
     }
 }
 
+async fn clear_the_way(path: PathBuf, arrival: Arrival) -> Result<(), LogError> {
+    unblock(move || match arrival {
+        Arrival::New => data_folder::set_aside(&path).map_err(|cause| LogError::Io { path, cause }),
+        Arrival::Restart => {
+            if !path.exists() {
+                tracing::warn!(folder = %path.display(), "the partition has no folder, and starts empty");
+            }
+            Ok(())
+        }
+    })
+    .await
+}
+
 impl Partition {
-    fn update(&self, hosted: &HostedTopic, route: Route) {
+    fn update(self: &Rc<Self>, hosted: &HostedTopic, route: Route) {
         self.leader_epoch.set(route.leader_epoch);
         self.config.set(hosted.config);
         self.log.set_config(hosted.config.log);
+        self.follow_flush_policy();
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Partition {
     is_writing: Cell<bool>,
     is_syncing: Cell<bool>,
     is_checkpointing: Cell<bool>,
+    /// Only the periodic round tries again.
+    has_checkpoint_failed: Cell<bool>,
     rounds_without_checkpoint: Cell<u8>,
     /// The delay of the timer that is running.
     flush_timer: Cell<Option<Duration>>,
@@ -55,6 +57,7 @@ impl Partition {
             is_writing: false.into(),
             is_syncing: false.into(),
             is_checkpointing: false.into(),
+            has_checkpoint_failed: false.into(),
             rounds_without_checkpoint: 0.into(),
             flush_timer: None.into(),
             went_quiet: Signal::default(),

@@ -70,7 +70,9 @@ impl Slot {
 impl Partition {
     pub(super) async fn checkpoint(&self) {
         if !self.is_checkpointing.replace(true) {
-            self.report("write a recovery point", self.log.checkpoint().await);
+            let written = self.log.checkpoint().await;
+            self.has_checkpoint_failed.set(written.is_err());
+            self.report("write a recovery point", written);
             self.is_checkpointing.set(false);
         }
     }

@@ -101,10 +101,10 @@ impl Waiters {
         waiters.push(Waiter::Fetch(Arc::downgrade(alarm)));
     }
 
-    /// Releases the acknowledgements up to the high watermark, and the fetches if it has moved.
-    pub fn release(&self, high_watermark: Offset, has_moved: bool, log_start_offset: Offset) {
+    /// Releases the acknowledgements up to `reached`, and the fetches if the high watermark has moved.
+    pub fn release(&self, reached: Offset, has_moved: bool, log_start_offset: Offset) {
         let is_due = |waiter: &mut Waiter| match waiter {
-            Waiter::Ack { offsets, .. } => offsets.end <= high_watermark,
+            Waiter::Ack { offsets, .. } => offsets.end <= reached,
             Waiter::Fetch(_) => has_moved,
         };
         self.take(is_due, |offsets, receipt| receipt.acknowledge(offsets.start, log_start_offset));

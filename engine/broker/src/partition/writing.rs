@@ -42,7 +42,10 @@ impl Partition {
             self.log.append(batches.into_iter(), self.leader_epoch(), now_ms(), report).await;
             self.follow_flush_policy();
             self.advance_high_watermark();
-            if self.log.has_rolled_since_recovery_point() && !self.is_checkpointing.get() {
+            if self.log.has_rolled_since_recovery_point()
+                && !self.is_checkpointing.get()
+                && !self.has_checkpoint_failed.get()
+            {
                 let partition = self.clone();
                 spawn_into(Queue::Background, async move { partition.checkpoint().await });
             }
@@ -55,13 +58,16 @@ impl Partition {
         self.sync_debt.is_owed(self.log.written().offset, self.log.synced().offset, self.config.get().flush_messages)
     }
 
-    fn follow_flush_policy(self: &Rc<Self>) {
+    pub(super) fn follow_flush_policy(self: &Rc<Self>) {
         if self.owes_sync() && !self.is_syncing.replace(true) {
             spawn(self.clone().sync_what_is_owed());
         }
-        if let Some(delay) = self.config.get().flush_after
-            && self.flush_timer.replace(Some(delay)) != Some(delay)
-        {
+        let wanted = self.config.get().flush_after.filter(|_| self.log.written().offset > self.log.synced().offset);
+        if self.flush_timer.get().is_some_and(|running| Some(running) != self.config.get().flush_after) {
+            self.flush_timer.set(None);
+        }
+        if let Some(delay) = wanted.filter(|_| self.flush_timer.get().is_none()) {
+            self.flush_timer.set(Some(delay));
             spawn(flush_after(Rc::downgrade(self), delay));
         }
     }
@@ -90,7 +96,8 @@ impl Partition {
         let reached = if self.owes_sync() { self.log.synced() } else { self.log.written() };
         let before = self.high_watermark.get();
         self.high_watermark.set(before.max(reached));
-        self.waiters.release(self.high_watermark().offset, reached.offset > before.offset, self.log.log_start_offset());
+        // After a change of flush.messages this is below the high watermark, and a retry must wait for its sync too.
+        self.waiters.release(reached.offset, reached.offset > before.offset, self.log.log_start_offset());
     }
 
     pub(super) async fn until_quiet(&self) {

@@ -1,5 +1,7 @@
 //! Syncing, recovery points, and closing.
 
+use std::{io::ErrorKind::NotFound, path::Path};
+
 use super::{Health, Log, Mark, SegmentKey};
 use crate::{
     Disk, DiskFile, LogError,
@@ -28,7 +30,7 @@ impl<D: Disk> Log<D> {
         if std::mem::take(&mut self.state.borrow_mut().names_are_unsynced) {
             // The partition's folder may be as new as its files.
             for directory in self.directory.ancestors().take(2) {
-                let synced = self.store.sync_directory(directory).await;
+                let synced = self.sync_directory(directory).await;
                 self.state.borrow_mut().names_are_unsynced |= synced.is_err();
                 synced?;
             }
@@ -43,11 +45,38 @@ impl<D: Disk> Log<D> {
     async fn sync_files(&self, segments: &[SegmentKey], kinds: &[FileKind]) -> Result<(), LogError> {
         for segment in segments {
             for kind in kinds {
-                let synced = self.file(*segment, *kind).await?.sync_data().await;
+                let synced = match self.file(*segment, *kind).await {
+                    // Retention got this far with deleting it.
+                    Err(LogError::Io { cause, .. }) if cause.kind() == NotFound && self.is_before_start(*segment) => {
+                        continue;
+                    }
+                    file => file?.sync_data().await,
+                };
                 self.note_sync(synced.at_with(|| self.path(*kind, segment.base_offset)))?;
             }
         }
         Ok(())
+    }
+
+    fn is_before_start(&self, segment: SegmentKey) -> bool {
+        let state = self.state.borrow();
+        segment.base_offset < state.segments[state.segments_before_start()].base_offset
+    }
+
+    pub(super) async fn sync_directory(&self, directory: &Path) -> Result<(), LogError> {
+        const OUT_OF_DESCRIPTORS: [i32; 2] = [23, 24];
+        match self.store.disk.sync_directory(directory).await {
+            // The folder did not open, so no sync has failed.
+            Err(cause) if cause.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) => {
+                Err(cause).at(directory)
+            }
+            synced => self.note_sync(synced.at(directory)),
+        }
+    }
+
+    /// False after a failed sync.
+    pub fn is_writable(&self) -> bool {
+        self.state.borrow().check_writable().is_ok()
     }
 
     pub(super) fn note_sync(&self, result: Result<(), LogError>) -> Result<(), LogError> {
@@ -85,8 +114,12 @@ impl<D: Disk> Log<D> {
         self.sync_files(&changed, &FileKind::INDEXES).await?;
         if let Some(snapshot) = snapshot {
             self.store.replace(&self.path(FileKind::Snapshot, mark.offset), snapshot).await?;
+            self.sync_directory(&self.directory).await?;
         }
         self.store.replace(&self.directory.join(RECOVERY_POINT), point.to_bytes()).await?;
+        let synced = self.sync_directory(&self.directory).await;
+        // Nobody knows now whether the swap is committed, so nothing may change until recovery has found out.
+        if cleaned.is_some() { self.note_sync(synced) } else { synced }?;
 
         let snapshot_offset = point.has_snapshot.then_some(mark.offset);
         let outdated = {
@@ -94,10 +127,11 @@ impl<D: Disk> Log<D> {
             state.recovery_point = mark;
             std::mem::replace(&mut state.snapshot_offset, snapshot_offset).filter(|old| Some(*old) != snapshot_offset)
         };
-        match outdated {
-            Some(offset) => self.store.remove_if_there(&self.path(FileKind::Snapshot, offset)).await,
-            None => Ok(()),
+        if let Some(offset) = outdated {
+            // The point stands either way, and the next start removes what is left.
+            let _ = self.store.remove_if_there(&self.path(FileKind::Snapshot, offset)).await;
         }
+        Ok(())
     }
 
     fn capture(&self, cleaned: Option<&Segment>) -> (Mark, RecoveryPoint, Option<Vec<u8>>, Vec<SegmentKey>) {

@@ -106,8 +106,7 @@ impl State {
     }
 
     fn segments_from(&self, mark: Mark) -> impl Iterator<Item = &Segment> {
-        let first = self.segments.partition_point(|segment| segment.base_offset < mark.segment);
-        self.segments.range(first.max(self.segments_before_start())..)
+        self.segments.range(self.segments.partition_point(|segment| segment.base_offset < mark.segment)..)
     }
 
     /// How many segments wait to be deleted.

@@ -87,9 +87,9 @@ impl<D: Disk> Survey<'_, D> {
         }
         // Before, for the same reason as in a swap. After, since a segment that came back could pass for a new one.
         self.store.sync_directory(self.directory).await?;
-        let end = self.segments.back().map_or(0, |last| last.next_offset);
+
         for name in leftovers {
-            if FileKind::Log.offset_in(name).is_some_and(|base_offset| base_offset > end) {
+            if FileKind::Log.offset_in(name).is_some_and(|base_offset| base_offset >= self.point.offset) {
                 tracing::warn!(file = %self.directory.join(name).display(), "deleting a segment that follows a torn or damaged one");
             }
             self.store.remove_if_there(&self.directory.join(name)).await?;

@@ -60,7 +60,7 @@ impl<D: Disk> Log<D> {
             let segment = self.state.borrow_mut().segments.pop_front().expect("there is one");
             self.store.forget(segment.id);
             let removed = self.remove_segment_files(segment.base_offset).await;
-            let synced = self.store.sync_directory(&self.directory).await;
+            let synced = self.sync_directory(&self.directory).await;
             removed.and(synced).inspect_err(|_| self.state.borrow_mut().segments.push_front(segment))?;
         }
         Ok(())

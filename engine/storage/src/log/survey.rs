@@ -3,6 +3,7 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    ops::Bound::{Excluded, Unbounded},
     path::Path,
 };
 
@@ -34,6 +35,8 @@ pub(super) struct Survey<'a, D: Disk> {
     /// Batches from here on are not in `producers` yet.
     replay_from: Offset,
     pub segments: VecDeque<Segment>,
+    /// The recovery point is there and unreadable, so any segment may have been synced.
+    is_point_damaged: bool,
     /// Something that the recovery point lists had to be rebuilt.
     pub has_rebuilt: bool,
 }
@@ -52,6 +55,7 @@ impl<'a, D: Disk> Survey<'a, D> {
             producers: Producers::default(),
             replay_from: 0,
             segments: VecDeque::new(),
+            is_point_damaged: false,
             has_rebuilt: false,
             store,
             directory,
@@ -62,6 +66,7 @@ impl<'a, D: Disk> Survey<'a, D> {
         let Some(bytes) = survey.read(RECOVERY_POINT).await? else { return Ok(survey) };
         let Some(mut point) = RecoveryPoint::from_bytes(&bytes) else {
             tracing::warn!(folder = %directory.display(), "the recovery point is damaged, so the whole log is scanned");
+            survey.is_point_damaged = true;
             return Ok(survey);
         };
         // These were being deleted.
@@ -103,15 +108,20 @@ impl<'a, D: Disk> Survey<'a, D> {
         if let Some(missing) = expected.find(|base| *base > first && !logs.contains_key(base)) {
             return Err(self.damaged(missing, 0, "the file is missing"));
         }
+        if let Some(gone) = self.point.segments.first().filter(|known| known.base_offset < first) {
+            let (from, folder) = (gone.base_offset, self.directory.display());
+            tracing::warn!(%folder, from, to = first, "the first segments are gone, so the log starts later");
+        }
         for (&base_offset, &file_size) in &logs {
             match self.segments.back() {
-                // Compaction has merged it into the one before.
-                Some(last) if base_offset < last.next_offset => continue,
-                Some(last) if base_offset > last.next_offset => break,
+                Some(last) if base_offset != last.next_offset && self.is_point_damaged => {
+                    return Err(self.damaged(last.base_offset, last.size, "it does not reach the next segment"));
+                }
+                Some(last) if base_offset != last.next_offset => break,
                 _ => {}
             }
-            let is_sealed = logs.range(base_offset + 1..).next().is_some();
-            let segment = self.read_segment(base_offset, file_size, is_sealed).await?;
+            let next_base = logs.range((Excluded(base_offset), Unbounded)).next().map(|(base, _)| *base);
+            let segment = self.read_segment(base_offset, file_size, next_base).await?;
             self.segments.push_back(segment);
         }
         Ok(())
@@ -126,7 +136,7 @@ impl<'a, D: Disk> Survey<'a, D> {
         &mut self,
         base_offset: Offset,
         file_size: u64,
-        is_sealed: bool,
+        next_base: Option<Offset>,
     ) -> Result<Segment, LogError> {
         let (id, known) = (self.store.new_segment_id(), self.known(base_offset).cloned());
         let synced = known.as_ref().map_or((0, base_offset), |known| (known.size, known.next_offset));
@@ -142,9 +152,9 @@ impl<'a, D: Disk> Survey<'a, D> {
             None => {}
         }
         // Without a recovery point, any sealed segment may be a compacted one.
-        let may_have_gaps = segment.generation > 0 || (is_sealed && self.point.segments.is_empty());
+        let gaps_end = next_base.filter(|_| segment.generation > 0 || self.point.segments.is_empty());
         if segment.size < file_size {
-            self.scan(&mut segment, file_size, may_have_gaps).await?;
+            self.scan(&mut segment, file_size, gaps_end).await?;
         }
         if segment.size < synced.0 || (segment.size == synced.0 && segment.next_offset != synced.1) {
             return Err(self.damaged(base_offset, segment.size, "a batch that was synced fails its checks"));
@@ -164,12 +174,12 @@ impl<'a, D: Disk> Survey<'a, D> {
     }
 
     /// Adds batches up to the first that is none. The zeros of allocated space end it as a torn write does.
-    async fn scan(&mut self, segment: &mut Segment, file_size: u64, may_have_gaps: bool) -> Result<(), LogError> {
+    async fn scan(&mut self, segment: &mut Segment, file_size: u64, gaps_end: Option<Offset>) -> Result<(), LogError> {
         let path = self.directory.join(FileKind::Log.name(segment.base_offset));
         let file = self.store.disk.open(&path).await.at(&path)?;
         let mut reader = BatchReader::new(&file, segment.size, file_size, SCAN_BYTES);
         while let Some(batch) = reader.intact_batch().await.at(&path)?
-            && self.may_follow(segment, &batch, may_have_gaps)
+            && self.may_follow(segment, &batch, gaps_end)
         {
             segment.generation = segment.generation.max((batch.base_offset() > segment.next_offset).into());
             segment.add(&batch, self.config.index_interval_bytes, self.now_ms);
@@ -185,9 +195,10 @@ impl<'a, D: Disk> Survey<'a, D> {
     }
 
     /// Checks what the CRC leaves out. The epoch also keeps out a batch that an earlier recovery had cut off.
-    fn may_follow(&self, segment: &Segment, batch: &Batch<&[u8]>, may_have_gaps: bool) -> bool {
+    fn may_follow(&self, segment: &Segment, batch: &Batch<&[u8]>, gaps_end: Option<Offset>) -> bool {
         let span = batch.last_offset().checked_sub(segment.base_offset);
-        (batch.base_offset() == segment.next_offset || (may_have_gaps && batch.base_offset() > segment.next_offset))
+        (batch.base_offset() == segment.next_offset
+            || gaps_end.is_some_and(|end| (segment.next_offset..end).contains(&batch.base_offset())))
             && (batch.base_offset()..Offset::MAX).contains(&batch.last_offset())
             && span.is_some_and(|span| span <= i32::MAX.into())
             && (self.point.epochs.epoch_at(batch.base_offset()).unwrap_or(0)..=self.leader_epoch)

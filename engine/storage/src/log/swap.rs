@@ -24,8 +24,10 @@ impl<D: Disk> Log<D> {
 
         self.state.borrow_mut().names_are_unsynced = true;
         if let Err(error) = self.write_recovery_point(Some(&cleaned)).await {
-            // The commit may have reached the disk all the same, so its files can go only once another has replaced it.
-            self.note_sync(self.write_recovery_point(None).await)?;
+            // After a failed sync the commit may be on disk, and recovery will need the files.
+            if !self.is_writable() {
+                return Err(error);
+            }
             return self.remove_cleaned(&cleaned).await.and(Err(error));
         }
 

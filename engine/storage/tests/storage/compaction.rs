@@ -88,3 +88,16 @@ fn a_range_that_is_being_sent_keeps_its_bytes() {
     log.compact(0);
     assert_eq!(log.run(range.file.read_at(range.position, range.length)).unwrap(), bytes);
 }
+
+#[test]
+fn a_pass_that_cannot_commit_leaves_the_log_as_it_was_and_writable() {
+    let log = compacted(EAGER);
+    write(&log, &["a=1", "a=2", "z=1"]);
+    log.disk.0.borrow_mut().broken = Some(("rename", crate::disk::ENOSPC));
+    assert!(log.run(log.log.compact(0, log.log.written())).is_err());
+    log.disk.0.borrow_mut().broken = None;
+    assert!(!log.disk.files().keys().any(|name| name.ends_with(".cleaned")));
+    write(&log, &["z=2"]);
+    log.compact(0);
+    assert_eq!(log.offsets(), [1, 2, 3]);
+}

@@ -264,7 +264,8 @@ impl DiskFile for SimFile {
         Ok(())
     }
 
-    /// Covers only what was there when it began. A failure loses data for good, as on Linux.
+    /// Covers only what was there when it began. A failure loses data for good, and the runtime then drops it
+    /// from the cache too.
     async fn sync_data(&self) -> io::Result<()> {
         let covered = self.with(|inode, _| inode.unsynced.len());
         let result = self.disk.call("sync").await;

@@ -111,8 +111,17 @@ fn damage_to_synced_data_is_named_and_nothing_is_touched() {
 
 #[test]
 fn appends_after_a_damaged_offset_that_passed_for_a_gap_survive_the_next_recovery() {
-    let files = edited(TestLog::with_numbered(12).disk.files(), FIRST_LOG, |bytes| bytes[907] = 50);
+    let files = edited(TestLog::with_numbered(12).disk.files(), FIRST_LOG, |bytes| bytes[707] = 8);
     let log = TestLog::from_files(files).unwrap();
-    assert_eq!(log.append(numbered(99)), Ok(51));
-    assert_eq!(log.reopened().offsets()[8..], [8, 50, 51]);
+    assert_eq!(log.append(numbered(99)), Ok(9));
+    assert_eq!(log.reopened().offsets()[6..], [6, 8, 9]);
+}
+
+#[test]
+fn with_its_recovery_point_damaged_too_a_bad_sealed_segment_is_not_taken_for_a_torn_tail() {
+    let files = edited(TestLog::with_numbered(25).closed(), "recovery-point", Vec::clear);
+    for position in [306, 390] {
+        let files = edited(files.clone(), FIRST_LOG, |bytes| bytes[position] ^= 1);
+        assert_offline(files, &format!("{FIRST_LOG} is damaged at position 300"));
+    }
 }

@@ -13,6 +13,7 @@ use crate::{disk::SimDisk, fixture::*};
 
 const LIVES: i32 = 12;
 const STEPS_PER_LIFE: usize = 8;
+const RETENTION_BYTES: u64 = 2_500;
 
 /// What the log's users know.
 #[derive(Default)]
@@ -30,6 +31,8 @@ struct Model {
     time: i64,
     leader_epoch: i32,
     is_compacted: bool,
+    has_faults: bool,
+    is_retaining: bool,
 }
 
 impl Model {
@@ -41,6 +44,14 @@ impl Model {
         };
         // A retry must be as long as the first attempt.
         (sequence..=sequence + sequence % 3).map(entry).collect()
+    }
+
+    /// Retention may move the start only as far as leaves `retention.bytes`.
+    fn allow_for_retention(&mut self, log: &Log<SimDisk>) {
+        if std::mem::take(&mut self.is_retaining) && log.log_start_offset() > self.may_start_at {
+            assert!(log.size_bytes() >= RETENTION_BYTES);
+            self.may_start_at = log.log_start_offset();
+        }
     }
 
     /// Holds a recovered log against what was promised, and adopts what it kept of the rest.
@@ -126,10 +137,18 @@ async fn maintain(log: &Log<SimDisk>, model: &RefCell<Model>) {
         // A failure here promises nothing.
         let _ = match choice {
             0 => log.checkpoint().await,
-            1 | 2 => log.enforce_retention(time, log.written()).await,
+            1 | 2 => {
+                model.borrow_mut().is_retaining = true;
+                let enforced = log.enforce_retention(time, log.written()).await;
+                model.borrow_mut().allow_for_retention(log);
+                enforced
+            }
             3 => {
                 let offset = model.borrow_mut().random.i64(0..=log.written().offset);
-                log.delete_before(offset).await.map(|()| model.borrow_mut().deleted = offset)
+                let may_start_at = model.borrow().may_start_at.max(offset);
+                model.borrow_mut().may_start_at = may_start_at;
+                let deleted = model.borrow().deleted.max(offset);
+                log.delete_before(offset).await.map(|()| model.borrow_mut().deleted = deleted)
             }
             _ => log.compact(time, log.written()).await,
         };
@@ -140,18 +159,33 @@ async fn maintain(log: &Log<SimDisk>, model: &RefCell<Model>) {
 async fn consume(log: &Log<SimDisk>, model: &RefCell<Model>) {
     for _ in 0..2 {
         let max_bytes = model.borrow_mut().random.usize(0..600);
-        for (offset, entry) in read_from(log, log.log_start_offset(), max_bytes).await.unwrap_or_default() {
+        let read = read_from(log, log.log_start_offset(), max_bytes).await;
+        assert!(read.is_ok() || model.borrow().has_faults, "{read:?}");
+        for (offset, entry) in read.unwrap_or_default() {
             assert_eq!(model.borrow().acknowledged.get(&offset), Some(&entry));
         }
     }
 }
 
-fn simulate(seed: u64) {
+/// Batches hold one record and two by turns.
+fn check_that_the_last_batch_is_known(recovered: &TestLog) {
+    let end = recovered.log.written().offset;
+    if end > recovered.log.log_start_offset() {
+        let records = if end % 3 == 1 { 1 } else { 2 };
+        let stamp = ProducerStamp { id: 1, epoch: 0, base_sequence: (end - records) as i32 };
+        let retry = batch_of(&vec![entry(0, "retry"); records as usize], Codec::None, Some(stamp));
+        assert_eq!(recovered.append(retry), Ok(end - records), "a retry was not recognised");
+    }
+}
+
+/// Returns how many records were synced.
+fn simulate(seed: u64) -> Offset {
     let mut random = fastrand::Rng::with_seed(seed);
     let disk = SimDisk::default();
     disk.0.borrow_mut().random = random.fork();
     let compaction = random.bool().then_some(EAGER);
-    let config = LogConfig { retention_bytes: random.bool().then_some(2_500), compaction, ..small_segments() };
+    let config =
+        LogConfig { retention_bytes: random.bool().then_some(RETENTION_BYTES), compaction, ..small_segments() };
     let model = RefCell::new(Model { random: random.fork(), is_compacted: compaction.is_some(), ..Model::default() });
     let set_faults = |calls_until_crash, fault_rate| {
         let disk = &mut *disk.0.borrow_mut();
@@ -174,7 +208,11 @@ fn simulate(seed: u64) {
         let log = &recovered.log;
         model.borrow_mut().check(log, recovered.entries());
 
-        set_faults(Some(random.u64(0..300)), *random.choice(&[0.0, 0.0, 0.01, 0.05]).unwrap());
+        check_that_the_last_batch_is_known(&recovered);
+
+        let fault_rate = *random.choice(&[0.0, 0.0, 0.01, 0.05]).unwrap();
+        model.borrow_mut().has_faults = fault_rate > 0.0;
+        set_faults(Some(random.u64(0..300)), fault_rate);
         run_until_crash(&disk, async {
             join4(produce(log, &model), keep_syncing(log, &model), maintain(log, &model), consume(log, &model)).await;
             if log.close().await.is_ok() {
@@ -182,18 +220,22 @@ fn simulate(seed: u64) {
             }
         });
         let model = &mut *model.borrow_mut();
-        model.may_start_at = model.may_start_at.max(log.log_start_offset());
+        model.allow_for_retention(log);
+        // The broker acknowledges by this, whoever did the syncing.
+        model.synced = model.synced.max(log.synced().offset);
         if random.bool() {
             disk.cut_power();
         }
     }
+    model.into_inner().synced
 }
 
 #[test]
 fn nothing_synced_is_lost_and_nothing_is_doubled() {
     let seeds = std::env::var("LOGWHEEL_SEEDS").unwrap_or("0..200".to_owned());
     let (first, end) = seeds.split_once("..").unwrap();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        assert!(std::panic::catch_unwind(|| simulate(seed)).is_ok(), "seed {seed} failed");
-    }
+    let synced = (first.parse().unwrap()..end.parse().unwrap())
+        .map(|seed| std::panic::catch_unwind(|| simulate(seed)).unwrap_or_else(|_| panic!("seed {seed} failed")));
+    let synced: Vec<_> = synced.collect();
+    assert!(synced.iter().sum::<Offset>() > 50 * synced.len() as Offset, "too little was written to prove anything");
 }
