@@ -31,7 +31,7 @@ fn a_connection_past_the_limit_for_its_address_is_closed_and_takes_no_place() {
 
 #[test]
 fn recompression_may_not_grow_a_request_past_the_limit_on_decompressed_bytes() {
-    let broker = Broker::start(&["message.max.decompressed.bytes=250000"]);
+    let broker = Broker::start(&["batch.max.decompressed.bytes=250000"]);
     let mut client = broker.connect();
     let (plain, as_sent) =
         (client.create("plain", 3, &["compression.type=uncompressed"]), client.create("as-sent", 3, &[]));

@@ -87,7 +87,7 @@ pub(crate) async fn start_produce(
                 if grown_bytes + growth > shard.config.max_inflated_bytes {
                     return Err(Refusal::new(
                         ErrorCode::MessageTooLarge,
-                        "The request grows past message.max.decompressed.bytes.",
+                        "The request grows past batch.max.decompressed.bytes.",
                     ));
                 }
                 grown_bytes += growth;

@@ -98,7 +98,7 @@ impl BrokerConfig {
             default_partitions: get("num.partitions").number() as i32,
             default_replication_factor: get("default.replication.factor").number() as i16,
             max_request_bytes: get("socket.request.max.bytes").number() as usize,
-            max_inflated_bytes: get("message.max.decompressed.bytes").number() as usize,
+            max_inflated_bytes: get("batch.max.decompressed.bytes").number() as usize,
             max_fetch_bytes: get("fetch.max.bytes").number() as usize,
             max_queued_bytes: get("queued.max.request.bytes").size().filter(|bytes| *bytes > 0).unwrap_or(usize::MAX),
             max_idle: milliseconds("connections.max.idle.ms"),

@@ -86,7 +86,7 @@ impl Validator {
         let plain =
             codec.inflate(batch.body(), rules.max_inflated_bytes, &mut self.scratch).map_err(|error| match error {
                 InflateError::TooLarge => {
-                    Refusal::new(ErrorCode::MessageTooLarge, "The batch inflates past message.max.decompressed.bytes.")
+                    Refusal::new(ErrorCode::MessageTooLarge, "The batch inflates past batch.max.decompressed.bytes.")
                 }
                 InflateError::Corrupt(_) => invalid("The records do not decompress."),
             })?;
