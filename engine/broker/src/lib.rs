@@ -7,6 +7,7 @@ mod config;
 mod connection;
 mod data_folder;
 mod descriptors;
+mod groups;
 mod metrics;
 mod partition;
 mod serve;

@@ -121,6 +121,7 @@ pub fn serve(
         async move {
             let shard = Shard::install(index, cores, config, descriptors);
             shard.start_upkeep();
+            shard.start_offset_expiry();
             match lead {
                 Some(lead) => lead(shard).await,
                 None => all_stopped.map(|_| 0).await,

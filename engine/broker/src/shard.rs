@@ -22,6 +22,7 @@ use crate::{
     config::IoMode,
     connection::Budget,
     descriptors::Descriptors,
+    groups::Hosts,
     metrics::Counters,
     partition::{Arrival, Partition},
 };
@@ -35,6 +36,7 @@ pub(crate) struct Shard {
     pub config: Arc<BrokerConfig>,
     pub catalog: RefCell<Arc<Catalog>>,
     pub partitions: RefCell<FxHashMap<PartitionKey, Slot>>,
+    pub groups: RefCell<Hosts>,
     pub store: Rc<Store<RingDisk>>,
     /// Each append or sync in flight holds a file open, so their number is bounded like the cache's.
     pub file_permits: Semaphore,
@@ -68,6 +70,7 @@ impl Shard {
             cores,
             catalog: RefCell::default(),
             partitions: RefCell::default(),
+            groups: RefCell::default(),
             store: Store::new(RingDisk { inline_write_bytes }, descriptors.cached_files_per_core),
             file_permits: Semaphore::new(descriptors.busy_files_per_core),
             descriptors,

@@ -109,6 +109,7 @@ async fn publish(shard: &'static Shard, image: Arc<Image>, arrival: Arrival) {
     shard.call_all(Queue::Background, async move |shard| shard.open_partitions(&for_opening, arrival).await).await;
     let adopt = async move |shard: &'static Shard| {
         shard.catalog.replace(catalog);
+        shard.follow_groups();
         shard.delete_unlisted_partitions().await;
     };
     shard.call_all(Queue::Background, adopt).await;

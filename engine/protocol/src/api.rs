@@ -23,6 +23,9 @@ const INT32: Field = Fixed(4);
 const INT64: Field = Fixed(8);
 const UUID: Field = Fixed(16);
 const STRING: Field = Field::String;
+const BYTES: Field = Field::Bytes;
+const NAMED_BYTES: Field = Array(&[always(STRING), always(BYTES)]);
+const TOPICS_WITH_INDEXES: Field = Array(&[always(STRING), always(Values(&INT32))]);
 
 pub const SERVED: &[Api] = &[
     Api { key: ApiKey::Produce, versions: 3..=13, layout: None },
@@ -48,9 +51,81 @@ pub const SERVED: &[Api] = &[
         ]),
     },
     Api {
+        key: ApiKey::OffsetCommit,
+        versions: 2..=9,
+        layout: Some(&[
+            always(STRING),
+            always(INT32),
+            always(STRING),
+            since(7, STRING),
+            between(2, 4, INT64),
+            always(Array(&[
+                always(STRING),
+                always(Array(&[always(INT32), always(INT64), since(6, INT32), always(STRING)])),
+            ])),
+        ]),
+    },
+    Api {
+        key: ApiKey::OffsetFetch,
+        versions: 1..=9,
+        layout: Some(&[
+            between(1, 7, STRING),
+            between(1, 7, TOPICS_WITH_INDEXES),
+            since(8, Array(&[always(STRING), since(9, STRING), since(9, INT32), always(TOPICS_WITH_INDEXES)])),
+            since(7, INT8),
+        ]),
+    },
+    Api {
         key: ApiKey::FindCoordinator,
         versions: 0..=6,
         layout: Some(&[between(0, 3, STRING), since(1, INT8), since(4, Values(&STRING))]),
+    },
+    Api {
+        key: ApiKey::JoinGroup,
+        versions: 0..=9,
+        layout: Some(&[
+            always(STRING),
+            always(INT32),
+            since(1, INT32),
+            always(STRING),
+            since(5, STRING),
+            always(STRING),
+            always(NAMED_BYTES),
+            since(8, STRING),
+        ]),
+    },
+    Api {
+        key: ApiKey::Heartbeat,
+        versions: 0..=4,
+        layout: Some(&[always(STRING), always(INT32), always(STRING), since(3, STRING)]),
+    },
+    Api {
+        key: ApiKey::LeaveGroup,
+        versions: 0..=5,
+        layout: Some(&[
+            always(STRING),
+            between(0, 2, STRING),
+            since(3, Array(&[always(STRING), always(STRING), since(5, STRING)])),
+        ]),
+    },
+    Api {
+        key: ApiKey::SyncGroup,
+        versions: 0..=5,
+        layout: Some(&[
+            always(STRING),
+            always(INT32),
+            always(STRING),
+            since(3, STRING),
+            since(5, STRING),
+            since(5, STRING),
+            always(NAMED_BYTES),
+        ]),
+    },
+    Api { key: ApiKey::DescribeGroups, versions: 0..=6, layout: Some(&[always(Values(&STRING)), since(3, INT8)]) },
+    Api {
+        key: ApiKey::ListGroups,
+        versions: 0..=5,
+        layout: Some(&[since(4, Values(&STRING)), since(5, Values(&STRING))]),
     },
     Api { key: ApiKey::ApiVersions, versions: 0..=4, layout: Some(&[since(3, STRING), since(3, STRING)]) },
     Api {
@@ -115,11 +190,7 @@ pub const SERVED: &[Api] = &[
             always(INT8),
         ]),
     },
-    Api {
-        key: ApiKey::DescribeLogDirs,
-        versions: 1..=4,
-        layout: Some(&[always(Array(&[always(STRING), always(Values(&INT32))]))]),
-    },
+    Api { key: ApiKey::DescribeLogDirs, versions: 1..=4, layout: Some(&[always(TOPICS_WITH_INDEXES)]) },
     Api {
         key: ApiKey::CreatePartitions,
         versions: 0..=3,
@@ -129,6 +200,7 @@ pub const SERVED: &[Api] = &[
             always(INT8),
         ]),
     },
+    Api { key: ApiKey::DeleteGroups, versions: 0..=2, layout: Some(&[always(Values(&STRING))]) },
     Api {
         key: ApiKey::IncrementalAlterConfigs,
         versions: 0..=1,
@@ -140,6 +212,11 @@ pub const SERVED: &[Api] = &[
             ])),
             always(INT8),
         ]),
+    },
+    Api {
+        key: ApiKey::OffsetDelete,
+        versions: 0..=0,
+        layout: Some(&[always(STRING), always(Array(&[always(STRING), always(Array(&[always(INT32)]))]))]),
     },
     Api {
         key: ApiKey::DescribeCluster,

@@ -45,6 +45,12 @@ impl RequestHeader {
         tail.skip_tagged_fields()?;
         Ok(Self { api, version, correlation_id, length: frame.len() - tail.remaining() })
     }
+
+    /// Of a frame whose header has been read. Few requests need it.
+    pub fn client_id(frame: &[u8]) -> &[u8] {
+        const POSITION: usize = 8;
+        Reader::new(&frame[POSITION..], false).nullable_string_bytes().ok().flatten().unwrap_or_default()
+    }
 }
 
 /// A frame whose length is still to be filled in.

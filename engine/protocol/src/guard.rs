@@ -30,6 +30,7 @@ pub(crate) struct Versioned {
 pub(crate) enum Field {
     Fixed(usize),
     String,
+    Bytes,
     /// An array of structures.
     Array(Layout),
     /// A structure that may be null.
@@ -72,6 +73,7 @@ fn walk_field(reader: &mut Reader<'_>, field: &Field, version: i16) -> Result<()
     match field {
         Field::Fixed(size) => reader.take(*size).map(drop),
         Field::String => reader.nullable_string_bytes().map(drop),
+        Field::Bytes => reader.nullable_bytes().map(drop),
         Field::Array(layout) => (0..reader.count()?).try_for_each(|_| walk_structure(reader, layout, version)),
         Field::Optional(layout) if reader.i8()? == 1 => walk_structure(reader, layout, version),
         Field::Optional(_) => Ok(()),

@@ -11,7 +11,7 @@ pub mod frame;
 pub mod guard;
 pub mod produce;
 mod topic;
-mod wire;
+pub mod wire;
 
 pub use batch::Codec;
 pub use kafka_protocol::{

@@ -19,7 +19,7 @@ pub enum Malformed {
 /// The most array elements and tagged fields in one request. Each decodes to far more than its bytes on the wire.
 pub const MAX_ELEMENTS: usize = 250_000;
 
-pub(crate) struct Reader<'a> {
+pub struct Reader<'a> {
     rest: &'a [u8],
     flexible: bool,
     elements_left: usize,
@@ -95,9 +95,13 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub fn nullable_string(&mut self) -> Result<Option<&'a str>, Malformed> {
+        let text = self.nullable_string_bytes()?.map(str::from_utf8).transpose();
+        text.map_err(|_| Malformed::Invalid("a string is not UTF-8"))
+    }
+
     pub fn string(&mut self) -> Result<&'a str, Malformed> {
-        let bytes = self.nullable_string_bytes()?.ok_or(Malformed::Invalid("a required string is null"))?;
-        str::from_utf8(bytes).map_err(|_| Malformed::Invalid("a string is not UTF-8"))
+        self.nullable_string()?.ok_or(Malformed::Invalid("a required string is null"))
     }
 
     pub fn nullable_bytes(&mut self) -> Result<Option<&'a [u8]>, Malformed> {
@@ -119,20 +123,25 @@ impl<'a> Reader<'a> {
         Ok(count)
     }
 
-    pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+    /// Reads all the tagged fields, and returns the one with this tag.
+    pub fn tagged_field(&mut self, wanted: u32) -> Result<Option<&'a [u8]>, Malformed> {
+        let mut found = None;
         if self.flexible {
             let count = self.unsigned_varint()?;
             for _ in 0..self.admit(count as usize)? {
-                self.unsigned_varint()?;
-                let size = self.unsigned_varint()?;
-                self.take(size as usize)?;
+                let (tag, size) = (self.unsigned_varint()?, self.unsigned_varint()?);
+                found = Some(self.take(size as usize)?).filter(|_| tag == wanted).or(found);
             }
         }
-        Ok(())
+        Ok(found)
+    }
+
+    pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+        self.tagged_field(u32::MAX).map(drop)
     }
 }
 
-pub(crate) struct Writer<'a> {
+pub struct Writer<'a> {
     pub out: &'a mut BytesMut,
     flexible: bool,
 }
@@ -143,7 +152,10 @@ impl<'a> Writer<'a> {
     }
 
     fn compact_length(&mut self, length: Option<usize>) {
-        let mut value = length.map_or(0, |length| length + 1);
+        self.unsigned_varint(length.map_or(0, |length| length + 1));
+    }
+
+    fn unsigned_varint(&mut self, mut value: usize) {
         while value >= 0x80 {
             self.out.put_u8(value as u8 | 0x80);
             value >>= 7;
@@ -167,6 +179,12 @@ impl<'a> Writer<'a> {
             self.out.put_i16(text.map_or(-1, |text| text.len() as i16));
         }
         self.out.put_slice(text.unwrap_or_default().as_bytes());
+    }
+
+    /// For a flexible version.
+    pub fn one_tagged_field(&mut self, tag: u32, value: &[u8]) {
+        [1, tag as usize, value.len()].into_iter().for_each(|number| self.unsigned_varint(number));
+        self.out.put_slice(value);
     }
 
     pub fn no_tagged_fields(&mut self) {

@@ -5,6 +5,8 @@ mod compaction;
 mod configs;
 mod connections;
 mod fetch;
+mod group_versions;
+mod groups;
 mod idempotence;
 mod limits;
 mod list_offsets;

@@ -49,7 +49,7 @@ fn a_kraft_nodes_file_works_with_one_warning_for_each_key_without_effect() {
 
         let log = broker.log();
         let warnings = log.lines().filter_map(|line| line.split_once(" WARN ")).map(|(_, warning)| warning);
-        let ignored = ["inter.broker.listener.name", "num.io.threads", "offsets.topic.replication.factor"];
+        let ignored = ["inter.broker.listener.name", "num.io.threads"];
         assert_eq!(Vec::from_iter(warnings), ignored.map(|key| format!("{key} has no effect here")));
     }
 }

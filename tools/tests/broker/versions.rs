@@ -3,11 +3,11 @@
 use logwheel_protocol::api::SERVED;
 use uuid::Uuid;
 
-use crate::{admin_versions as admin, support::*};
+use crate::{admin_versions as admin, group_versions as groups, support::*};
 
 #[test]
 fn every_api_answers_at_every_version() {
-    on_each_setup(&[], |broker| {
+    on_each_setup(&[NO_INITIAL_DELAY, FEW_OFFSET_PARTITIONS], |broker| {
         let client = &mut broker.connect();
         let topic = client.create("versions", 2, &[]);
         for api in SERVED {
@@ -30,6 +30,16 @@ fn every_api_answers_at_every_version() {
                 ApiKey::IncrementalAlterConfigs => admin::edit_configs,
                 ApiKey::DescribeCluster => admin::describe_cluster,
                 ApiKey::DescribeTopicPartitions => admin::describe_topic_partitions,
+                ApiKey::OffsetCommit => groups::offset_commit,
+                ApiKey::OffsetFetch => groups::offset_fetch,
+                ApiKey::JoinGroup => groups::join_group,
+                ApiKey::Heartbeat => groups::heartbeat,
+                ApiKey::LeaveGroup => groups::leave_group,
+                ApiKey::SyncGroup => groups::sync_group,
+                ApiKey::DescribeGroups => groups::describe_groups,
+                ApiKey::ListGroups => groups::list_groups,
+                ApiKey::DeleteGroups => groups::delete_groups,
+                ApiKey::OffsetDelete => groups::offset_delete,
                 other => panic!("{other:?} is served and has no test"),
             };
             for version in api.versions.clone() {
@@ -140,7 +150,22 @@ fn api_versions(client: &mut Client, _: &Topic, version: i16) {
         [(0, 0, 13), (1, 4, 18), (2, 1, 10), (3, 0, 13), (10, 0, 6), (18, 0, 4), (19, 2, 7), (20, 1, 6), (22, 0, 5)];
     let admin =
         [(21, 0, 2), (23, 2, 4), (32, 1, 4), (33, 0, 2), (35, 1, 4), (37, 0, 3), (44, 0, 1), (60, 0, 2), (75, 0, 0)];
-    assert_eq!((response.error_code, ranges(&response)), (0, [basic, admin].concat()));
+    let groups = [
+        (8, 2, 9),
+        (9, 1, 9),
+        (11, 0, 9),
+        (12, 0, 4),
+        (13, 0, 5),
+        (14, 0, 5),
+        (15, 0, 6),
+        (16, 0, 5),
+        (42, 0, 2),
+        (47, 0, 0),
+    ];
+    let (mut served, mut expected) = (ranges(&response), [&basic[..], &admin, &groups].concat());
+    served.sort_unstable();
+    expected.sort_unstable();
+    assert_eq!((response.error_code, served), (0, expected));
 }
 
 fn create(client: &mut Client, _: &Topic, version: i16) {

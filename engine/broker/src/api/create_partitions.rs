@@ -9,7 +9,7 @@ use logwheel_protocol::{
     },
 };
 
-use super::{Context, create_topics::Allowance, find_topic, first_of_each, repeated, status};
+use super::{Context, create_topics::Allowance, find_topic, first_of_each, is_internal, repeated, status};
 use crate::steward;
 
 pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, _: i16) -> CreatePartitionsResponse {
@@ -18,6 +18,12 @@ pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, 
     let plan = |asked: &CreatePartitionsTopic| {
         if repeated.contains(&asked.name) {
             return Err(Rejection::new(ErrorCode::InvalidRequest, "Duplicate topic name."));
+        }
+        if is_internal(&asked.name) {
+            return Err(Rejection::new(
+                ErrorCode::InvalidRequest,
+                "More partitions would part groups from their offsets.",
+            ));
         }
         let topic = &find_topic(&catalog, &asked.name)?.topic;
         let (name, first) = (&topic.name, topic.partitions.len());

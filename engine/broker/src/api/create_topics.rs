@@ -3,11 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use logwheel_cluster::{Command, NodeId, Partition, Rejection, Topic, check_topic_name};
+use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
     ErrorCode,
     messages::{
-        CreateTopicsRequest, CreateTopicsResponse,
-        create_topics_request::CreatableTopic,
+        CreateTopicsRequest, CreateTopicsResponse, TopicName,
+        create_topics_request::{CreatableTopic, CreatableTopicConfig},
         create_topics_response::{CreatableTopicConfigs, CreatableTopicResult},
     },
 };
@@ -63,6 +64,18 @@ pub(super) async fn create(
         plan(topic, &shard.config, &mut allowance).map(Command::CreateTopic)
     };
     steward::carry_out(shard, asked.iter().map(plan).collect(), validate_only).await
+}
+
+pub(super) fn offsets_topic(shard: &Shard) -> CreatableTopic {
+    let groups = &shard.config.groups;
+    let segment_bytes = groups.topic_segment_bytes.to_string();
+    let configs = [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
+    let config = |(name, value)| CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)));
+    CreatableTopic::default()
+        .with_name(TopicName(text(OFFSETS_TOPIC)))
+        .with_num_partitions(groups.topic_partitions)
+        .with_replication_factor(groups.topic_replication_factor.min(1))
+        .with_configs(configs.map(config).into())
 }
 
 /// Counts the partitions that one request makes.

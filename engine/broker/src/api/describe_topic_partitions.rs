@@ -9,7 +9,7 @@ use logwheel_protocol::messages::{
     },
 };
 
-use super::{ALL_TOPIC_OPERATIONS, Context, broker_ids, find_topic, text};
+use super::{ALL_TOPIC_OPERATIONS, Context, broker_ids, find_topic, is_internal, text};
 
 const MAX_PARTITIONS_PER_PAGE: i32 = 2_000;
 
@@ -54,6 +54,7 @@ pub(super) async fn handle(
         });
         let entry = entry
             .with_topic_id(topic.id)
+            .with_is_internal(is_internal(name))
             .with_topic_authorized_operations(ALL_TOPIC_OPERATIONS)
             .with_partitions(page.collect());
         let next = first as usize + entry.partitions.len();

@@ -1,14 +1,16 @@
-//! FindCoordinator. Older librdkafka will not use lz4 unless it is advertised.
+//! FindCoordinator. A group's is the leader of its partition of the offsets topic, which the first request creates.
 //!
-//! A group is sent to this broker, whose ApiVersions then tells the client that groups are not served. A transactional
-//! producer gets the one error that every client takes as final, where any other would make some wait for ever.
+//! A transactional producer gets the one error that every client takes as final, where any other would make some wait
+//! for ever.
 
+use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
-    ErrorCode,
+    ErrorCode, StrBytes, TopicRef,
     messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse, find_coordinator_response::Coordinator},
 };
 
-use super::{Context, text};
+use super::{Context, create_topics, text};
+use crate::groups::route_of_group;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -18,29 +20,45 @@ pub(super) async fn handle(
     request: FindCoordinatorRequest,
     version: i16,
 ) -> FindCoordinatorResponse {
-    let refusal = |code: ErrorCode, message| {
-        let nobody = Coordinator::default().with_node_id(BrokerId(-1)).with_port(-1);
-        nobody.with_error_code(code.code()).with_error_message(Some(text(message)))
-    };
-    let found = match request.key_type {
-        GROUP => Coordinator::default()
-            .with_node_id(BrokerId(context.shard.config.node_id))
-            .with_host(text(&context.advertised.host))
-            .with_port(context.advertised.port.into())
-            .with_error_message(None),
-        TRANSACTION => {
-            refusal(ErrorCode::TransactionalIdAuthorizationFailed, "This broker does not support transactions.")
-        }
-        _ => refusal(ErrorCode::InvalidRequest, "This broker has no coordinator of that type."),
+    let shard = context.shard;
+    if request.key_type == GROUP && shard.catalog().topic(TopicRef::Name(OFFSETS_TOPIC)).is_err() {
+        // If this fails the coordinator is not available, and the client asks again.
+        create_topics::create(shard, &[create_topics::offsets_topic(shard)], false).await;
+    }
+    let find = |key: StrBytes| {
+        let found = match request.key_type {
+            GROUP => coordinator_of(context, &key)
+                .unwrap_or_else(|| refusal(ErrorCode::CoordinatorNotAvailable, "The coordinator is not available.")),
+            TRANSACTION => {
+                refusal(ErrorCode::TransactionalIdAuthorizationFailed, "This broker does not support transactions.")
+            }
+            _ => refusal(ErrorCode::InvalidRequest, "This broker has no coordinator of that type."),
+        };
+        found.with_key(key)
     };
     if version >= 4 {
-        let coordinators = request.coordinator_keys.into_iter().map(|key| found.clone().with_key(key));
-        return FindCoordinatorResponse::default().with_coordinators(coordinators.collect());
+        return FindCoordinatorResponse::default()
+            .with_coordinators(request.coordinator_keys.into_iter().map(find).collect());
     }
+    let found = find(request.key);
     FindCoordinatorResponse::default()
         .with_error_code(found.error_code)
         .with_error_message(found.error_message)
         .with_node_id(found.node_id)
         .with_host(found.host)
         .with_port(found.port)
+}
+
+fn coordinator_of(context: &Context, group: &str) -> Option<Coordinator> {
+    route_of_group(&context.shard.catalog(), group)?;
+    let found = Coordinator::default()
+        .with_node_id(BrokerId(context.shard.config.node_id))
+        .with_host(text(&context.advertised.host))
+        .with_port(context.advertised.port.into());
+    Some(found.with_error_message(None))
+}
+
+fn refusal(code: ErrorCode, message: &str) -> Coordinator {
+    let nobody = Coordinator::default().with_node_id(BrokerId(-1)).with_port(-1);
+    nobody.with_error_code(code.code()).with_error_message(Some(text(message)))
 }

@@ -15,7 +15,7 @@ use logwheel_protocol::{
 };
 use logwheel_storage::encode_id;
 
-use super::{ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, text};
+use super::{ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, is_internal, text};
 use crate::shard::Shard;
 
 pub(super) async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
@@ -75,8 +75,12 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
 async fn create_missing(shard: &'static Shard, asked: &[MetadataRequestTopic]) -> HashMap<TopicName, ErrorCode> {
     let catalog = shard.catalog();
     let names = asked.iter().filter(|topic| topic.topic_id.is_nil()).filter_map(|topic| topic.name.clone());
-    let with_defaults =
-        |name| CreatableTopic::default().with_name(name).with_num_partitions(-1).with_replication_factor(-1);
+    let with_defaults = |name: TopicName| {
+        if is_internal(&name) {
+            return create_topics::offsets_topic(shard);
+        }
+        CreatableTopic::default().with_name(name).with_num_partitions(-1).with_replication_factor(-1)
+    };
     let missing: Vec<_> =
         names.filter(|name| catalog.topic(TopicRef::Name(name)).is_err()).map(with_defaults).collect();
     let results = create_topics::create(shard, &missing, false).await;
@@ -95,5 +99,6 @@ fn describe(topic: &Topic) -> MetadataResponseTopic {
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(text(&topic.name))))
         .with_topic_id(topic.id)
+        .with_is_internal(is_internal(&topic.name))
         .with_partitions(partitions.collect())
 }

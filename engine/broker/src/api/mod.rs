@@ -13,6 +13,7 @@ mod describe_log_dirs;
 mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
+mod groups;
 mod incremental_alter_configs;
 mod init_producer_id;
 mod list_offsets;
@@ -23,6 +24,7 @@ mod produce;
 use std::{
     collections::{HashMap, HashSet},
     hash::Hash,
+    net::IpAddr,
 };
 
 pub(crate) use api_versions::offer_older_api_versions;
@@ -46,6 +48,7 @@ use crate::{
 
 /// Without ACLs everyone may do everything. These are Kafka's bits for all operations on each kind of resource.
 const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// What a handler knows of its connection.
@@ -53,16 +56,17 @@ pub(crate) struct Context {
     pub shard: &'static Shard,
     /// Where this client should connect to reach this broker.
     pub advertised: Address,
+    pub client_address: IpAddr,
 }
 
 /// Answers any request but Produce.
 pub(crate) async fn handle(
     context: &Context,
     header: RequestHeader,
-    body: Bytes,
+    frame: Bytes,
     outlet: &mut Outlet,
 ) -> Result<(), Malformed> {
-    let call = Call { context, header, body, outlet };
+    let call = Call { context, header, body: frame.slice(header.length..), outlet };
     match header.api.key {
         ApiKey::Fetch => fetch::handle(context.shard, header, &call.body, call.outlet).await,
         ApiKey::ListOffsets => call.answer(list_offsets::handle).await,
@@ -81,6 +85,22 @@ pub(crate) async fn handle(
         ApiKey::IncrementalAlterConfigs => call.answer(incremental_alter_configs::handle).await,
         ApiKey::DescribeCluster => call.answer(describe_cluster::handle).await,
         ApiKey::DescribeTopicPartitions => call.answer(describe_topic_partitions::handle).await,
+        ApiKey::JoinGroup => {
+            let client_id = RequestHeader::client_id(&frame);
+            call.answer(async |context, request, version| {
+                groups::join_group::handle(context, client_id, request, version).await
+            })
+            .await
+        }
+        ApiKey::OffsetCommit => call.answer(groups::offset_commit::handle).await,
+        ApiKey::OffsetFetch => call.answer(groups::offset_fetch::handle).await,
+        ApiKey::Heartbeat => call.answer(groups::heartbeat::handle).await,
+        ApiKey::LeaveGroup => call.answer(groups::leave_group::handle).await,
+        ApiKey::SyncGroup => call.answer(groups::sync_group::handle).await,
+        ApiKey::DescribeGroups => call.answer(groups::describe_groups::handle).await,
+        ApiKey::ListGroups => call.answer(groups::list_groups::handle).await,
+        ApiKey::DeleteGroups => call.answer(groups::delete_groups::handle).await,
+        ApiKey::OffsetDelete => call.answer(groups::offset_delete::handle).await,
         other => unreachable!("{other:?} is advertised and has no handler"),
     }
 }
@@ -106,6 +126,10 @@ impl Call<'_> {
 
 fn text(string: &str) -> StrBytes {
     StrBytes::from_string(string.to_owned())
+}
+
+fn is_internal(topic: &str) -> bool {
+    topic == logwheel_groups::OFFSETS_TOPIC
 }
 
 fn broker_ids(nodes: &[NodeId]) -> Vec<BrokerId> {

@@ -19,6 +19,7 @@ use logwheel_protocol::{
 use logwheel_runtime::yield_if_due;
 use smallvec::SmallVec;
 
+use super::is_internal;
 use crate::{
     catalog::{HostedTopic, Route},
     connection::{Closed, Lease, Outlet},
@@ -135,6 +136,9 @@ fn admit(
 ) -> Result<(Route, Batch<BytesMut>), Refusal> {
     let hosted = hosted.as_ref().map_err(|error| *error)?;
     let route = hosted.route(index)?;
+    if is_internal(&hosted.topic.name) {
+        return Err(Refusal::new(ErrorCode::InvalidTopicException, "Clients cannot write to an internal topic."));
+    }
     let rules = Rules { allow_zstd: version >= FIRST_VERSION_WITH_ZSTD, ..hosted.config.rules };
     Ok((route, shard.validator.borrow_mut().validate(records, &rules, now_ms)?))
 }
@@ -144,10 +148,7 @@ fn deliver(shard: &Shard, deliveries: SmallVec<[Delivery; 1]>, destination: ones
     let receipt_for = Receipt::book(deliveries.len(), destination);
     for Delivery { route, batch, place } in deliveries {
         let receipt = receipt_for(place, if batch.has_log_append_time() { batch.max_timestamp() } else { -1 });
-        match shard.partition(route) {
-            Ok(partition) => partition.append(batch, receipt),
-            Err(error) => receipt.refuse(error),
-        }
+        shard.append(route, batch, receipt);
     }
 }
 

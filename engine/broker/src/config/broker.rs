@@ -7,6 +7,7 @@ use logwheel_runtime::SocketOptions;
 
 use super::{
     Address, ConfigError, ListenerConfig,
+    groups::GroupsConfig,
     keys::{ALIASES, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, items},
     listeners::{client_listeners, metrics_address},
 };
@@ -44,6 +45,7 @@ pub struct BrokerConfig {
     pub(crate) max_connections: usize,
     pub(crate) max_connections_per_address: usize,
     pub(crate) metrics_address: Option<Address>,
+    pub(crate) groups: GroupsConfig,
     /// What was set, checked, under the real keys.
     explicit: BTreeMap<String, String>,
 }
@@ -110,6 +112,7 @@ impl BrokerConfig {
             max_connections: get("max.connections").number() as usize,
             max_connections_per_address: get("max.connections.per.ip").number() as usize,
             metrics_address: metrics_address(get("metrics.listen").0)?,
+            groups: GroupsConfig::new(get)?,
             explicit,
         };
         Ok((config, warnings))

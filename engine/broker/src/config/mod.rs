@@ -1,6 +1,7 @@
 //! Settings, under Kafka's keys.
 
 mod broker;
+mod groups;
 mod keys;
 mod layers;
 mod listeners;

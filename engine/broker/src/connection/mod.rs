@@ -76,7 +76,7 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: Socket
     };
     let socket = Socket::new(stream);
     let mut connection = Connection {
-        context: Context { shard, advertised },
+        context: Context { shard, advertised, client_address: peer.ip().to_canonical() },
         intake: Intake::new(shard, socket.clone()),
         outlet: Outlet::new(shard, socket.clone()),
         produces: VecDeque::new(),
@@ -123,8 +123,8 @@ impl Connection {
             }
             header => header?,
         };
-        frame.advance(header.length);
         if header.api.key == ApiKey::Produce {
+            frame.advance(header.length);
             if !self.context.shard.budget.admits(0) {
                 self.finish_produces().await?;
             }
@@ -132,7 +132,7 @@ impl Connection {
             return Ok(());
         }
         self.finish_produces().await?;
-        if header.api.key == ApiKey::Fetch {
+        if matches!(header.api.key, ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) {
             // It may wait for long.
             lease.end_overdraft();
         }

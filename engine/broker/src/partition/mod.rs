@@ -69,6 +69,10 @@ impl Partition {
         self.leader_epoch.get()
     }
 
+    pub fn config(&self) -> TopicConfig {
+        self.config.get()
+    }
+
     pub fn high_watermark(&self) -> Mark {
         self.high_watermark.get()
     }

@@ -9,7 +9,7 @@ use logwheel_runtime::{Queue, sleep, spawn, spawn_into};
 use logwheel_storage::AppendError;
 
 use super::{Partition, Receipt};
-use crate::{metrics, now_ms, shard::Shard};
+use crate::{catalog::Route, metrics, now_ms, shard::Shard};
 
 fn error_code(error: AppendError) -> ErrorCode {
     match error {
@@ -20,8 +20,17 @@ fn error_code(error: AppendError) -> ErrorCode {
     }
 }
 
+impl Shard {
+    pub fn append(&self, route: Route, batch: Batch<BytesMut>, receipt: Receipt) {
+        match self.partition(route) {
+            Ok(partition) => partition.append(batch, receipt),
+            Err(error) => receipt.refuse(error),
+        }
+    }
+}
+
 impl Partition {
-    pub fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
+    fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
         self.queue.borrow_mut().push((batch, receipt));
         if !self.is_writing.replace(true) {
             // The task starts after the connections that are runnable now, so their batches join this one.
@@ -100,7 +109,7 @@ impl Partition {
         self.waiters.release(reached.offset, reached.offset > before.offset, self.log.log_start_offset());
     }
 
-    pub(super) async fn until_quiet(&self) {
+    pub async fn until_quiet(&self) {
         self.went_quiet.until(|| !self.is_writing.get() && !self.is_syncing.get()).await;
     }
 }

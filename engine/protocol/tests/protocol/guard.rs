@@ -39,6 +39,16 @@ macro_rules! for_each_api {
                 ApiKey::IncrementalAlterConfigs => $guarded::<IncrementalAlterConfigsRequest>(),
                 ApiKey::DescribeCluster => $guarded::<DescribeClusterRequest>(),
                 ApiKey::DescribeTopicPartitions => $guarded::<DescribeTopicPartitionsRequest>(),
+                ApiKey::OffsetCommit => $guarded::<OffsetCommitRequest>(),
+                ApiKey::OffsetFetch => $guarded::<OffsetFetchRequest>(),
+                ApiKey::JoinGroup => $guarded::<JoinGroupRequest>(),
+                ApiKey::Heartbeat => $guarded::<HeartbeatRequest>(),
+                ApiKey::LeaveGroup => $guarded::<LeaveGroupRequest>(),
+                ApiKey::SyncGroup => $guarded::<SyncGroupRequest>(),
+                ApiKey::DescribeGroups => $guarded::<DescribeGroupsRequest>(),
+                ApiKey::ListGroups => $guarded::<ListGroupsRequest>(),
+                ApiKey::DeleteGroups => $guarded::<DeleteGroupsRequest>(),
+                ApiKey::OffsetDelete => $guarded::<OffsetDeleteRequest>(),
                 other => panic!("{other:?} is served and has no samples"),
             }
         }

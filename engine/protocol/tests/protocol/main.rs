@@ -2,6 +2,7 @@
 
 mod admin_samples;
 mod batches;
+mod group_samples;
 mod guard;
 mod hot_paths;
 mod refusals;

@@ -1,6 +1,7 @@
 mod admin;
 mod broker;
 mod client;
+mod groups;
 mod metrics;
 mod requests;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 pub use admin::*;
 pub use broker::{Broker, Stop, on_each_setup, serve};
 pub use client::Client;
+pub use groups::*;
 pub use logwheel_protocol::{Codec, ErrorCode, ErrorCode::*, messages::*};
 pub use metrics::METRICS;
 pub use requests::*;

@@ -1,0 +1,49 @@
+//! DescribeGroups. A group that does not exist is "Dead", and from version 6 also an error.
+
+use logwheel_groups::Description;
+use logwheel_protocol::{
+    ErrorCode,
+    messages::{
+        DescribeGroupsRequest, DescribeGroupsResponse, GroupId,
+        describe_groups_response::{DescribedGroup, DescribedGroupMember},
+    },
+};
+
+use crate::api::{ALL_GROUP_OPERATIONS, Context, first_of_each, text};
+
+pub(crate) async fn handle(context: &Context, request: DescribeGroupsRequest, version: i16) -> DescribeGroupsResponse {
+    let mut groups = Vec::new();
+    for id in request.groups.into_iter().filter(first_of_each(GroupId::clone)) {
+        let dead = DescribedGroup::default().with_group_state(text("Dead"));
+        let mut group = match context.shard.tell_group(&id, |groups, _, id| Ok(groups.describe(id))).await {
+            Ok(Some(description)) => describe(description, version),
+            Ok(None) if version < 6 => dead,
+            Ok(None) => dead
+                .with_error_code(ErrorCode::GroupIdNotFound.code())
+                .with_error_message(Some(text(&format!("Group {:.200} not found.", id.as_str())))),
+            Err(error) => DescribedGroup::default().with_error_code(error.code()),
+        };
+        if request.include_authorized_operations && group.error_code == 0 {
+            group.authorized_operations = ALL_GROUP_OPERATIONS;
+        }
+        groups.push(group.with_group_id(id));
+    }
+    DescribeGroupsResponse::default().with_groups(groups)
+}
+
+fn describe(group: Description, version: i16) -> DescribedGroup {
+    let members = group.members.into_iter().map(|member| {
+        DescribedGroupMember::default()
+            .with_member_id(text(&member.identity.member))
+            .with_group_instance_id(member.identity.instance.as_deref().filter(|_| version >= 4).map(text))
+            .with_client_id(text(&member.client_id))
+            .with_client_host(text(&member.client_host))
+            .with_member_metadata(member.metadata)
+            .with_member_assignment(member.assignment)
+    });
+    DescribedGroup::default()
+        .with_group_state(text(group.phase.name()))
+        .with_protocol_type(text(&group.protocol_type))
+        .with_protocol_data(text(&group.protocol))
+        .with_members(members.collect())
+}

@@ -1,0 +1,32 @@
+//! The APIs of consumer groups. Each turns its request into a coordinator's input, with copies of all that is kept,
+//! since a slice of a request would hold on to its whole buffer.
+
+pub(super) mod delete_groups;
+pub(super) mod describe_groups;
+pub(super) mod heartbeat;
+pub(super) mod join_group;
+pub(super) mod leave_group;
+pub(super) mod list_groups;
+pub(super) mod offset_commit;
+pub(super) mod offset_delete;
+pub(super) mod offset_fetch;
+pub(super) mod sync_group;
+
+use logwheel_groups::{Caller, Identity, Name};
+use logwheel_protocol::{ErrorCode, StrBytes};
+
+fn name(text: &StrBytes) -> Name {
+    text.as_str().into()
+}
+
+fn identity(member: &StrBytes, instance: &Option<StrBytes>) -> Identity {
+    Identity { member: name(member), instance: instance.as_ref().map(name) }
+}
+
+fn caller(member: &StrBytes, instance: &Option<StrBytes>, generation: i32) -> Caller {
+    Caller { identity: identity(member, instance), generation }
+}
+
+fn code<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+    outcome.as_ref().err().map_or(0, ErrorCode::code)
+}

@@ -1,0 +1,105 @@
+//! OffsetFetch: one group before version 8, and a list of them from then on. While a group loads the answer is an
+//! error, never "no offset".
+
+use std::collections::BTreeSet;
+
+use logwheel_groups::{Committed, Name, TopicPartition};
+use logwheel_protocol::{
+    ErrorCode, Offset, StrBytes,
+    messages::{
+        OffsetFetchRequest, OffsetFetchResponse, TopicName,
+        offset_fetch_request::OffsetFetchRequestGroup,
+        offset_fetch_response::{
+            OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions,
+            OffsetFetchResponseTopic, OffsetFetchResponseTopics,
+        },
+    },
+};
+
+use super::{code, name};
+use crate::api::{Context, first_of_each, text};
+
+/// `None` asks for all that the group has.
+type Asked = Option<BTreeSet<TopicPartition>>;
+type Found = Vec<(TopicPartition, Option<Committed>)>;
+
+pub(crate) async fn handle(context: &Context, request: OffsetFetchRequest, version: i16) -> OffsetFetchResponse {
+    if version < 8 {
+        return for_one_group(context, request, version).await;
+    }
+    let mut groups = Vec::new();
+    for group in
+        request.groups.into_iter().filter(first_of_each(|group: &OffsetFetchRequestGroup| group.group_id.clone()))
+    {
+        let asked =
+            group.topics.map(|topics| partitions(topics.into_iter().map(|one| (one.name, one.partition_indexes))));
+        let found = look_up(context, &group.group_id, asked).await;
+        let topics = by_topic(found.as_deref().unwrap_or_default(), |index, offset, epoch, metadata| {
+            OffsetFetchResponsePartitions::default()
+                .with_partition_index(index)
+                .with_committed_offset(offset)
+                .with_committed_leader_epoch(epoch)
+                .with_metadata(Some(metadata))
+        });
+        let topics =
+            topics.map(|(name, found)| OffsetFetchResponseTopics::default().with_name(name).with_partitions(found));
+        let entry = OffsetFetchResponseGroup::default().with_group_id(group.group_id).with_error_code(code(&found));
+        groups.push(entry.with_topics(topics.collect()));
+    }
+    OffsetFetchResponse::default().with_groups(groups)
+}
+
+async fn for_one_group(context: &Context, request: OffsetFetchRequest, version: i16) -> OffsetFetchResponse {
+    let asked =
+        request.topics.map(|topics| partitions(topics.into_iter().map(|one| (one.name, one.partition_indexes))));
+    // Version 1 has no place for an error but the partitions.
+    let unanswered =
+        asked.iter().flatten().filter(|_| version < 2).map(|partition| (partition.clone(), None)).collect();
+    let found = look_up(context, &request.group_id, asked).await;
+    let error_code = code(&found);
+    let found = found.unwrap_or(unanswered);
+    let topics = by_topic(&found, |index, offset, epoch, metadata| {
+        OffsetFetchResponsePartition::default()
+            .with_partition_index(index)
+            .with_committed_offset(offset)
+            .with_committed_leader_epoch(if version >= 5 { epoch } else { -1 })
+            .with_metadata(Some(metadata))
+            .with_error_code(error_code)
+    });
+    let topics = topics.map(|(name, found)| OffsetFetchResponseTopic::default().with_name(name).with_partitions(found));
+    OffsetFetchResponse::default().with_topics(topics.collect()).with_error_code(if version >= 2 {
+        error_code
+    } else {
+        0
+    })
+}
+
+fn partitions(topics: impl Iterator<Item = (TopicName, Vec<i32>)>) -> BTreeSet<TopicPartition> {
+    let of_topic = |(topic, indexes): (TopicName, Vec<i32>)| std::iter::repeat(name(&topic)).zip(indexes);
+    topics.flat_map(of_topic).collect()
+}
+
+async fn look_up(context: &Context, group: &str, asked: Asked) -> Result<Found, ErrorCode> {
+    let found = context.shard.tell_group(group, |groups, _, id| {
+        let offsets = groups.offsets(id);
+        let asked = asked.unwrap_or_else(|| offsets.iter().flat_map(|offsets| offsets.keys().cloned()).collect());
+        let find = |partition| (offsets.and_then(|offsets| offsets.get(&partition).cloned()), partition);
+        Ok(asked.into_iter().map(find).map(|(committed, partition)| (partition, committed)).collect())
+    });
+    found.await
+}
+
+/// `entry` takes a partition's index, offset, leader epoch and metadata.
+fn by_topic<T>(
+    found: &[(TopicPartition, Option<Committed>)],
+    entry: impl Fn(i32, Offset, i32, StrBytes) -> T,
+) -> impl Iterator<Item = (TopicName, Vec<T>)> {
+    found.chunk_by(|((one, _), _), ((other, _), _)| one == other).map(move |of_topic| {
+        let topic: &Name = &of_topic[0].0.0;
+        let entries = of_topic.iter().map(|((_, index), committed)| match committed {
+            Some(committed) => entry(*index, committed.offset, committed.leader_epoch, text(&committed.metadata)),
+            None => entry(*index, -1, -1, StrBytes::new()),
+        });
+        (TopicName(text(topic)), entries.collect())
+    })
+}

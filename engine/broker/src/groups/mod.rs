@@ -1,0 +1,110 @@
+//! Runs a group coordinator for each partition of `__consumer_offsets` that this broker leads, on that partition's core.
+
+mod host;
+mod loading;
+
+use std::{collections::BTreeMap, rc::Rc};
+
+pub(crate) use host::Host;
+use logwheel_groups::{Answer, Coordinator, Name, OFFSETS_TOPIC, Phase, Ticket, partition_of};
+use logwheel_protocol::{ErrorCode, TopicRef};
+use logwheel_runtime::{Queue, sleep, spawn_into};
+
+use crate::{
+    catalog::{Catalog, Route},
+    shard::Shard,
+};
+
+/// By partition.
+pub(crate) type Hosts = BTreeMap<i32, Rc<Host>>;
+
+/// `None` until the first group has asked for the offsets topic.
+pub(crate) fn route_of_group(catalog: &Catalog, group: &str) -> Option<Route> {
+    let hosted = catalog.topic(TopicRef::Name(OFFSETS_TOPIC)).ok()?;
+    hosted.route(partition_of(group, hosted.topic.partitions.len())).ok()
+}
+
+impl Shard {
+    /// Runs `job` on the core of a group's coordinator, once that has loaded.
+    pub async fn visit_group<T: Send + 'static>(
+        &'static self,
+        group: &str,
+        job: impl AsyncFnOnce(Rc<Host>, Name) -> Result<T, ErrorCode> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let route = route_of_group(&self.catalog(), group).ok_or(ErrorCode::NotCoordinator)?;
+        let group = Name::from(group);
+        let visit = async move |shard: &'static Shard| {
+            let host = shard.groups.borrow().get(&route.key.index).cloned().ok_or(ErrorCode::NotCoordinator)?;
+            host.until_loaded().await?;
+            job(host, group).await
+        };
+        self.call(route.core, Queue::Requests, visit).await
+    }
+
+    /// Gives the coordinator an input, with the time and the group's id. The output is returned once all that it rests on
+    /// is committed.
+    pub async fn tell_group<T: Send + 'static>(
+        &'static self,
+        group: &str,
+        input: impl FnOnce(&mut Coordinator, i64, &str) -> Result<T, ErrorCode> + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let tell = async |host: Rc<Host>, group: Name| {
+            let output = host.apply(|coordinator, now_ms| input(coordinator, now_ms, &group))?;
+            host.until_committed().await.and(output)
+        };
+        self.visit_group(group, tell).await
+    }
+
+    /// For an input whose answer may have to wait for other members.
+    pub async fn ask_group(
+        &'static self,
+        group: &str,
+        input: impl FnOnce(&mut Coordinator, i64, &str, Ticket) + Send + 'static,
+    ) -> Answer {
+        let ask = async |host: Rc<Host>, group: Name| {
+            let answer = host.ask(|coordinator, now_ms, ticket| input(coordinator, now_ms, &group, ticket)).await?;
+            host.until_committed().await.and(Ok(answer))
+        };
+        self.visit_group(group, ask).await.unwrap_or_else(Answer::Refused)
+    }
+
+    /// The groups on this core.
+    pub async fn list_groups(&self) -> Result<Vec<(Name, Name, Phase)>, ErrorCode> {
+        let mut groups = Vec::new();
+        for host in self.hosts() {
+            host.until_loaded().await?;
+            host.apply(|coordinator, _| groups.extend(coordinator.list()))?;
+        }
+        Ok(groups)
+    }
+
+    /// Brings the coordinators in line with the catalog.
+    pub fn follow_groups(&'static self) {
+        let catalog = self.catalog();
+        let mut former = self.groups.take();
+        if let Ok(hosted) = catalog.topic(TopicRef::Name(OFFSETS_TOPIC)) {
+            for route in hosted.routes().filter(|route| route.core == self.index) {
+                let Ok(partition) = self.partition(route) else { continue };
+                let kept = former.extract_if(route.key.index..=route.key.index, |_, host| host.serves(route)).next();
+                let host = kept.map_or_else(|| Host::start(self, route, partition), |(_, host)| host);
+                host.forget_deleted_topics(&catalog);
+                self.groups.borrow_mut().insert(route.key.index, host);
+            }
+        }
+        former.values().for_each(|host| host.retire());
+    }
+
+    pub fn start_offset_expiry(&'static self) {
+        spawn_into(Queue::Background, async move {
+            loop {
+                sleep(self.config.groups.expiry_interval).await;
+                // One that is not serving has its turn in the next round.
+                self.hosts().iter().for_each(|host| _ = host.apply(Coordinator::expire));
+            }
+        });
+    }
+
+    fn hosts(&self) -> Vec<Rc<Host>> {
+        self.groups.borrow().values().cloned().collect()
+    }
+}

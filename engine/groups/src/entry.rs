@@ -1,0 +1,196 @@
+//! The records of `__consumer_offsets`, in Kafka's format. A key and a value each open with a number, which is the
+//! record's type in a key and its version in a value.
+
+use bytes::{BufMut, Bytes, BytesMut};
+use logwheel_protocol::{
+    Malformed, Offset,
+    wire::{Reader, Writer},
+};
+use uuid::Uuid;
+
+use crate::{Identity, Name, TopicPartition};
+
+const OLD_OFFSET_KEY: i16 = 0;
+const OFFSET_KEY: i16 = 1;
+const GROUP_KEY: i16 = 2;
+/// The only version with a time of expiry.
+const EXPIRING_OFFSET_VERSION: i16 = 1;
+const OFFSET_VERSION: i16 = 4;
+const GROUP_VERSION: i16 = 3;
+const FIRST_FLEXIBLE_VERSION: i16 = 4;
+const TOPIC_ID_TAG: u32 = 0;
+
+/// One without a value deletes what its key names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Entry {
+    Offset { group: Name, partition: TopicPartition, value: Option<Committed> },
+    Group { group: Name, value: Option<GroupRecord> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub offset: Offset,
+    pub leader_epoch: i32,
+    pub metadata: Name,
+    pub commit_time_ms: i64,
+    /// Only old clients choose one.
+    pub expiry_time_ms: Option<i64>,
+    /// Tells the topic from a later one of its name. Nil if it is not known.
+    pub topic_id: Uuid,
+}
+
+/// A generation, once its assignments are known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupRecord {
+    pub protocol_type: Name,
+    pub generation: i32,
+    pub protocol: Option<Name>,
+    pub leader: Option<Name>,
+    pub since_ms: i64,
+    pub members: Vec<MemberRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MemberRecord {
+    pub identity: Identity,
+    pub client_id: Name,
+    pub client_host: Name,
+    pub rebalance_timeout_ms: i32,
+    pub session_timeout_ms: i32,
+    pub subscription: Bytes,
+    pub assignment: Bytes,
+}
+
+impl Entry {
+    /// Returns the key and the value.
+    pub fn encode(&self) -> (BytesMut, Option<BytesMut>) {
+        match self {
+            Self::Offset { group, partition: (topic, index), value } => {
+                let key = numbered(OFFSET_KEY, |writer| {
+                    writer.string(Some(group));
+                    writer.string(Some(topic));
+                    writer.out.put_i32(*index);
+                });
+                (key, value.as_ref().map(Committed::encode))
+            }
+            Self::Group { group, value } => {
+                (numbered(GROUP_KEY, |writer| writer.string(Some(group))), value.as_ref().map(GroupRecord::encode))
+            }
+        }
+    }
+
+    /// `None` for the types of record that belong to other group protocols.
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Option<Self>, Malformed> {
+        let mut key = Reader::new(key, false);
+        Ok(match key.i16()? {
+            OLD_OFFSET_KEY | OFFSET_KEY => Some(Self::Offset {
+                group: key.string()?.into(),
+                partition: (key.string()?.into(), key.i32()?),
+                value: value.map(Committed::decode).transpose()?,
+            }),
+            GROUP_KEY => {
+                Some(Self::Group { group: key.string()?.into(), value: value.map(GroupRecord::decode).transpose()? })
+            }
+            _ => None,
+        })
+    }
+}
+
+fn numbered(number: i16, write: impl FnOnce(&mut Writer<'_>)) -> BytesMut {
+    let mut out = BytesMut::new();
+    out.put_i16(number);
+    write(&mut Writer::new(&mut out, number >= FIRST_FLEXIBLE_VERSION));
+    out
+}
+
+fn versioned(value: &[u8]) -> Result<(i16, Reader<'_>), Malformed> {
+    let version = Reader::new(value, false).i16()?;
+    Ok((version, Reader::new(&value[2..], version >= FIRST_FLEXIBLE_VERSION)))
+}
+
+impl Committed {
+    fn encode(&self) -> BytesMut {
+        numbered(if self.expiry_time_ms.is_some() { EXPIRING_OFFSET_VERSION } else { OFFSET_VERSION }, |writer| {
+            writer.out.put_i64(self.offset);
+            if self.expiry_time_ms.is_none() {
+                writer.out.put_i32(self.leader_epoch);
+            }
+            writer.string(Some(&self.metadata));
+            writer.out.put_i64(self.commit_time_ms);
+            match self.expiry_time_ms {
+                Some(expiry_time_ms) => writer.out.put_i64(expiry_time_ms),
+                None => writer.one_tagged_field(TOPIC_ID_TAG, self.topic_id.as_bytes()),
+            }
+        })
+    }
+
+    fn decode(value: &[u8]) -> Result<Self, Malformed> {
+        let (version, mut reader) = versioned(value)?;
+        Ok(Self {
+            offset: reader.i64()?,
+            leader_epoch: if version >= 3 { reader.i32()? } else { -1 },
+            metadata: reader.string()?.into(),
+            commit_time_ms: reader.i64()?,
+            expiry_time_ms: (version == EXPIRING_OFFSET_VERSION).then(|| reader.i64()).transpose()?,
+            topic_id: reader.tagged_field(TOPIC_ID_TAG)?.and_then(|id| Uuid::from_slice(id).ok()).unwrap_or_default(),
+        })
+    }
+}
+
+impl GroupRecord {
+    fn encode(&self) -> BytesMut {
+        numbered(GROUP_VERSION, |writer| {
+            writer.string(Some(&self.protocol_type));
+            writer.out.put_i32(self.generation);
+            writer.string(self.protocol.as_deref());
+            writer.string(self.leader.as_deref());
+            writer.out.put_i64(self.since_ms);
+            writer.length(Some(self.members.len()));
+            for member in &self.members {
+                writer.string(Some(&member.identity.member));
+                writer.string(member.identity.instance.as_deref());
+                writer.string(Some(&member.client_id));
+                writer.string(Some(&member.client_host));
+                writer.out.put_i32(member.rebalance_timeout_ms);
+                writer.out.put_i32(member.session_timeout_ms);
+                for bytes in [&member.subscription, &member.assignment] {
+                    writer.length(Some(bytes.len()));
+                    writer.out.put_slice(bytes);
+                }
+            }
+        })
+    }
+
+    fn decode(value: &[u8]) -> Result<Self, Malformed> {
+        let (version, mut reader) = versioned(value)?;
+        Ok(Self {
+            protocol_type: reader.string()?.into(),
+            generation: reader.i32()?,
+            protocol: reader.nullable_string()?.map(Name::from),
+            leader: reader.nullable_string()?.map(Name::from),
+            since_ms: if version >= 2 { reader.i64()? } else { -1 },
+            members: (0..reader.count()?)
+                .map(|_| MemberRecord::read(&mut reader, version))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl MemberRecord {
+    fn read(reader: &mut Reader<'_>, version: i16) -> Result<Self, Malformed> {
+        let member = Self {
+            identity: Identity {
+                member: reader.string()?.into(),
+                instance: if version >= 3 { reader.nullable_string()?.map(Name::from) } else { None },
+            },
+            client_id: reader.string()?.into(),
+            client_host: reader.string()?.into(),
+            rebalance_timeout_ms: if version >= 1 { reader.i32()? } else { -1 },
+            session_timeout_ms: reader.i32()?,
+            subscription: Bytes::copy_from_slice(reader.nullable_bytes()?.unwrap_or_default()),
+            assignment: Bytes::copy_from_slice(reader.nullable_bytes()?.unwrap_or_default()),
+        };
+        reader.skip_tagged_fields()?;
+        Ok(member)
+    }
+}

@@ -1,0 +1,91 @@
+use logwheel_groups::*;
+use logwheel_protocol::ErrorCode::*;
+use uuid::Uuid;
+
+use crate::bench::*;
+
+fn outsider() -> Caller {
+    Caller { identity: Identity { member: "".into(), instance: None }, generation: -1 }
+}
+
+#[test]
+fn who_may_commit_depends_on_the_phase() {
+    let mut group = Bench::new(config());
+    assert_eq!(group.commit(&group.caller("a"), "read", 1), Err(GroupIdNotFound));
+    assert_eq!(group.commit(&outsider(), "read", 2), Ok(()));
+
+    let mut group = Bench::stable_of(["a"]);
+    let first = group.caller("a");
+    assert_eq!(group.commit(&outsider(), "read", 3), Err(UnknownMemberId));
+    assert_eq!(group.commit(&group.caller("b"), "read", 4), Err(UnknownMemberId));
+    group.join(newcomer("b"));
+    assert_eq!(group.commit(&first, "read", 5), Ok(()));
+    let join = group.join(returning("a"));
+    group.joined(join);
+    assert_eq!(group.commit(&first, "read", 6), Err(IllegalGeneration));
+    assert_eq!(group.commit(&group.caller("a"), "read", 7), Err(RebalanceInProgress));
+    group.restart();
+    assert_eq!(group.offsets(), [("read", 5)]);
+}
+
+#[test]
+fn a_commit_too_large_for_one_write_changes_nothing() {
+    let mut group = Bench::new(config());
+    let offsets = (0..20_000).map(|index| (("read".into(), index), committed(1, 0))).collect();
+    assert_eq!(group.coordinator.commit(0, GROUP, &outsider(), offsets), Err(InvalidCommitOffsetSize));
+    assert_eq!(group.offsets(), []);
+}
+
+#[test]
+fn offsets_that_members_read_expire_only_after_the_last_has_left() {
+    let mut group = Bench::stable_of(["a"]);
+    for topic in ["read", "unread"] {
+        group.commit(&group.caller("a"), topic, 1).unwrap();
+    }
+    group.advance(RETENTION_MS, &["a"]);
+    group.coordinator.expire(group.now_ms);
+    assert_eq!(group.offsets(), [("read", 1)]);
+
+    group.leave("a");
+    group.restart();
+    group.coordinator.expire(group.now_ms + RETENTION_MS - 1);
+    assert_eq!(group.offsets(), [("read", 1)]);
+    group.coordinator.expire(group.now_ms + RETENTION_MS);
+    group.restart();
+    assert_eq!(group.coordinator.list().count(), 0);
+}
+
+#[test]
+fn only_what_no_member_uses_can_be_deleted() {
+    let mut group = Bench::stable_of(["a"]);
+    let partitions = ["read", "unread"].map(|topic| (topic.into(), 0));
+    for (topic, _) in &partitions {
+        let topic: &Name = topic;
+        group.commit(&group.caller("a"), topic, 1).unwrap();
+    }
+    assert_eq!(group.coordinator.delete_offsets(0, GROUP, &partitions), Ok(vec![Err(GroupSubscribedToTopic), Ok(())]));
+    assert_eq!(group.coordinator.delete_group(0, GROUP), Err(NonEmptyGroup));
+    group.restart();
+    assert_eq!(group.offsets(), [("read", 1)]);
+
+    group.leave("a");
+    assert_eq!(group.coordinator.delete_group(0, GROUP), Ok(()));
+    group.restart();
+    assert_eq!((group.coordinator.delete_group(0, GROUP), group.offsets()), (Err(GroupIdNotFound), vec![]));
+}
+
+#[test]
+fn offsets_go_with_their_topic_even_if_its_name_is_used_again() {
+    let mut group = Bench::new(config());
+    for topic in ["deleted", "kept", "made-again"] {
+        group.commit(&outsider(), topic, 1).unwrap();
+    }
+    group.restart();
+    group.coordinator.forget_deleted_topics(0, |topic| match topic {
+        "kept" => Some(Uuid::max()),
+        "made-again" => Some(Uuid::from_u128(7)),
+        _ => None,
+    });
+    group.restart();
+    assert_eq!(group.offsets(), [("kept", 1)]);
+}

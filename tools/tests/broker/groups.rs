@@ -1,0 +1,137 @@
+//! Consumer groups on a running broker. The protocol's rules are tested with the coordinator itself.
+
+use std::fs;
+
+use bytes::BytesMut;
+
+use crate::support::*;
+
+const OFFSETS: &str = "__consumer_offsets";
+
+#[test]
+fn offsets_and_members_survive_a_kill() {
+    on_each_setup(&[NO_INITIAL_DELAY, FEW_OFFSET_PARTITIONS], |broker| {
+        let mut client = broker.connect();
+        let topic = client.create("orders", 2, &[]);
+        let members = ["a", "b", "c"].map(|group| client.found_group(group));
+        for (member, offset) in members.iter().zip(10..) {
+            assert_eq!(commit_outcomes(&client.call(&member.commit(&topic, [(1, offset)], ""))), [Ok(())]);
+        }
+        let mut client = broker.restart(Stop::Kill);
+        for (member, offset) in members.iter().zip(10..) {
+            assert_eq!(client.committed(&member.group), [offset]);
+            assert_eq!(client.call(&member.sync([])).assignment, member.id.as_bytes());
+        }
+    });
+}
+
+#[test]
+fn two_hundred_members_share_one_generation() {
+    let broker = Broker::start(&[NO_INITIAL_DELAY, FEW_OFFSET_PARTITIONS]);
+    broker.connect().open_group("crowd");
+    // The rebalance waits for all who have been given an id.
+    let mut clients: Vec<_> = (0..200).map(|_| broker.connect()).collect();
+    let ids: Vec<_> = clients.iter_mut().map(|client| client.call(&join("crowd")).member_id).collect();
+    let joins: Vec<_> = clients
+        .iter_mut()
+        .zip(&ids)
+        .map(|(client, id)| client.send(&join("crowd").with_member_id(id.clone())))
+        .collect();
+    let syncs = clients.iter_mut().zip(joins).map(|(client, ticket)| {
+        let joined = client.receive::<JoinGroupRequest>(ticket);
+        assert_eq!(
+            (joined.generation_id, joined.members.len()),
+            (1, if joined.leader == joined.member_id { 200 } else { 0 })
+        );
+        client.send(&Member::of("crowd", &joined).sync(joined.members.iter().map(|member| &member.member_id)))
+    });
+    let syncs: Vec<_> = syncs.collect();
+    for ((client, ticket), id) in clients.iter().zip(syncs).zip(&ids) {
+        assert_eq!(client.receive::<SyncGroupRequest>(ticket).assignment, id.as_bytes());
+    }
+}
+
+#[test]
+fn a_thousand_groups_are_listed_after_a_restart() {
+    let mut broker = Broker::start(&[NO_INITIAL_DELAY]);
+    let mut client = broker.connect();
+    (0..1_000).for_each(|number| drop(client.found_group(&format!("group-{number}"))));
+    let mut client = broker.restart(Stop::Kill);
+    let mut listed = ListGroupsResponse::default();
+    wait_until(|| {
+        listed = client.call(&ListGroupsRequest::default());
+        listed.error_code == 0
+    });
+    assert_eq!(listed.groups.iter().filter(|group| &*group.group_state == "Stable").count(), 1_000);
+}
+
+#[test]
+fn a_silent_member_times_out() {
+    let broker = Broker::start(&[NO_INITIAL_DELAY, FEW_OFFSET_PARTITIONS, "group.min.session.timeout.ms=1"]);
+    let mut client = broker.connect();
+    client.open_group("g");
+    let silent = Member::of("g", &client.call_at(3, &join("g").with_session_timeout_ms(20)));
+    let joined = client.call_at(3, &join("g"));
+    assert_eq!((joined.members.len(), &joined.leader), (1, &joined.member_id));
+    assert_eq!(outcome(client.call(&silent.heartbeat()).error_code, ()), Err(UnknownMemberId));
+}
+
+#[test]
+fn compaction_bounds_the_offsets_topic_and_keeps_the_last_commit() {
+    let settings =
+        ["offsets.topic.num.partitions=1", "offsets.topic.segment.bytes=1048576", "log.cleaner.backoff.ms=10"];
+    let mut broker = Broker::start(&settings);
+    let mut client = broker.connect();
+    let (topic, note) = (client.create("orders", 2, &[]), "x".repeat(4_000));
+    client.open_group("g");
+    client.call(&Member::outside("g").commit(&topic, [(0, 7)], ""));
+    let mut frames = BytesMut::new();
+    let commits =
+        (0..1_500).map(|offset| client.encode(&mut frames, &Member::outside("g").commit(&topic, [(1, offset)], &note)));
+    let tickets: Vec<_> = commits.collect();
+    client.write(&frames);
+    tickets
+        .into_iter()
+        .for_each(|ticket| assert_eq!(commit_outcomes(&client.receive::<OffsetCommitRequest>(ticket)), [Ok(())]));
+    let files = || fs::read_dir(broker.data().join(format!("{OFFSETS}-0"))).unwrap();
+    wait_until(|| files().flat_map(|file| file.unwrap().metadata()).map(|file| file.len()).sum::<u64>() < 2 << 20);
+    assert_eq!(broker.restart(Stop::Kill).committed("g"), [7, 1_499]);
+}
+
+#[test]
+fn a_deleted_topic_takes_its_offsets_along() {
+    let mut broker = Broker::start(&[FEW_OFFSET_PARTITIONS]);
+    let mut client = broker.connect();
+    client.open_group("g");
+    for (name, offset) in [("deleted", 1), ("kept", 2)] {
+        let topic = client.create(name, 1, &[]);
+        client.call(&Member::outside("g").commit(&topic, [(0, offset)], ""));
+    }
+    client.delete("deleted").unwrap();
+    client.create("deleted", 1, &[]);
+    assert_eq!(client.committed("g"), [2]);
+    assert_eq!(broker.restart(Stop::Kill).committed("g"), [2]);
+}
+
+#[test]
+fn an_old_clients_own_retention_expires_its_offsets() {
+    let broker = Broker::start(&[FEW_OFFSET_PARTITIONS, "offsets.retention.check.interval.ms=10"]);
+    let mut client = broker.connect();
+    let topic = client.create("orders", 2, &[]);
+    client.open_group("g");
+    client.call_at(2, &Member::outside("g").commit(&topic, [(0, 1)], ""));
+    client.call_at(2, &Member::outside("g").commit(&topic, [(1, 2)], "").with_retention_time_ms(1));
+    wait_until(|| client.committed("g") == [1]);
+}
+
+#[test]
+fn the_offsets_topic_is_internal() {
+    let broker = Broker::start(&[FEW_OFFSET_PARTITIONS]);
+    let mut client = broker.connect();
+    let described = client.call(&metadata(&[OFFSETS]).with_allow_auto_topic_creation(true)).topics.remove(0);
+    assert_eq!((described.is_internal, described.partitions.len()), (true, 3));
+    let topic = Topic { name: text(OFFSETS), id: described.topic_id };
+    assert_eq!(client.setting(topic.resource(), "cleanup.policy"), "compact");
+    assert_eq!(client.produce(&topic, 0, &keyed_batch(&["k=v"], Codec::None)), Err(InvalidTopicException));
+    assert_eq!(outcome(client.call(&topic.grow_to(4)).results[0].error_code, ()), Err(InvalidRequest));
+}
