@@ -9,7 +9,10 @@ fn every_listed_scenario_has_a_plan_and_a_dry_run_writes_nothing() {
     let workshop = Workshop::new();
     let listed = workshop.expect(0, "bench list").stdout;
     let names: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
-    assert_eq!(names, ["default", "quick", "batching", "partitions", "latency", "io-mode", "backlog", "shapes"]);
+    assert_eq!(
+        names,
+        ["default", "quick", "batching", "partitions", "latency", "io-mode", "durability", "backlog", "shapes"]
+    );
     for name in names {
         let plan = workshop.expect(0, &format!("bench run {name} --dry-run --max-bytes 600MiB --data-dir new")).stdout;
         assert!(plan.starts_with(&format!("plan {name}: ")) && plan.contains("disk: up to "), "{plan}");
