@@ -1,6 +1,8 @@
 //! How a command ends badly: the message, and which exit status goes with it.
 
-use std::{fmt, process::ExitCode};
+use std::{fmt, io, process::ExitCode};
+
+use crate::output::notice;
 
 /// What a command returns. Any error is failed work (status 1) unless it is a [`WrongCall`] (status 2).
 pub type CommandResult = anyhow::Result<ExitCode>;
@@ -21,15 +23,39 @@ impl fmt::Display for WrongCall {
 
 impl std::error::Error for WrongCall {}
 
+/// A reader that left, as `head` does, has had all that it wanted.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn report(error: &anyhow::Error) {
+    notice(format_args!("error: {error:#}"));
+}
+
+/// For a command that goes on to its other topics, groups or files after one has failed.
+#[derive(Default)]
+pub struct Failures {
+    any: bool,
+}
+
+impl Failures {
+    pub fn note<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
+        let failed = result.as_ref().err().filter(|error| !is_closed_pipe(error));
+        self.any |= failed.inspect(|error| report(error)).is_some();
+        result.ok()
+    }
+
+    pub fn exit_code(self) -> ExitCode {
+        ExitCode::from(u8::from(self.any))
+    }
+}
+
 pub fn exit_code(result: CommandResult) -> ExitCode {
     result.unwrap_or_else(|error| {
-        // A reader that left, as `head` does, has had all that it wanted.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) {
+        if is_closed_pipe(&error) {
             return ExitCode::SUCCESS;
         }
-        // A message may quote a file or a broker, and a terminal would obey their control characters.
-        let lines: Vec<_> = format!("{error:#}").lines().map(logwheel_report::printable).collect();
-        eprintln!("error: {}", lines.join("\n"));
+        report(&error);
         ExitCode::from(if error.is::<WrongCall>() { 2 } else { 1 })
     })
 }

@@ -1,13 +1,25 @@
 //! The `logwheel` binary: a module per command, with its flags and its output.
 
 mod bench;
+mod client;
+mod configs;
+mod console_consumer;
+mod console_producer;
+mod consumer_groups;
+mod consumer_perf_test;
+mod dump_log;
 mod failure;
+mod output;
 mod producer_perf_test;
 mod serve;
+mod topics;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -27,14 +39,47 @@ enum Command {
     /// Measure a broker, and compare and chart the results.
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Create, list, describe, grow and delete topics, as kafka-topics.sh does.
+    Topics(topics::Args),
+    /// Show and change the settings of topics and brokers, as kafka-configs.sh does.
+    Configs(configs::Args),
+    /// Send each line of standard input as a record, as kafka-console-producer.sh does.
+    ConsoleProducer(console_producer::Args),
+    /// Print a topic's records, as kafka-console-consumer.sh does.
+    ConsoleConsumer(console_consumer::Args),
+    /// Show groups and their lag, and reset their offsets, as kafka-consumer-groups.sh does.
+    ConsumerGroups(consumer_groups::Args),
+    /// Print and check a partition's files, as kafka-dump-log.sh does.
+    DumpLog(dump_log::Args),
     /// Send records and print their rate and latency, as kafka-producer-perf-test.sh does.
     ProducerPerfTest(producer_perf_test::Args),
+    /// Read records and print their rate, as kafka-consumer-perf-test.sh does.
+    ConsumerPerfTest(consumer_perf_test::Args),
+    /// Print a script that completes commands and flags in a shell.
+    #[command(after_help = "Example:\n  source <(logwheel completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn print_completions(shell: clap_complete::Shell) -> failure::CommandResult {
+    // The generator panics if a write fails, as one to a closed pipe does.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "logwheel", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn main() -> ExitCode {
     failure::exit_code(match Cli::parse().command {
         Command::Serve(args) => serve::execute(args),
         Command::Bench(command) => bench::execute(command),
+        Command::Topics(args) => topics::execute(&args),
+        Command::Configs(args) => configs::execute(&args),
+        Command::ConsoleProducer(args) => console_producer::execute(&args),
+        Command::ConsoleConsumer(args) => console_consumer::execute(&args),
+        Command::ConsumerGroups(args) => consumer_groups::execute(&args),
+        Command::DumpLog(args) => dump_log::execute(&args),
         Command::ProducerPerfTest(args) => producer_perf_test::execute(&args),
+        Command::ConsumerPerfTest(args) => consumer_perf_test::execute(&args),
+        Command::Completions { shell } => print_completions(shell),
     })
 }

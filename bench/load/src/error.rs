@@ -27,7 +27,7 @@ pub enum LoadError {
 }
 
 impl LoadError {
-    pub(crate) fn refused(action: impl Into<String>, code: ErrorCode, message: Option<&str>) -> Self {
+    pub fn refused(action: impl Into<String>, code: ErrorCode, message: Option<&str>) -> Self {
         let detail = message.filter(|message| !message.is_empty()).map(|message| format!(" ({message})"));
         Self::Refused { action: action.into(), code, detail: detail.unwrap_or_default() }
     }

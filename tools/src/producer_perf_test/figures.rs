@@ -1,7 +1,5 @@
 //! Counts what is settled, and words it as Kafka's tool does.
 
-use std::fmt::Write;
-
 use logwheel_load::{Contents, Nanos, Settled, Sink, Tally};
 
 const MIB: f64 = (1 << 20) as f64;
@@ -89,11 +87,5 @@ pub fn metrics_table(tally: &Tally, client_id: &str) -> String {
         ("request-latency-avg", tally.round_trip_ns as f64 / 1e6 / tally.records as f64),
         ("request-total", tally.requests as f64),
     ];
-    let rows = metrics.map(|(name, value)| (format!("producer-metrics:{name}:{{client-id={client_id}}}"), value));
-    let width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-    let mut table = format!("\n{:width$}   Value", "Metric Name");
-    for (name, value) in rows {
-        let _ = write!(table, "\n{name:width$} : {value:.3}");
-    }
-    table
+    crate::output::metrics_table("producer-metrics", client_id, &metrics)
 }

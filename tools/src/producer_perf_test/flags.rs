@@ -4,12 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, ValueEnum, value_parser};
-use logwheel_load::{ClientProperties, read_properties};
+use logwheel_load::{ClientKind, ClientProperties, Endpoint};
+
+use crate::client::{self, ConnectionFlags};
 
 #[derive(clap::Args)]
 #[command(
     group(ArgGroup::new("payload").required(true)),
     args_override_self = true,
+    mut_arg("command_config", |flag| flag.visible_alias("producer.config")),
     after_help = "Example:\n  logwheel producer-perf-test --bootstrap-server 127.0.0.1:9092 --topic test \\\n    \
                   --num-records 1000000 --record-size 100 --throughput -1 --command-property linger.ms=5"
 )]
@@ -47,15 +50,11 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     pub random_seed: i64,
 
-    /// The brokers, which override the properties' bootstrap.servers
-    #[arg(long, value_name = "HOST:PORT")]
-    bootstrap_server: Option<String>,
+    #[command(flatten)]
+    connection: ConnectionFlags,
     /// Producer properties, which override the file's
     #[arg(long, visible_alias = "producer-props", value_name = "KEY=VALUE", num_args = 1..)]
     command_property: Vec<String>,
-    /// A file of producer properties
-    #[arg(long, visible_alias = "producer.config", value_name = "FILE")]
-    command_config: Option<PathBuf>,
 
     /// Leave the first records out of a second summary
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -107,18 +106,10 @@ impl Args {
         Ok(())
     }
 
-    pub fn properties(&self) -> Result<ClientProperties> {
-        let mut pairs = vec![("client.id".to_owned(), "perf-producer-client".to_owned())];
-        pairs.extend(self.command_config.as_deref().map(read_properties).transpose()?.unwrap_or_default());
-        for (property, place) in self.command_property.iter().zip(1..) {
-            // Not quoted, since it may be half of a password.
-            let (key, value) = (property.split_once('='))
-                .with_context(|| format!("word {place} of --command-property is not KEY=VALUE"))?;
-            pairs.push((key.trim().to_owned(), value.to_owned()));
-        }
-        pairs.extend(self.bootstrap_server.clone().map(|servers| ("bootstrap.servers".to_owned(), servers)));
-        let properties = ClientProperties::from_pairs(pairs)?;
+    pub fn client(&self) -> Result<(ClientProperties, Endpoint)> {
+        let pairs = self.connection.pairs(&[("client.id", "perf-producer-client")], &self.command_property)?;
+        let (properties, endpoint) = client::configure(pairs, &ClientKind::Native)?;
         properties.producer.check()?;
-        Ok(properties)
+        Ok((properties, endpoint))
     }
 }

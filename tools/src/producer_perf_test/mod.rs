@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 pub use flags::Args;
-use logwheel_load::{ClientKind, Clock, LoadError, Nanos, Poller, Producer, Tally};
+use logwheel_load::{Clock, LoadError, Nanos, Poller, Producer, Tally};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::{
@@ -23,11 +23,8 @@ use self::{
 use crate::failure::{CommandResult, wrong_call};
 
 pub fn execute(args: &Args) -> CommandResult {
-    let properties = args.check().and_then(|()| args.properties()).map_err(wrong_call)?;
-    properties.warnings(&ClientKind::Native).iter().for_each(|warning| eprintln!("warning: {warning}"));
-    let servers = properties.bootstrap_servers.as_deref();
-    let servers = servers.ok_or_else(|| wrong_call("no broker is named: give --bootstrap-server HOST:PORT"))?;
-    let (endpoint, config) = (properties.endpoint(servers), &properties.producer);
+    let (properties, endpoint) = args.check().and_then(|()| args.client()).map_err(wrong_call)?;
+    let config = &properties.producer;
     let (pool, records_read) = records::value_pool(args, config).map_err(wrong_call)?;
     if let Some(path) = &args.payload_file {
         let path = std::path::absolute(path)?;

@@ -103,7 +103,7 @@ impl<'a> Pump<'a> {
                 None => now,
             };
             let key = self.keys.current.map(|key| key_text.format(key).as_bytes());
-            let record = Outgoing { key, intended, now, stamp: None };
+            let record = Outgoing { key, intended, now, ..Outgoing::default() };
             let sent = match &mut self.values {
                 Some(values) => {
                     self.producer.send(&record, |lane| values.current(lane)).map(|lane| values.advance(lane))

@@ -17,10 +17,8 @@ pub(super) fn translate(
     properties: &[(String, String)],
 ) -> ClientConfig {
     let millis = |time: Duration| time.as_millis().min(i32::MAX as u128).to_string();
-    let mut config = ClientConfig::new();
+    let mut config = connection_config(endpoint);
     config
-        .set("bootstrap.servers", endpoint.bootstrap.join(","))
-        .set("client.id", &endpoint.client_id)
         .set("statistics.interval.ms", millis(STATISTICS_INTERVAL))
         .set("batch.size", producer.batch_size.max(1).to_string())
         .set("linger.ms", (producer.linger.as_secs_f64() * 1e3).to_string())
@@ -36,15 +34,21 @@ pub(super) fn translate(
         // The most that librdkafka takes.
         .set("request.timeout.ms", millis(producer.request_timeout.min(Duration::from_secs(900))))
         .set("delivery.timeout.ms", millis(producer.delivery_timeout));
-    secure(&mut config, &endpoint.security);
     config.extend(properties.iter().cloned());
     config
 }
 
+/// What a producer and a consumer have in common: the brokers, the client id and security.
+pub fn connection_config(endpoint: &Endpoint) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", endpoint.bootstrap.join(",")).set("client.id", &endpoint.client_id);
+    secure(&mut config, &endpoint.security);
+    config
+}
+
 /// Whether the library was built with what this security needs.
-pub(crate) fn check_build(Security { tls, sasl }: &Security) -> Result<(), LoadError> {
-    let needs_openssl = tls.is_some() || sasl.as_ref().is_some_and(|sasl| sasl.mechanism != "PLAIN");
-    if needs_openssl && !cfg!(feature = "librdkafka-tls") {
+pub(crate) fn check_build(security: &Security) -> Result<(), LoadError> {
+    if !security.suits_librdkafka() {
         return Err(LoadError::Invalid(
             "this build's librdkafka has neither TLS nor SCRAM\n  \
              Use --client native, or build with --features librdkafka-tls, which needs OpenSSL's headers."

@@ -11,6 +11,7 @@ use rdkafka::{
 };
 
 pub(crate) use self::config::check_build;
+pub use self::config::connection_config;
 use self::inbox::{Delivery, Inbox};
 use crate::{
     Clock, Contents, Endpoint, LoadError, Nanos, Outgoing, Poller, ProducerConfig, Refused, STAMP_BYTES, Sender,
@@ -113,7 +114,7 @@ impl Sender for Librdkafka {
             }
         }
         let Outgoing { intended, now, stamp, .. } = *record;
-        self.sent.push_back(Some((Outgoing { key: None, intended, now, stamp }, value.len())));
+        self.sent.push_back(Some((Outgoing { key: None, intended, now, stamp, ..Outgoing::default() }, value.len())));
         self.sent_this_turn += 1;
         Ok(0)
     }

@@ -51,9 +51,9 @@ impl Stream for TcpStream {
 }
 
 /// A blocking connection, with versions agreed and the client authenticated.
-pub(crate) struct Dialed {
+pub struct Dialed {
     pub address: String,
-    pub stream: Box<dyn Stream>,
+    pub(crate) stream: Box<dyn Stream>,
     pub session: Session,
     /// What to say if the broker closes the connection.
     hang_up_cause: &'static str,
@@ -72,7 +72,7 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn dial_any(&self, addresses: &[String]) -> Result<Dialed, LoadError> {
+    pub fn dial_any(&self, addresses: &[String]) -> Result<Dialed, LoadError> {
         let mut result = Err(LoadError::Invalid("no broker is named: give a HOST:PORT".to_owned()));
         for address in addresses {
             result = result.or_else(|_| self.dial(address));
@@ -80,7 +80,7 @@ impl Endpoint {
         result
     }
 
-    pub(crate) fn dial(&self, address: &str) -> Result<Dialed, LoadError> {
+    pub fn dial(&self, address: &str) -> Result<Dialed, LoadError> {
         let unreachable = |cause| LoadError::Unreachable { address: address.to_owned(), cause };
         let candidates = address.to_socket_addrs().map_err(|cause| match cause.kind() {
             io::ErrorKind::InvalidInput => LoadError::Invalid(format!("{address:?} is not a broker's HOST:PORT")),

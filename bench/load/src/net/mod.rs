@@ -11,8 +11,8 @@ mod tls;
 mod verifier;
 
 pub(crate) use connection::{Connection, Encoded};
-pub use dial::Endpoint;
-pub(crate) use dial::{CONNECT_TIMEOUT, Dialed, Stream};
+pub(crate) use dial::{CONNECT_TIMEOUT, Stream};
+pub use dial::{Dialed, Endpoint};
 pub(crate) use link::Link;
 pub use poller::Poller;
 pub(crate) use poller::Readiness;

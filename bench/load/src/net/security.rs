@@ -18,6 +18,12 @@ impl Security {
         self.tls.is_none() && self.sasl.is_none()
     }
 
+    /// Whether this build's librdkafka can do it.
+    pub fn suits_librdkafka(&self) -> bool {
+        let needs_openssl = self.tls.is_some() || self.sasl.as_ref().is_some_and(|sasl| sasl.mechanism != "PLAIN");
+        !needs_openssl || cfg!(feature = "librdkafka-tls")
+    }
+
     /// Runs first on a new, blocking socket to `address`.
     pub(super) fn protect(&self, socket: TcpStream, address: &str) -> Result<Box<dyn Stream>, LoadError> {
         Ok(match &self.tls {

@@ -121,7 +121,7 @@ impl Accumulator {
         value: &[u8],
         timestamp_ms: i64,
     ) -> Result<usize, Refused> {
-        let upper_bound = size_upper_bound(record.key, value);
+        let upper_bound = size_upper_bound(record, value);
         if upper_bound > self.config.max_request_size.min(self.config.buffer_memory) {
             return Err(Refused::TooLarge);
         }

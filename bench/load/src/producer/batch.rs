@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use logwheel_protocol::{
     Codec,
-    batch::{Batch, BatchBuilder, HEADER_BYTES, ProducerStamp, Records, record_bytes},
+    batch::{Batch, BatchBuilder, HEADER_BYTES, ProducerStamp, Record, Records, record_bytes},
 };
 
 use super::{Contents, Outgoing, sender::Shipment};
@@ -15,9 +15,10 @@ const ESTIMATE_MARGIN: f32 = 1.05;
 const MAX_RECORD_OVERHEAD: usize = 21;
 
 /// The size of the buffer that Java takes for a batch of this record alone.
-pub(super) fn size_upper_bound(key: Option<&[u8]>, value: &[u8]) -> usize {
+pub(super) fn size_upper_bound(record: &Outgoing<'_>, value: &[u8]) -> usize {
     let with_length = |bytes: &[u8]| (bytes.len() * 2 + 1).ilog2() as usize / 7 + 1 + bytes.len();
-    HEADER_BYTES + MAX_RECORD_OVERHEAD + key.map_or(1, with_length) + with_length(value) + 1
+    let headers = record.headers.map_or(1, <[u8]>::len);
+    HEADER_BYTES + MAX_RECORD_OVERHEAD + record.key.map_or(1, with_length) + with_length(value) + headers
 }
 
 pub(super) struct PendingBatch {
@@ -84,7 +85,8 @@ impl PendingBatch {
     pub fn try_append(&mut self, record: &Outgoing<'_>, value: &[u8], timestamp_ms: i64) -> bool {
         let estimated_bytes = self.estimated_bytes();
         let Body::Open { builder, overflowed: overflowed @ false, .. } = &mut self.body else { return false };
-        let encoded = builder.next_record(timestamp_ms, record.key, Some(value));
+        let mut encoded = builder.next_record(timestamp_ms, record.key, (!record.is_tombstone).then_some(value));
+        encoded.headers = record.headers.unwrap_or(encoded.headers);
         if self.contents.records > 0 && estimated_bytes + record_bytes(&encoded) > self.reserved_bytes {
             *overflowed = true;
             return false;
@@ -136,7 +138,10 @@ impl PendingBatch {
                 let mut builder = BatchBuilder::new(Vec::new(), batch.base_timestamp());
                 for record in records.by_ref().take(contents.records as usize) {
                     let timestamp = batch.record_timestamp(record.timestamp_delta);
-                    builder.push(&builder.next_record(timestamp, record.key, record.value));
+                    builder.push(&Record {
+                        headers: record.headers,
+                        ..builder.next_record(timestamp, record.key, record.value)
+                    });
                 }
                 let advanced = |stamp: ProducerStamp| ProducerStamp {
                     base_sequence: advance_sequence(stamp.base_sequence, skipped),

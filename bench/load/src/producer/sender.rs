@@ -33,9 +33,13 @@ pub trait Sender {
     fn check_outage(&mut self, patience: Nanos) -> Result<(), LoadError>;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Outgoing<'a> {
     pub key: Option<&'a [u8]>,
+    /// As a record holds them, with their count in front. Only the native producer sends them.
+    pub headers: Option<&'a [u8]>,
+    /// Sends null in place of the value. Only the native producer does.
+    pub is_tombstone: bool,
     /// Latency counts from here.
     pub intended: Nanos,
     pub now: Nanos,

@@ -60,7 +60,8 @@ impl Story {
 
     fn append(&mut self, key: Option<&[u8]>, value_bytes: usize) -> Result<usize, Refused> {
         let value = vec![0; value_bytes];
-        self.accumulator.append(&Outgoing { key, intended: self.now, now: self.now, stamp: None }, 0, |_| &value)
+        self.accumulator
+            .append(&Outgoing { key, intended: self.now, now: self.now, ..Outgoing::default() }, 0, |_| &value)
     }
 
     /// Without keys. Returns each record's partition.

@@ -10,7 +10,7 @@ mod tests;
 
 use std::{collections::BTreeMap, time::Duration};
 
-pub use syntax::{parse_properties, read_properties};
+pub use syntax::{parse_properties, read_properties, read_untrimmed_properties};
 
 use self::{
     keys::{LIBRDKAFKA_ONLY, NATIVE_ONLY},

@@ -10,12 +10,20 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The pairs in their order, so a later one overrides an earlier one. Values are trimmed, as Kafka trims them.
 pub fn parse_properties(text: &str) -> Result<Vec<(String, String)>, LoadError> {
+    parse_untrimmed(text).map(trim_values)
+}
+
+fn trim_values(pairs: Vec<(String, String)>) -> Vec<(String, String)> {
+    pairs.into_iter().map(|(key, value)| (key, value.trim().to_owned())).collect()
+}
+
+fn parse_untrimmed(text: &str) -> Result<Vec<(String, String)>, LoadError> {
     let is_comment =
         |number: usize| text.lines().nth(number - 1).is_some_and(|line| line.trim().starts_with(['#', '!']));
     let mut pairs = Vec::new();
     for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         match line.map(|line| line.consume_content()).map_err(|error| error.line_number().unwrap_or(1)) {
-            Ok(LineContent::KVPair(key, value)) => pairs.push((key, value.trim().to_owned())),
+            Ok(LineContent::KVPair(key, value)) => pairs.push((key, value)),
             Ok(LineContent::Comment(_)) => {}
             // Java reads no escapes in a comment.
             Err(number) if is_comment(number) => {}
@@ -31,8 +39,13 @@ pub fn parse_properties(text: &str) -> Result<Vec<(String, String)>, LoadError> 
 
 /// [`parse_properties`] for a file of up to 1 MiB. Errors name the file.
 pub fn read_properties(path: &Path) -> Result<Vec<(String, String)>, LoadError> {
+    read_untrimmed_properties(path).map(trim_values)
+}
+
+/// For files whose values may be white space, such as separators.
+pub fn read_untrimmed_properties(path: &Path) -> Result<Vec<(String, String)>, LoadError> {
     let bytes = read_small_file(path)?;
-    parse_properties(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.about(path.display()))
+    parse_untrimmed(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.about(path.display()))
 }
 
 pub(super) fn read_small_file(path: &Path) -> Result<Vec<u8>, LoadError> {

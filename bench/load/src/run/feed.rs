@@ -70,7 +70,7 @@ impl<'a, S: Sender> Feed<'a, S> {
             };
             let stamp = Stamp { producer: self.number as u16, sequence: self.sequence, intended };
             let stamp = verified.then(|| (stamp.to_bytes(), stamp.fingerprint()));
-            let record = Outgoing { key: self.keys.current(), intended, now, stamp };
+            let record = Outgoing { key: self.keys.current(), intended, now, stamp, ..Outgoing::default() };
             match self.sender.send(&record, |lane| self.values.current(lane)) {
                 Ok(lane) => self.values.advance(lane),
                 Err(Refused::NoMemory) => return Ok(NEVER),

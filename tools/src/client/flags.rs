@@ -1,0 +1,69 @@
+//! From flags and a properties file to a way of reaching the cluster.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use logwheel_load::{ClientKind, ClientProperties, Endpoint, read_properties};
+
+use super::Cluster;
+use crate::{failure::wrong_call, output::warn};
+
+/// A later pair overrides an earlier one.
+pub type Pairs = Vec<(String, String)>;
+
+#[derive(clap::Args)]
+pub struct ConnectionFlags {
+    /// One or more brokers, with commas. They override the properties' bootstrap.servers
+    #[arg(long, visible_alias = "broker-list", value_name = "HOST:PORT")]
+    bootstrap_server: Option<String>,
+    /// A file of client properties, such as those for TLS and SASL
+    #[arg(long, value_name = "FILE")]
+    command_config: Option<PathBuf>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "", value_parser = refuse_zookeeper)]
+    zookeeper: Option<String>,
+}
+
+fn refuse_zookeeper(address: &str) -> Result<String> {
+    let host = address.split([':', ',', '/']).next().filter(|host| !host.is_empty()).unwrap_or("localhost");
+    bail!("the tools talk to brokers, not to ZooKeeper\n  Type --bootstrap-server {host}:9092 instead.")
+}
+
+impl ConnectionFlags {
+    /// The tool's defaults, then the file, then `--command-property`, then the brokers.
+    pub fn pairs(&self, defaults: &[(&str, &str)], properties: &[String]) -> Result<Pairs> {
+        let mut pairs: Pairs = defaults.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
+        pairs.extend(self.command_config.as_deref().map(read_properties).transpose()?.unwrap_or_default());
+        pairs.extend(key_values("--command-property", properties)?);
+        pairs.extend(self.bootstrap_server.clone().map(|servers| ("bootstrap.servers".to_owned(), servers)));
+        Ok(pairs)
+    }
+
+    pub fn connect(&self) -> Result<Cluster> {
+        let pairs = self.pairs(&[("client.id", "logwheel-admin")], &[]);
+        let (_, endpoint) = pairs.and_then(|pairs| configure(pairs, &ClientKind::Native)).map_err(wrong_call)?;
+        Cluster::connect(endpoint)
+    }
+}
+
+/// Warns of the properties that have no effect.
+pub fn configure(pairs: Pairs, client: &ClientKind) -> Result<(ClientProperties, Endpoint)> {
+    let properties = ClientProperties::from_pairs(pairs)?;
+    properties.warnings(client).iter().for_each(warn);
+    let servers = properties.bootstrap_servers.as_deref();
+    let endpoint = properties.endpoint(servers.context("no broker is named: give --bootstrap-server HOST:PORT")?);
+    Ok((properties, endpoint))
+}
+
+pub fn key_values(flag: &str, words: &[String]) -> Result<Pairs> {
+    let pair = |(word, place): (&String, u32)| {
+        // Not quoted, since it may be half of a password.
+        let (key, value) = word.split_once('=').with_context(|| format!("word {place} of {flag} is not KEY=VALUE"))?;
+        Ok((key.trim().to_owned(), value.to_owned()))
+    };
+    words.iter().zip(1..).map(pair).collect()
+}
+
+/// Reads a flag's number of bytes.
+pub fn size(text: &str) -> Result<u64> {
+    logwheel_harness::units::size(text, 0..=logwheel_harness::units::TIB)
+}

@@ -1,0 +1,125 @@
+//! A record as Kafka's DefaultMessageFormatter prints it.
+
+use std::io::Write;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rdkafka::{Message, Timestamp, message::Headers};
+
+use crate::{client::Options, output::java_number};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Column {
+    Timestamp,
+    Partition,
+    Offset,
+    Delivery,
+    Epoch,
+    Headers,
+    Key,
+    Value,
+}
+
+const COLUMNS: [(&str, Column); 8] = [
+    ("print.timestamp", Column::Timestamp),
+    ("print.partition", Column::Partition),
+    ("print.offset", Column::Offset),
+    ("print.delivery", Column::Delivery),
+    ("print.epoch", Column::Epoch),
+    ("print.headers", Column::Headers),
+    ("print.key", Column::Key),
+    ("print.value", Column::Value),
+];
+
+/// Makes text of a number's bytes. Without one, bytes are printed as they are.
+type Deserializer = Option<fn(&[u8]) -> Result<String>>;
+
+pub struct Format {
+    columns: Vec<Column>,
+    between_columns: String,
+    between_headers: String,
+    line_end: String,
+    null: String,
+    keys: Deserializer,
+    values: Deserializer,
+    header_values: Deserializer,
+}
+
+impl Format {
+    pub fn new(mut options: Options) -> Result<Self> {
+        let mut columns = Vec::new();
+        for (property, column) in COLUMNS {
+            columns.extend(options.switch(property, column == Column::Value)?.then_some(column));
+        }
+        let format = Self {
+            columns,
+            between_columns: options.text("key.separator", "\t"),
+            between_headers: options.text("headers.separator", ","),
+            line_end: options.text("line.separator", "\n"),
+            null: options.text("null.literal", "null"),
+            keys: deserializer(&mut options, "key.deserializer")?,
+            values: deserializer(&mut options, "value.deserializer")?,
+            header_values: deserializer(&mut options, "headers.deserializer")?,
+        };
+        options.warn_of_the_rest();
+        Ok(format)
+    }
+
+    pub fn write(&self, record: &impl Message, out: &mut Vec<u8>) -> Result<()> {
+        for (column, place) in self.columns.iter().zip(1..) {
+            match column {
+                Column::Timestamp => match record.timestamp() {
+                    Timestamp::CreateTime(ms) => write!(out, "CreateTime:{ms}")?,
+                    Timestamp::LogAppendTime(ms) => write!(out, "LogAppendTime:{ms}")?,
+                    Timestamp::NotAvailable => out.extend(b"NO_TIMESTAMP"),
+                },
+                Column::Partition => write!(out, "Partition:{}", record.partition())?,
+                Column::Offset => write!(out, "Offset:{}", record.offset())?,
+                Column::Delivery => out.extend(b"Delivery:NOT_PRESENT"),
+                Column::Epoch => out.extend(b"Epoch:NOT_PRESENT"),
+                Column::Headers => self.write_headers(record, out).context("a header")?,
+                Column::Key => self.write_bytes(record.key(), self.keys, out).context("its key")?,
+                Column::Value => self.write_bytes(record.payload(), self.values, out).context("its value")?,
+            }
+            out.extend(if place == self.columns.len() { &self.line_end } else { &self.between_columns }.as_bytes());
+        }
+        Ok(())
+    }
+
+    fn write_headers(&self, record: &impl Message, out: &mut Vec<u8>) -> Result<()> {
+        let Some(headers) = record.headers().filter(|headers| headers.count() > 0) else {
+            return Ok(out.write_all(b"NO_HEADERS")?);
+        };
+        for (place, header) in headers.iter().enumerate() {
+            write!(out, "{}{}:", if place == 0 { "" } else { &self.between_headers }, header.key)?;
+            self.write_bytes(header.value, self.header_values, out)?;
+        }
+        Ok(())
+    }
+
+    fn write_bytes(&self, bytes: Option<&[u8]>, deserializer: Deserializer, out: &mut Vec<u8>) -> Result<()> {
+        match (bytes, deserializer) {
+            (None, _) => out.extend(self.null.as_bytes()),
+            (Some(bytes), None) => out.extend(bytes),
+            (Some(bytes), Some(deserialize)) => out.extend(deserialize(bytes)?.as_bytes()),
+        }
+        Ok(())
+    }
+}
+
+fn deserializer(options: &mut Options, property: &str) -> Result<Deserializer> {
+    fn exactly<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
+        bytes.try_into().map_err(|_| anyhow!("{} bytes where the deserializer needs {N}", bytes.len()))
+    }
+    let Some(class) = options.take(property) else { return Ok(None) };
+    Ok(Some(match class.trim().rsplit('.').next().unwrap_or_default().trim_end_matches("Deserializer") {
+        "String" | "ByteArray" | "Bytes" => return Ok(None),
+        "Short" => |bytes| Ok(i16::from_be_bytes(exactly(bytes)?).to_string()),
+        "Integer" => |bytes| Ok(i32::from_be_bytes(exactly(bytes)?).to_string()),
+        "Long" => |bytes| Ok(i64::from_be_bytes(exactly(bytes)?).to_string()),
+        "Float" => |bytes| Ok(java_number(f32::from_be_bytes(exactly(bytes)?))),
+        "Double" => |bytes| Ok(java_number(f64::from_be_bytes(exactly(bytes)?))),
+        _ => bail!(
+            "{property} is {class}; built in are those for String, ByteArray, Short, Integer, Long, Float and Double"
+        ),
+    }))
+}

@@ -1,0 +1,105 @@
+//! `logwheel console-consumer`: Kafka's tool of that name, on librdkafka.
+
+mod flags;
+mod format;
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+pub use flags::Args;
+use rdkafka::Message;
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use self::format::Format;
+use crate::{
+    client::{
+        Cluster, Consumer, ConsumerSettings, EARLIEST, LATEST, Partition, Selection, missing_topic, require_partitions,
+    },
+    failure::{CommandResult, is_closed_pipe, wrong_call},
+    output::{notice, warn},
+};
+
+pub fn execute(args: &Args) -> CommandResult {
+    let (format, (settings, has_group)) = (args.format().map_err(wrong_call)?, args.settings().map_err(wrong_call)?);
+    let mut cluster = Cluster::connect(settings.endpoint.clone())?;
+    let selection = match (&args.topic, &args.include) {
+        (Some(topic), _) if has_group => Selection::Topic(topic.clone()),
+        (Some(topic), _) => starting_points(&mut cluster, args, &settings, topic)?,
+        (None, pattern) => Selection::Matching(pattern.clone().expect("one of the two flags is required")),
+    };
+    let (mut consumer, mut count) = (Consumer::start(&settings, cluster, selection)?, 0);
+    let printed = print_records(&mut consumer, args, &format, &mut count);
+    let closed = consumer.close();
+    if printed.as_ref().is_err_and(is_closed_pipe) {
+        closed?;
+    } else {
+        notice(format_args!("Processed a total of {count} messages"));
+        printed.and(closed)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A reader without a group has nobody to share with, and need not wait for a rebalance.
+fn starting_points(cluster: &mut Cluster, args: &Args, settings: &ConsumerSettings, topic: &str) -> Result<Selection> {
+    let count = cluster.partition_count(topic)?.ok_or_else(|| missing_topic(topic))?;
+    let indexes = args.partition.map_or(0..=count - 1, |index| index..=index);
+    let partitions = BTreeSet::from_iter(require_partitions(topic, count, indexes)?);
+    let is_from_start = settings.first_offset() == Some(rdkafka::Offset::Beginning);
+    let wanted = args.offset.unwrap_or(if is_from_start { EARLIEST } else { LATEST });
+    let mut starts = cluster.offsets(&partitions, if wanted == LATEST { LATEST } else { EARLIEST })?;
+    let ends = if wanted >= 0 { cluster.offsets(&partitions, LATEST)? } else { Default::default() };
+    for partition in partitions {
+        match (starts.get(&partition), ends.get(&partition)) {
+            (Some(first), Some(end)) => {
+                let is_held = (*first..=*end).contains(&wanted);
+                ensure!(is_held, "{partition} has no offset {wanted}: it starts at {first} and ends at {end}");
+            }
+            (Some(_), None) if wanted < 0 => continue,
+            _ => warn(format_args!("{partition} has no leader, and is read once it has one")),
+        }
+        starts.insert(partition, wanted);
+    }
+    Ok(Selection::Partitions(starts))
+}
+
+fn print_records(consumer: &mut Consumer, args: &Args, format: &Format, count: &mut i64) -> Result<()> {
+    let (mut out, mut line, mut last_record) = (io::stdout().lock(), Vec::new(), Instant::now());
+    while args.max_messages != Some(*count) && !consumer.is_interrupted() {
+        let Some(polled) = consumer.poll()? else {
+            check_reader()?;
+            if args.timeout_ms.is_some_and(|ms| last_record.elapsed() >= Duration::from_millis(ms)) {
+                break;
+            }
+            continue;
+        };
+        let record = &polled.message;
+        let place = || format!("offset {} in {}", record.offset(), Partition::new(record.topic(), record.partition()));
+        line.clear();
+        match format.write(record, &mut line).with_context(place) {
+            // Not buffered, so that no record is committed before it has been written.
+            Ok(()) => out.write_all(&line).and_then(|()| out.flush())?,
+            Err(error) if args.skip_message_on_error => warn(error.context("skipped")),
+            Err(error) => return Err(error),
+        }
+        polled.mark_done();
+        (*count, last_record) = (*count + 1, Instant::now());
+    }
+    Ok(())
+}
+
+/// On a quiet topic no write would notice that the reader of a pipe has left.
+fn check_reader() -> io::Result<()> {
+    let out = io::stdout();
+    let mut watched = [PollFd::new(&out, PollFlags::empty())];
+    let has_news = rustix::event::poll(&mut watched, Some(&Timespec::default())).is_ok();
+    if has_news && watched[0].revents().contains(PollFlags::ERR) {
+        Err(io::ErrorKind::BrokenPipe.into())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! Works out a group's new offsets, and commits them.
+
+use std::{collections::BTreeMap, io};
+
+use anyhow::{Context, Result, ensure};
+use logwheel_protocol::Offset;
+
+use super::{
+    Args,
+    flags::{Target, TopicScope},
+    group::Group,
+    missing_group,
+    offsets::{self, Offsets},
+    offsets_file::{self, OffsetsFile},
+    table,
+};
+use crate::{
+    client::{Cluster, EARLIEST, LATEST, Partition},
+    failure::Failures,
+    output::warn,
+};
+
+pub fn reset(
+    cluster: &mut Cluster,
+    args: &Args,
+    ids: &[String],
+    file: Option<&OffsetsFile>,
+    failures: &mut Failures,
+) -> Result<()> {
+    let mut plans = BTreeMap::new();
+    for id in ids.iter().filter(|id| !args.all_groups || file.is_none_or(|file| file.contains_key(*id))) {
+        plans.extend(failures.note(reset_group(cluster, args, id, file)).map(|plan| (id.clone(), plan)));
+    }
+    if plans.is_empty() {
+        return Ok(());
+    }
+    if !args.execute && !args.dry_run {
+        warn("nothing has been changed: add --execute to commit these offsets");
+    }
+    if args.export {
+        return offsets_file::write(&plans, args.group.len() != 1, io::stdout());
+    }
+    let rows = plans.iter().flat_map(|(id, plan)| {
+        plan.iter().map(|(at, offset)| [id.clone(), at.topic.clone(), at.index.to_string(), offset.to_string()])
+    });
+    let columns = [("GROUP", 15, true), ("TOPIC", 15, true), ("PARTITION", 10, true), ("NEW-OFFSET", 0, true)];
+    Ok(table::print_apart(columns, rows)?)
+}
+
+fn reset_group(cluster: &mut Cluster, args: &Args, id: &str, file: Option<&OffsetsFile>) -> Result<Offsets> {
+    let group = Group::describe(cluster, id)?;
+    if let Some(Group { state, .. }) = &group {
+        ensure!(state.as_str() == "Empty", "group '{id}' is {state}: stop its consumers before resetting its offsets");
+    }
+    let committed: Offsets = offsets::fetch(cluster, id)?.into_iter().map(|(at, found)| (at, found.offset)).collect();
+    let targets: BTreeMap<_, _> = match (args.target(), file) {
+        (Some(target), _) if args.all_topics => {
+            group.ok_or_else(|| missing_group(id))?;
+            ensure!(args.all_groups || !committed.is_empty(), "group '{id}' has no offsets: name a topic with --topic");
+            committed.keys().map(|partition| (partition.clone(), target)).collect()
+        }
+        (Some(target), _) => offsets::resolve(cluster, &args.topic)?.into_iter().map(|at| (at, target)).collect(),
+        (None, file) => {
+            let listed = file.and_then(|file| file.get(id));
+            listed_targets(
+                cluster,
+                listed.with_context(|| format!("the file has no row for group '{id}'"))?,
+                &args.topic,
+            )?
+        }
+    };
+    let plan = plan(cluster, &targets, &committed, args.target()).with_context(|| format!("group '{id}'"))?;
+    if args.execute && !plan.is_empty() {
+        offsets::commit(cluster, id, &plan)?;
+    }
+    Ok(plan)
+}
+
+/// `--topic` narrows a file down.
+fn listed_targets(
+    cluster: &mut Cluster,
+    listed: &Offsets,
+    scopes: &[TopicScope],
+) -> Result<BTreeMap<Partition, Target>> {
+    let topics = Partition::by_topic(listed.keys().map(|partition| (partition, partition.index))).into_iter();
+    let whole: Vec<_> =
+        topics.map(|(name, indexes)| TopicScope { name: name.to_owned(), partitions: Some(indexes) }).collect();
+    let partitions = offsets::resolve(cluster, if scopes.is_empty() { &whole } else { scopes })?.into_iter();
+    let targets: BTreeMap<_, _> =
+        partitions.filter_map(|at| listed.get(&at).map(|offset| (at, Target::Offset(*offset)))).collect();
+    ensure!(!targets.is_empty(), "the file has no row for what --topic names");
+    Ok(targets)
+}
+
+fn plan(
+    cluster: &mut Cluster,
+    targets: &BTreeMap<Partition, Target>,
+    committed: &Offsets,
+    common: Option<Target>,
+) -> Result<Offsets> {
+    let partitions = targets.keys().cloned().collect();
+    let (starts, ends) = (cluster.offsets(&partitions, EARLIEST)?, cluster.offsets(&partitions, LATEST)?);
+    let since = match common {
+        // Negative times have other meanings on the wire.
+        Some(Target::Time(time)) => cluster.offsets(&partitions, time.as_millisecond().max(0))?,
+        _ => Offsets::new(),
+    };
+    let new_offset = |partition: &Partition, target| -> Result<Offset> {
+        let range = starts.get(partition).zip(ends.get(partition));
+        let (&start, &end) = range.with_context(|| format!("{partition} has no leader"))?;
+        let wanted = match target {
+            Target::Earliest => return Ok(start),
+            Target::Latest => return Ok(end),
+            Target::Current => return Ok(*committed.get(partition).unwrap_or(&end)),
+            Target::Time(_) => return Ok(*since.get(partition).unwrap_or(&end)),
+            Target::Offset(offset) => offset,
+            Target::Shift(by) => committed
+                .get(partition)
+                .with_context(|| format!("{partition} has no offset to shift"))?
+                .saturating_add(by),
+        };
+        let nearest = wanted.min(end).max(start);
+        if nearest != wanted {
+            warn(format_args!("{partition} has no offset {wanted}, and the nearest is {nearest}"));
+        }
+        Ok(nearest)
+    };
+    targets.iter().map(|(partition, target)| Ok((partition.clone(), new_offset(partition, *target)?))).collect()
+}

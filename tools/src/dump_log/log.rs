@@ -1,0 +1,124 @@
+//! The lines for a segment's batches and records.
+
+use std::{io::Write, path::Path};
+
+use anyhow::{Context, Result, bail};
+use bytes::Buf;
+use logwheel_protocol::batch::{Batch, Record, Records};
+
+use super::{Args, base_offset, batches::Batches, group_records};
+use crate::client::headers;
+
+const MAX_INFLATED_BYTES: usize = 1 << 30;
+/// Where the header holds what [`Batch`] has no use for: the checksum, and the producer's fields if it has no id.
+const CRC_AT: usize = 17;
+const PRODUCER_AT: usize = 43;
+
+pub fn dump(path: &Path, args: &Args, out: &mut dyn Write) -> Result<()> {
+    let mut batches = Batches::open(path).context("cannot read it")?;
+    if let Some(offset) = base_offset(path) {
+        writeln!(out, "Log starting offset: {offset}")?;
+    }
+    let (mut damaged, mut scratch) = (Vec::new(), Vec::new());
+    while let Some((position, batch)) = batches.next()?
+        && args.max_bytes.is_none_or(|limit| position + batch.size() as u64 <= limit)
+    {
+        let is_intact = batch.is_intact();
+        write_batch(&batch, position, is_intact, out)?;
+        if !is_intact {
+            damaged.push(position);
+        } else if args.deep_iteration || args.print_data_log || args.offsets_decoder {
+            let written = write_records(&batch, args, &mut scratch, out);
+            written.with_context(|| format!("the batch at position {position}"))?;
+        }
+    }
+    match damaged[..] {
+        [] => Ok(()),
+        [first, ..] => bail!("the checksum is wrong in {} of its batches, first at position {first}", damaged.len()),
+    }
+}
+
+fn write_batch(batch: &Batch<&[u8]>, position: u64, is_intact: bool, out: &mut dyn Write) -> Result<()> {
+    let (id, epoch, base_sequence) = producer_fields(batch);
+    let horizon = batch.delete_horizon().map_or_else(|| ".empty".to_owned(), |ms| format!("[{ms}]"));
+    Ok(writeln!(
+        out,
+        "baseOffset: {} lastOffset: {} count: {} baseSequence: {base_sequence} lastSequence: {} producerId: {id} \
+         producerEpoch: {epoch} partitionLeaderEpoch: {} isTransactional: {} isControl: {} \
+         deleteHorizonMs: OptionalLong{horizon} position: {position} {}: {} size: {} magic: 2 compresscodec: {} \
+         crc: {} isvalid: {is_intact}",
+        batch.base_offset(),
+        batch.last_offset(),
+        batch.record_count(),
+        sequence(batch, batch.last_offset_delta()),
+        batch.leader_epoch(),
+        batch.is_transactional(),
+        batch.is_control(),
+        time_kind(batch),
+        batch.max_timestamp(),
+        batch.size(),
+        batch.codec().map_or("unknown", |codec| codec.name()),
+        (&batch.bytes()[CRC_AT..]).get_u32(),
+    )?)
+}
+
+fn write_records(batch: &Batch<&[u8]>, args: &Args, scratch: &mut Vec<u8>, out: &mut dyn Write) -> Result<()> {
+    let plain = batch.codec().context("its codec is unknown")?.inflate(batch.body(), MAX_INFLATED_BYTES, scratch)?;
+    for record in Records::new(plain) {
+        let record = record?;
+        let is_decoded = args.offsets_decoder && !batch.is_control();
+        let decoded = is_decoded.then(|| group_records::decode(record.key, record.value)).transpose()?;
+        out.write_all(b"|")?;
+        if !args.skip_record_metadata {
+            write_metadata(batch, &record, out)?;
+        }
+        if let Some((key, value)) = decoded {
+            write!(out, " key: {key} payload: {value}")?;
+        } else if args.print_data_log && !batch.is_control() {
+            for (label, bytes) in [(" key: ", record.key), (" payload: ", record.value)] {
+                bytes.map_or(Ok(()), |bytes| out.write_all(label.as_bytes()).and_then(|()| out.write_all(bytes)))?;
+            }
+        }
+        out.write_all(b"\n")?;
+    }
+    Ok(())
+}
+
+fn write_metadata(batch: &Batch<&[u8]>, record: &Record<'_>, out: &mut dyn Write) -> Result<()> {
+    let size = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i64);
+    write!(
+        out,
+        " offset: {} {}: {} keySize: {} valueSize: {} sequence: {} headerKeys: [{}]",
+        batch.base_offset().wrapping_add(record.offset_delta.into()),
+        time_kind(batch),
+        batch.record_timestamp(record.timestamp_delta),
+        size(record.key),
+        size(record.value),
+        sequence(batch, record.offset_delta),
+        String::from_utf8_lossy(&headers::keys(record.headers).join(&b',')),
+    )?;
+    // A marker's key and value each open with a version.
+    if let (true, Some([_, _, 0, kind @ (0 | 1)]), Some(&[_, _, a, b, c, d])) =
+        (batch.is_control(), record.key, record.value)
+    {
+        let (outcome, epoch) = (if *kind == 0 { "ABORT" } else { "COMMIT" }, i32::from_be_bytes([a, b, c, d]));
+        write!(out, " endTxnMarker: {outcome} coordinatorEpoch: {epoch}")?;
+    }
+    Ok(())
+}
+
+fn producer_fields(batch: &Batch<&[u8]>) -> (i64, i16, i32) {
+    let mut fields = &batch.bytes()[PRODUCER_AT..];
+    (fields.get_i64(), fields.get_i16(), fields.get_i32())
+}
+
+fn sequence(batch: &Batch<&[u8]>, offset_delta: i32) -> i32 {
+    match producer_fields(batch) {
+        (.., -1) => -1,
+        (.., base) => base.wrapping_add(offset_delta) & i32::MAX,
+    }
+}
+
+fn time_kind(batch: &Batch<&[u8]>) -> &'static str {
+    if batch.has_log_append_time() { "LogAppendTime" } else { "CreateTime" }
+}

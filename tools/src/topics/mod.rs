@@ -1,0 +1,70 @@
+//! `logwheel topics`: Kafka's tool of that name.
+
+mod change;
+mod describe;
+mod flags;
+
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, bail};
+pub use flags::Args;
+use logwheel_protocol::messages::metadata_response::MetadataResponseTopic;
+use logwheel_storage::encode_id;
+
+use crate::{
+    client::{Cluster, TopicPattern, key_values, missing_topic},
+    failure::{CommandResult, Failures, wrong_call},
+};
+
+pub fn execute(args: &Args) -> CommandResult {
+    let configs = args.check().and_then(|()| key_values("--config", &args.config)).map_err(wrong_call)?;
+    let cluster = &mut args.connection.connect()?;
+    if let (true, Some(name)) = (args.create, &args.topic) {
+        change::create(cluster, args, name, &configs)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut failures = Failures::default();
+    for (name, topic) in select(cluster, args)? {
+        if args.list {
+            writeln!(io::stdout(), "{name}")?;
+        } else if args.describe {
+            let lines = failures.note(describe::lines(cluster, args, &name, topic));
+            io::stdout().write_all(lines.unwrap_or_default().as_bytes())?;
+        } else if args.alter {
+            failures.note(change::grow(cluster, args, &name, topic.partitions.len()));
+        } else {
+            failures.note(change::delete(cluster, &name));
+        }
+    }
+    Ok(failures.exit_code())
+}
+
+fn select(cluster: &mut Cluster, args: &Args) -> Result<BTreeMap<String, MetadataResponseTopic>> {
+    let mut topics = cluster.topics()?;
+    topics.retain(|_, topic| !(args.exclude_internal && topic.is_internal));
+    let may_be_missing = args.list || args.if_exists;
+    if let Some(id) = &args.topic_id {
+        topics.retain(|_, topic| encode_id(topic.topic_id) == *id);
+        if topics.is_empty() && !may_be_missing {
+            bail!("no topic has the id '{id}'");
+        }
+    }
+    if let Some(wanted) = &args.topic {
+        // Read as a pattern, `--delete --topic a.b` would take `a-b` with it.
+        if topics.contains_key(wanted) {
+            topics.retain(|name, _| name == wanted);
+        } else {
+            let pattern = wanted.parse::<TopicPattern>().with_context(|| format!("--topic '{wanted}'"));
+            let pattern = pattern.map_err(wrong_call)?;
+            topics.retain(|name, _| pattern.matches(name));
+        }
+        if topics.is_empty() && !may_be_missing {
+            return Err(missing_topic(wanted));
+        }
+    }
+    Ok(topics)
+}

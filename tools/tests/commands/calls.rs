@@ -1,0 +1,65 @@
+//! What needs no broker: wrong calls, brokers that are not there, and completions.
+
+use std::net::TcpListener;
+
+use crate::shell::{run, spawn};
+
+const CLIENTS: [&str; 7] = [
+    "topics --list",
+    "configs --describe --topic t",
+    "consumer-groups --list",
+    "console-producer --topic t",
+    "console-consumer --topic t",
+    "consumer-perf-test --topic t --messages 1",
+    "producer-perf-test --topic t --num-records 1 --record-size 1 --throughput 1",
+];
+
+#[test]
+fn every_tool_says_how_to_reach_a_broker() {
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for tool in CLIENTS {
+        run(&format!("{tool} --zookeeper localhost:2181")).fails(2, "Type --bootstrap-server localhost:9092 instead");
+        run(tool).fails(2, "give --bootstrap-server HOST:PORT");
+        run(&format!("{tool} --broker-list {closed}")).fails(1, &format!("cannot reach a broker at {closed}"));
+    }
+}
+
+#[test]
+fn flags_that_do_not_fit_together_are_refused() {
+    for (line, words) in [
+        ("topics --delete", "--topic"),
+        ("topics --alter --topic t", "needs --partitions"),
+        ("topics --alter --topic t --config a=b", "logwheel configs --alter"),
+        ("topics --create --topic t --partitions 3 --replica-assignment 1,1", "all 3 partitions"),
+        ("configs --alter --entity-type topics --add-config a=b", "needs --entity-name"),
+        ("configs --alter --topic t --add-config cleanup.policy=compact,delete", "KEY=[a,b]"),
+        ("configs --describe --broker one", "which is a number"),
+        ("consumer-groups --describe", "--group"),
+        ("consumer-groups --delete --group g --topic t", "cannot be used with"),
+        ("consumer-groups --delete --group g --dry-run", "cannot be used with"),
+        ("consumer-groups --delete-offsets --group g", "--topic"),
+        ("consumer-groups --reset-offsets --group g --to-latest", "--topic or --all-topics"),
+        ("consumer-groups --reset-offsets --group g --all-topics --to-latest --shift-by 1", "cannot be used with"),
+        ("consumer-groups --reset-offsets --group g --all-topics --to-datetime 31/01/2025", "2025-01-31T"),
+        ("console-consumer --topic t --offset 3", "--partition"),
+        ("console-consumer --topic t --group g --offset 3", "--offset"),
+        ("console-consumer --include *", "regular expression"),
+        ("console-consumer --topic t --property print.key=yes", "true or false"),
+        ("console-producer --topic t --property key.separator=", "key.separator is empty"),
+    ] {
+        run(line).fails(2, words);
+    }
+}
+
+#[test]
+fn completions_know_the_flags_and_survive_a_closed_pipe() {
+    for shell in ["bash", "zsh", "fish"] {
+        let mut running = spawn(&format!("completions {shell}"));
+        let script = std::io::read_to_string(running.child().stdout.take().unwrap()).unwrap();
+        assert!(script.contains("consumer-groups") && script.contains("reset-offsets"));
+    }
+    let mut running = spawn("completions bash");
+    drop(running.child().stdout.take());
+    let ended = running.end();
+    assert_eq!((ended.status, ended.errors.as_str()), (Some(0), ""));
+}

@@ -1,0 +1,29 @@
+use crate::shell::broker;
+
+#[test]
+fn settings_are_added_shown_and_deleted() {
+    let (broker, file) = (broker(), tempfile::NamedTempFile::new().unwrap());
+    let added = broker.run("configs --alter --topic t --add-config retention.ms=5000,cleanup.policy=[compact,delete]");
+    assert_eq!(added.ok(), "Completed updating config for topic t.\n");
+    std::fs::write(&file, "\u{feff}# Saved on Windows\r\nsegment.ms = 60000 \r\n").unwrap();
+    let flags = format!("--add-config-file {} --delete-config retention.ms", file.path().display());
+    broker.run(&format!("configs --alter --entity-type topics --entity-name t {flags}")).ok();
+
+    let described = broker.run("configs --describe --topic t").ok();
+    let lines: Vec<_> = described.lines().collect();
+    assert_eq!((lines[0], lines.len()), ("Dynamic configs for topic t are:", 3));
+    assert!(lines[1].starts_with("  cleanup.policy=compact,delete sensitive=false synonyms={DYNAMIC_TOPIC_CONFIG:"));
+    assert!(lines[2].starts_with("  segment.ms=60000 "));
+    assert_eq!(broker.run("configs --describe --entity-type topics").ok(), described);
+    assert!(broker.run("configs --describe --topic t --all").ok().contains("\n  retention.ms=604800000 "));
+    assert!(broker.run("configs --describe --broker 1 --all").ok().starts_with("All configs for broker 1 are:\n  "));
+}
+
+#[test]
+fn what_is_missing_or_wrong_is_named() {
+    let broker = broker();
+    broker.run("configs --describe --topic nowhere").fails(1, "topic 'nowhere' does not exist");
+    broker.run("configs --describe --broker 7").fails(1, "broker 7 is not among those that are up: 1");
+    broker.run("configs --alter --topic t --add-config retention.ms=soon").fails(1, "retention.ms");
+    broker.run("configs --describe --client c").fails(1, "this broker has no quotas");
+}

@@ -1,0 +1,13 @@
+//! Kafka's command-line tools, as a user runs them against the broker.
+
+mod calls;
+mod changing_cluster;
+mod configs;
+mod console;
+mod dump_log;
+mod groups;
+mod shell;
+#[allow(dead_code, unused_imports, reason = "the broker's own tests use the rest")]
+#[path = "../broker/support/mod.rs"]
+mod support;
+mod topics;
