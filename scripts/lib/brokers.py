@@ -13,6 +13,8 @@ from tempfile import TemporaryDirectory
 SCRIPTS = Path(__file__).resolve().parent.parent
 START_TIMEOUT_SECS = 180
 STOP_TIMEOUT_SECS = 60
+# For clients that do not run long enough to repay the optimising compiler.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 class BrokerError(Exception):

@@ -84,7 +84,29 @@ python_environment() {
     cached "python-${digest:0:12}" install_packages
 }
 
+# Prints the version of the rdkafka-sys crate in Cargo.lock, which ends in a plus and librdkafka's.
+rdkafka_sys_version() {
+    local id
+    id=$(cd "$repository" && cargo pkgid rdkafka-sys)
+    echo "${id##*@}"
+}
+
+# copy_librdkafka DESTINATION copies the source that this crate carries. Cargo fetches it if need be.
+copy_librdkafka() {
+    local version crate
+    version=$(rdkafka_sys_version)
+    crate=$(cd "$repository" && cargo metadata --format-version 1 --all-features |
+        grep --only-matching --max-count 1 "/[^\"]*/rdkafka-sys-$version/Cargo.toml")
+    cp -r "$(dirname "$crate")/librdkafka" "$1"
+}
+
 # Starts the fuzz crate's lock file from the workspace's, so that it tests the versions that the binary has.
 lock_fuzz_dependencies() {
     cp --update "$repository/Cargo.lock" "$repository/engine/fuzz/Cargo.lock"
+}
+
+# Runs `go build` or `go vet` for the shortest wait. With the same flags, building reuses what vetting compiled.
+quick_go() {
+    need go golang-go
+    CGO_ENABLED=0 go "$1" -buildvcs=false -gcflags='all=-N -l -dwarf=false' "${@:2}"
 }
