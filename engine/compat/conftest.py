@@ -16,6 +16,8 @@ from lib.brokers import Broker, apache_kafka, first_and_last_cpu, logwheel, runn
 
 CLIENTS = ("java", "kcat", "confluent")
 ADMINS = ("java", "confluent")
+# As scripts/start-kafka has it. By default each new group waits 3 s for more members.
+NO_REBALANCE_DELAY = "group.initial.rebalance.delay.ms=0"
 
 topic_numbers = itertools.count()
 
@@ -37,8 +39,20 @@ def broker_scope(fixture_name: str, config: pytest.Config) -> Literal["session",
 @pytest.fixture(scope=broker_scope)
 def broker(pytestconfig: pytest.Config) -> Iterator[Broker]:
     option = pytestconfig.option
-    with running(apache_kafka() if option.kafka else logwheel(option.logwheel, first_and_last_cpu())) as started:
+    command = apache_kafka() if option.kafka else logwheel(option.logwheel, first_and_last_cpu(), [NO_REBALANCE_DELAY])
+    with running(command) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def module_broker(request: pytest.FixtureRequest) -> Iterator[Broker]:
+    """For clients that start too slowly to have a broker for each test. A Logwheel has its default settings."""
+    option = request.config.option
+    if option.kafka:
+        yield request.getfixturevalue("broker")
+    else:
+        with running(logwheel(option.logwheel, first_and_last_cpu())) as started:
+            yield started
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from clients.interface import TIMEOUT_SECS, NewTopic
 from lib.brokers import Broker
 
 
-def wait_until(what: str, condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECS
+def wait_until(what: str, condition: Callable[[], bool], timeout_secs: int = TIMEOUT_SECS) -> None:
+    deadline = time.monotonic() + timeout_secs
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {TIMEOUT_SECS} s until {what}")
+            raise TimeoutError(f"waited {timeout_secs} s until {what}")
         time.sleep(0.02)
 
 

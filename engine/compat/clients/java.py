@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clients.interface import FETCH_WAIT_MS, TIMEOUT_SECS, ClientError, Description, Fetched, Listed, NewTopic, Record
-from lib.brokers import SCRIPTS
+from lib.brokers import QUICK_JVM, SCRIPTS
 
 
 class Java:
@@ -21,8 +21,7 @@ class Java:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            # Nothing here runs long enough to repay the optimising compiler.
-            env=os.environ | {"KAFKA_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"},
+            env=os.environ | {"KAFKA_OPTS": QUICK_JVM},
         )
 
     def close(self) -> None:

@@ -1,7 +1,6 @@
 """Partitions, settings, deleted records and transactions, through confluent-kafka and Kafka's own tools."""
 
 import json
-import subprocess
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -22,11 +21,11 @@ from confluent_kafka.admin import (
 
 from clients.confluent import ConfluentKafka
 from clients.interface import TIMEOUT_SECS, NewTopic, Position, Record
-from lib.brokers import SCRIPTS, Broker
+from kafka_tools import run_tool, tool
+from lib.brokers import Broker
 from lib.segments import stored_batches
 from waiting import create_and_wait, wait_until
 
-TOOL_TIMEOUT_SECS = 120
 NODE = "1"
 RECORDS = [Record(0, b"key", b"%d" % number) for number in range(5)]
 
@@ -77,17 +76,6 @@ def settings(api: AdminClient, name: str) -> dict[str, tuple[str, ConfigSource]]
 
 def wait_for_setting(api: AdminClient, name: str, key: str, value: str, source: ConfigSource) -> None:
     wait_until(f"{key} is {value!r} from {source.name}", lambda: settings(api, name)[key] == (value, source))
-
-
-def run_tool(name: str, broker: Broker, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    command = [SCRIPTS / "kafka-tool", name, "--bootstrap-server", broker.address, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=TOOL_TIMEOUT_SECS, check=False)
-
-
-def tool(name: str, broker: Broker, *arguments: str | Path) -> str:
-    finished = run_tool(name, broker, *arguments)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    return finished.stdout
 
 
 def test_the_cluster_is_one_broker(broker: Broker, api: AdminClient) -> None:
