@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use logwheel_cluster::{Image, Topic};
+use logwheel_cluster::{Image, NodeId, Partition, Topic};
 use logwheel_protocol::{ErrorCode, TopicRef};
 use rustc_hash::FxHashMap;
 use uuid::Uuid;
@@ -24,8 +24,9 @@ pub(crate) struct Catalog {
 pub(crate) struct HostedTopic {
     pub topic: Arc<Topic>,
     pub config: TopicConfig,
-    /// The core that owns each partition.
-    cores: Vec<usize>,
+    node: NodeId,
+    /// The core that owns each partition, of those that have a replica here.
+    cores: Vec<Option<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,11 +36,19 @@ pub(crate) struct PartitionKey {
 }
 
 /// Where a request for a partition must go. The owning core checks it again on arrival.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Route {
     pub key: PartitionKey,
     pub core: usize,
     pub leader_epoch: i32,
+}
+
+/// A partition that this broker holds, as leader or not.
+#[derive(Clone, Copy)]
+pub(crate) struct Replica<'a> {
+    pub hosted: &'a HostedTopic,
+    pub state: &'a Partition,
+    pub route: Route,
 }
 
 impl Catalog {
@@ -47,7 +56,7 @@ impl Catalog {
     pub fn updated(&self, image: Arc<Image>, broker: &BrokerConfig, core_count: usize) -> Self {
         let mut loads = vec![0_usize; core_count];
         let kept = image.topics.values().filter_map(|topic| self.by_id.get(&topic.id));
-        kept.flat_map(|hosted| &hosted.cores).for_each(|core| loads[*core] += 1);
+        kept.flat_map(|hosted| &hosted.cores).flatten().for_each(|core| loads[*core] += 1);
         let mut catalog = Self { image: image.clone(), ..Self::default() };
         let defaults = |image: &Image| (image.cluster_configs.clone(), image.node_configs.clone());
         let has_same_defaults = defaults(&self.image) == defaults(&image);
@@ -56,14 +65,15 @@ impl Catalog {
                 Some(old) if has_same_defaults && Arc::ptr_eq(&old.topic, topic) => old.clone(),
                 old => {
                     let mut cores = old.map(|old| old.cores.clone()).unwrap_or_default();
-                    cores.resize_with(topic.partitions.len(), || {
-                        let lightest = (0..core_count).min_by_key(|core| loads[*core]).expect("there is a core");
-                        loads[lightest] += 1;
-                        lightest
-                    });
+                    for partition in &topic.partitions[cores.len()..] {
+                        let lightest = (0..core_count).min_by_key(|core| loads[*core]);
+                        let core = lightest.filter(|_| partition.replicas.contains(&broker.node_id));
+                        cores.push(core.inspect(|core| loads[*core] += 1));
+                    }
                     Arc::new(HostedTopic {
                         config: TopicConfig::resolve(&topic.configs, catalog.layers(broker)),
                         topic: topic.clone(),
+                        node: broker.node_id,
                         cores,
                     })
                 }
@@ -85,20 +95,33 @@ impl Catalog {
         }
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = &Arc<HostedTopic>> {
-        self.by_id.values()
+    /// In the order of their names and indexes.
+    pub fn replicas_on(&self, core: usize) -> impl Iterator<Item = Replica<'_>> {
+        let replicas = self.image.topics.keys().flat_map(|name| self.by_name[name].replicas());
+        replicas.filter(move |replica| replica.route.core == core)
     }
 }
 
 impl HostedTopic {
-    pub fn route(&self, index: i32) -> Result<Route, ErrorCode> {
-        let core = *self.cores.get(index as usize).ok_or(ErrorCode::UnknownTopicOrPartition)?;
-        let leader_epoch = self.topic.partitions[index as usize].leader_epoch;
-        Ok(Route { key: PartitionKey { topic_id: self.topic.id, index }, core, leader_epoch })
+    pub fn partition(&self, index: i32) -> Result<&Partition, ErrorCode> {
+        self.topic.partitions.get(index as usize).ok_or(ErrorCode::UnknownTopicOrPartition)
     }
 
-    pub fn routes(&self) -> impl Iterator<Item = Route> {
-        (0..).map_while(|index| self.route(index).ok())
+    /// For a partition that this broker leads.
+    pub fn route(&self, index: i32) -> Result<Route, ErrorCode> {
+        let leads = self.partition(index)?.leader == Some(self.node);
+        self.replica(index).filter(|_| leads).map(|replica| replica.route).ok_or(ErrorCode::NotLeaderOrFollower)
+    }
+
+    pub fn replicas(&self) -> impl Iterator<Item = Replica<'_>> {
+        (0..self.cores.len() as i32).filter_map(|index| self.replica(index))
+    }
+
+    fn replica(&self, index: i32) -> Option<Replica<'_>> {
+        let (state, core) = (&self.topic.partitions[index as usize], self.cores[index as usize]?);
+        let route =
+            Route { key: PartitionKey { topic_id: self.topic.id, index }, core, leader_epoch: state.leader_epoch };
+        Some(Replica { hosted: self, state, route })
     }
 }
 

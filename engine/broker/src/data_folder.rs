@@ -1,4 +1,4 @@
-//! The data folder: its lock, its format version, and folders that belong to no topic. These calls block.
+//! The data folder: its lock, its format version, the mark of a clean stop, and folders that belong to no topic. These calls block.
 
 use std::{
     collections::HashSet,
@@ -7,14 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use logwheel_cluster::Image;
+use logwheel_cluster::{BrokerEpoch, Image};
 use logwheel_storage::{parse_directory_name, read_topic_id};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 /// The newest format that this build reads, and the one it writes.
 const FORMAT_VERSION: u32 = 1;
 const FORMAT_FILE: &str = "logwheel.format";
 const METADATA_LOG: &str = "metadata.redb";
+const CLEAN_STOP: &str = "clean-stop";
 const KAFKA_MARKER: &str = "meta.properties";
 const DELETED_SUFFIX: &str = "-delete";
 const STRAY_SUFFIX: &str = "-stray";
@@ -29,6 +31,13 @@ pub enum FolderError {
     Kafkas(PathBuf),
     #[error("cannot use the data folder {}: {cause}\n  Choose another with --data-dir.", .path.display())]
     Io { path: PathBuf, cause: io::Error },
+}
+
+#[derive(Serialize, Deserialize)]
+struct CleanStop {
+    broker_epoch: BrokerEpoch,
+    /// If a folder has gone since, the broker has lost records after all.
+    partitions: usize,
 }
 
 /// Holds the lock for as long as it lives.
@@ -61,25 +70,48 @@ impl DataFolder {
     }
 
     fn mark(&self) -> io::Result<()> {
-        let temporary = self.path.join(FORMAT_FILE).with_added_extension("tmp");
-        let mut file = File::create(&temporary)?;
-        writeln!(file, "{FORMAT_VERSION}")?;
-        file.sync_data()?;
-        fs::rename(temporary, self.path.join(FORMAT_FILE))?;
+        self.replace(FORMAT_FILE, format!("{FORMAT_VERSION}\n").as_bytes())?;
         File::open(self.path.parent().unwrap_or(&self.path))?.sync_all()
+    }
+
+    fn replace(&self, name: &str, contents: &[u8]) -> io::Result<()> {
+        let temporary = self.path.join(name).with_added_extension("tmp");
+        let mut file = File::create(&temporary)?;
+        file.write_all(contents)?;
+        file.sync_data()?;
+        fs::rename(temporary, self.path.join(name))?;
+        self.handle.sync_all()
+    }
+
+    /// Every log must be closed and synced. The mark is never removed, since the next registration outdates it.
+    pub fn mark_clean_stop(&self, broker_epoch: BrokerEpoch) -> io::Result<()> {
+        self.replace(
+            CLEAN_STOP,
+            &serde_json::to_vec(&CleanStop { broker_epoch, partitions: self.count_partitions()? })?,
+        )
+    }
+
+    pub fn clean_epoch(&self) -> Option<BrokerEpoch> {
+        let stop: CleanStop = serde_json::from_slice(&fs::read(self.path.join(CLEAN_STOP)).ok()?).ok()?;
+        (self.count_partitions().ok()? == stop.partitions).then_some(stop.broker_epoch)
+    }
+
+    fn count_partitions(&self) -> io::Result<usize> {
+        let names = fs::read_dir(&self.path)?.flatten().map(|entry| entry.file_name());
+        Ok(names.filter(|name| parse_directory_name(&name.to_string_lossy()).is_some()).count())
     }
 
     pub fn metadata_log(&self) -> PathBuf {
         self.path.join(METADATA_LOG)
     }
 
-    /// Finishes the deletions that a crash cut short. A folder is deleted only if the metadata log says so.
-    pub fn tidy(&self, image: &Image, deleted: &HashSet<Uuid>) -> Result<(), FolderError> {
+    /// Finishes the deletions that the broker missed, or that a crash cut short. A folder is deleted only if the metadata log says so.
+    pub fn tidy(&self, image: &Image) -> Result<(), FolderError> {
+        let deleted = &image.deleted_topics.iter().copied().collect();
         let tidy = || {
             for entry in fs::read_dir(&self.path)? {
                 tidy_entry(&entry?.path(), image, deleted)?;
             }
-            // This also makes the names of a new folder's first files durable.
             self.handle.sync_all()
         };
         tidy().map_err(|cause| FolderError::Io { path: self.path.clone(), cause })

@@ -7,6 +7,8 @@ mod config;
 mod connection;
 mod data_folder;
 mod descriptors;
+mod endpoints;
+mod following;
 mod groups;
 mod metrics;
 mod partition;

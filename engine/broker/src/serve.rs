@@ -2,45 +2,52 @@
 
 use std::{
     io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs},
+    net::SocketAddr,
+    pin::pin,
     sync::{Arc, Mutex},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use futures_channel::oneshot;
-use futures_util::FutureExt;
-use logwheel_cluster::{Command, CommandLogError, Controller, NodeId};
-use logwheel_runtime::{Features, Listener, Queue, SocketOptions, StartError, raise_limits, run_cores, spawn};
+use futures_util::{
+    FutureExt,
+    future::{Either, select, select_all},
+};
+use logwheel_cluster::{BrokerEpoch, NodeId, Quorum, QuorumError, Registration};
+use logwheel_runtime::{Features, Queue, StartError, raise_limits, run_cores, sleep, spawn, unblock};
+use uuid::Uuid;
 
 use crate::{
     BrokerConfig,
-    config::{Address, ListenerConfig},
     connection::{Doorway, accept_connections},
     data_folder::{DataFolder, FolderError},
     descriptors::Descriptors,
+    endpoints::Endpoints,
     metrics::serve_metrics,
     shard::Shard,
-    steward,
+    steward::{self, Steward},
 };
 
-const BIND_PATIENCE: Duration = Duration::from_secs(1);
-const BIND_PAUSE: Duration = Duration::from_millis(5);
+/// Whoever starts a cluster's nodes one after another must not wait for the first to be ready.
+const QUORUM_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
     #[error("cannot listen on {address}: {cause}\n  {}", listen_hint(.cause))]
     Listen { address: String, cause: io::Error },
+    #[error(
+        "cannot listen for the quorum on {address}: {cause}\n  Check this node's address in controller.quorum.voters, and its controller listener."
+    )]
+    Controller { address: String, cause: io::Error },
     #[error("cannot serve metrics on {address}: {cause}\n  Choose another address in metrics.listen.")]
     Metrics { address: String, cause: io::Error },
     #[error(transparent)]
     Folder(#[from] FolderError),
-    #[error(
-        "the data folder's topics belong to node {owner}, and this is node {asked}\n  Set node.id={owner}, or choose another folder with --data-dir."
-    )]
-    OtherNode { owner: NodeId, asked: NodeId },
-    #[error("{0}\n  Check that this user owns the data folder and that its disk has space.")]
-    Metadata(CommandLogError),
+    #[error(transparent)]
+    Quorum(#[from] QuorumError),
+    #[error("another broker has registered as node {0}\n  Give each broker a node.id of its own.")]
+    Superseded(NodeId),
     #[error(transparent)]
     Cores(#[from] StartError),
     #[error("{0} partitions did not close cleanly, and will be recovered at the next start")]
@@ -54,8 +61,17 @@ fn listen_hint(cause: &io::Error) -> &'static str {
     }
 }
 
-/// Serves on one core for each entry of `cpus`. `ready` is told the first listener's address once every partition is
-/// open. `until_stop` gets a thread of its own, and its return stops the broker.
+/// What the first core needs to lead the others through the broker's life.
+struct Life {
+    endpoints: Endpoints,
+    folder: Arc<DataFolder>,
+    registration: Registration,
+    ready: Box<dyn FnOnce(SocketAddr) + Send>,
+    stop_requested: oneshot::Receiver<()>,
+}
+
+/// Serves on one core for each entry of `cpus`. `ready` is told the first listener's address once the broker serves, or
+/// has waited a while for its quorum. `until_stop` gets a thread of its own, and its return stops the broker.
 pub fn serve(
     mut config: BrokerConfig,
     cpus: &[usize],
@@ -64,110 +80,109 @@ pub fn serve(
     until_stop: impl FnOnce() + Send + 'static,
 ) -> Result<(), ServeError> {
     let descriptors = Descriptors::share(raise_limits(), cpus.len());
-    let listeners = config.listeners.iter().map(|ListenerConfig { bind: address, .. }| {
-        bind(address, &config.socket).map_err(|cause| ServeError::Listen { address: address.to_string(), cause })
-    });
-    let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
-    for (_, address) in listeners.iter().filter(|(_, address)| !address.ip().is_loopback()) {
-        tracing::warn!(%address, "open to the network without authentication: anyone there can read, write and delete");
-    }
-    let metrics = config.metrics_address.as_ref().map(bind_metrics).transpose()?;
-    let folder = DataFolder::open(&config.data_directory)?;
+    let mut endpoints = Endpoints::bind(&mut config)?;
+    let folder = Arc::new(DataFolder::open(&config.data_directory)?);
     config.data_directory.clone_from(&folder.path);
-    let (mut controller, deleted_topics) = Controller::open(&folder.metadata_log()).map_err(ServeError::Metadata)?;
-    let image = controller.image();
-    let mut replicas =
-        image.topics.values().flat_map(|topic| &topic.partitions).flat_map(|partition| &partition.replicas);
-    if let Some(&owner) = replicas.find(|node| **node != config.node_id) {
-        return Err(ServeError::OtherNode { owner, asked: config.node_id });
-    }
-    folder.tidy(&image, &deleted_topics)?;
-    if !image.topics.is_empty()
-        && let Err(error) = controller.propose(&[Command::Restart { node: config.node_id }])
-    {
-        // On a full disk the broker must still start, to be told what to delete.
-        tracing::warn!(%error, "the partitions keep their leader epochs");
-    }
-
+    let addresses = config.cluster.is_broker.then(|| endpoints.advertise(&config));
+    let (quorum_listener, quorum_address) = endpoints.quorum.take().unzip();
+    let quorum = Quorum::start(config.cluster.for_quorum(config.node_id), folder.metadata_log(), quorum_listener)?;
     let (stop, stop_requested) = oneshot::channel();
     thread::spawn(move || {
         until_stop();
         stop.send(())
     });
-    let (stopped, all_stopped) = oneshot::channel::<()>();
-    let all_stopped = all_stopped.shared();
-    let lead = Mutex::new(Some(async move |shard: &'static Shard| {
-        steward::start(shard, Arc::new(Mutex::new(controller))).await;
-        let doorway = Doorway::new(
-            shard.config.max_connections.min(descriptors.connections),
-            shard.config.max_connections_per_address,
-        );
-        metrics.into_iter().for_each(|listener| serve_metrics(listener, shard.cores));
-        for (number, (listener, _)) in listeners.iter().enumerate() {
-            spawn(accept_connections(shard, listener.clone(), number, doorway.clone()));
-        }
-        ready(listeners[0].1);
-        let _ = stop_requested.await;
-        steward::stop().await;
-        let failures = shard.call_all(Queue::Requests, async |shard| shard.close_partitions().await).await;
-        drop(stopped);
-        failures.into_iter().sum()
-    }));
+    let Some(addresses) = addresses else {
+        ready(quorum_address.expect("a node that is no broker is a voter"));
+        return Ok(quorum.vote_until(stop_requested.map(drop))?);
+    };
+    let registration = Registration {
+        process_id: Uuid::new_v4(),
+        folder_id: quorum.folder_id(),
+        clean_epoch: folder.clean_epoch(),
+        defaults: config.election_defaults(),
+        ..addresses
+    };
 
-    let config = Arc::new(config);
-    let failures = run_cores(cpus, features, |cores, index| {
-        let (config, all_stopped) = (config.clone(), all_stopped.clone());
-        let lead = lead.lock().unwrap().take_if(|_| index == 0);
+    let (stopped, all_stopped) = oneshot::channel::<()>();
+    let (config, all_stopped) = (Arc::new(config), all_stopped.shared());
+    let life = Life { endpoints, folder, registration, ready: Box::new(ready), stop_requested };
+    let lead = Mutex::new(Some((life, stopped)));
+    let endings = run_cores(cpus, features, |cores, index| {
+        let (config, quorum, all_stopped) = (config.clone(), quorum.clone(), all_stopped.clone());
+        let lead = lead.lock().unwrap().take_if(|_| index == steward::HOME_CORE);
         async move {
-            let shard = Shard::install(index, cores, config, descriptors);
+            let shard = Shard::install(index, cores, config, quorum, descriptors);
             shard.start_upkeep();
             shard.start_offset_expiry();
             match lead {
-                Some(lead) => lead(shard).await,
-                None => all_stopped.map(|_| 0).await,
+                Some((life, _stopped)) => life.run(shard).await,
+                None => all_stopped.map(|_| Ok(())).await,
             }
         }
     })?;
-    match failures[0] {
-        0 => Ok(()),
-        count => Err(ServeError::Unclean(count)),
+    endings.into_iter().collect()
+}
+
+impl Life {
+    async fn run(self, shard: &'static Shard) -> Result<(), ServeError> {
+        let Self { endpoints, folder, registration, ready, stop_requested } = self;
+        let steward = Steward::install(shard);
+        let served = select_all([
+            Self::serve(steward, endpoints, folder.clone(), registration, ready).boxed_local(),
+            shard.quorum.failure().map(|error| Err(error.into())).boxed_local(),
+            stop_requested.map(|_| Ok(())).boxed_local(),
+        ]);
+        let served = served.map(|(ending, ..)| ending).await;
+        let epoch = steward.stop(served.is_ok()).await;
+        let failures = shard.call_all(Queue::Requests, async |shard| shard.close_partitions().await).await;
+        served?;
+        match (failures.into_iter().sum(), epoch) {
+            (0, Some(epoch)) => mark_clean_stop(folder, epoch).await,
+            (0, None) => {}
+            (count, _) => return Err(ServeError::Unclean(count)),
+        }
+        Ok(())
+    }
+
+    /// Ends only with an error.
+    async fn serve(
+        steward: &'static Steward,
+        endpoints: Endpoints,
+        folder: Arc<DataFolder>,
+        registration: Registration,
+        ready: Box<dyn FnOnce(SocketAddr) + Send>,
+    ) -> Result<(), ServeError> {
+        let (shard, address, mut ready) = (steward.shard, endpoints.clients[0].1, Some(ready));
+        let mut announce = || ready.take().into_iter().for_each(|ready| ready(address));
+        let patience = sleep(if shard.config.cluster.is_lone() { Duration::MAX } else { QUORUM_PATIENCE });
+        let image = match select(pin!(steward.register(registration)), patience).await {
+            Either::Left((image, _)) => image,
+            Either::Right(((), registering)) => {
+                tracing::warn!(
+                    "clients must wait until most of controller.quorum.voters are up and have let this node in"
+                );
+                announce();
+                registering.await
+            }
+        };
+        let known = image.clone();
+        unblock(move || folder.tidy(&known)).await?;
+        steward.start(image).await;
+
+        let max_connections = shard.config.max_connections.min(shard.descriptors.connections);
+        let doorway = Doorway::new(max_connections, shard.config.max_connections_per_address);
+        endpoints.metrics.into_iter().for_each(|listener| serve_metrics(listener, shard.cores));
+        for (number, (listener, _)) in endpoints.clients.into_iter().enumerate() {
+            spawn(accept_connections(shard, listener, number, doorway.clone()));
+        }
+        announce();
+        steward.until_superseded().await;
+        Err(ServeError::Superseded(shard.config.node_id))
     }
 }
 
-/// The kernel closes a dead broker's ring, and with it the listener, some milliseconds after the process has gone.
-fn bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener, SocketAddr)> {
-    let start = Instant::now();
-    loop {
-        match try_bind(address, options) {
-            Err(error) if error.kind() == io::ErrorKind::AddrInUse && start.elapsed() < BIND_PATIENCE => {
-                thread::sleep(BIND_PAUSE)
-            }
-            result => return result,
-        }
+async fn mark_clean_stop(folder: Arc<DataFolder>, epoch: BrokerEpoch) {
+    if let Err(error) = unblock(move || folder.mark_clean_stop(epoch)).await {
+        tracing::warn!(%error, "cannot record the clean stop, so the cluster will take it for a crash");
     }
-}
-
-fn try_bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener, SocketAddr)> {
-    let listener = if address.host.is_empty() {
-        match Listener::bind((Ipv6Addr::UNSPECIFIED, address.port).into(), options) {
-            Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
-                Listener::bind((Ipv4Addr::UNSPECIFIED, address.port).into(), options)
-            }
-            bound => bound,
-        }
-    } else {
-        // IPv4 first, as Java has it, so that `localhost` serves 127.0.0.1.
-        let found = (address.host.as_str(), address.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-        Listener::bind(found.ok_or(io::ErrorKind::AddrNotAvailable)?, options)
-    }?;
-    listener.address().map(|bound| (listener, bound))
-}
-
-fn bind_metrics(address: &Address) -> Result<TcpListener, ServeError> {
-    let listener =
-        bind(address, &SocketOptions { backlog: 16, ..SocketOptions::default() }).and_then(|(listener, bound)| {
-            tracing::info!("metrics on http://{bound}/metrics");
-            listener.into_blocking()
-        });
-    listener.map_err(|cause| ServeError::Metrics { address: address.to_string(), cause })
 }

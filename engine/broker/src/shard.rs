@@ -10,8 +10,9 @@ use std::{
 use async_lock::Semaphore;
 use futures_channel::oneshot;
 use futures_util::future::join_all;
+use logwheel_cluster::Quorum;
 use logwheel_protocol::{ErrorCode, batch::Validator};
-use logwheel_runtime::{Cores, Queue, spawn_into, yield_if_due};
+use logwheel_runtime::{Cores, Queue, Signal, spawn_into, yield_if_due};
 use logwheel_storage::{RingDisk, Store};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -22,6 +23,7 @@ use crate::{
     config::IoMode,
     connection::Budget,
     descriptors::Descriptors,
+    following::Fetchers,
     groups::Hosts,
     metrics::Counters,
     partition::{Arrival, Partition},
@@ -35,6 +37,11 @@ pub(crate) struct Shard {
     pub cores: Cores,
     pub config: Arc<BrokerConfig>,
     pub catalog: RefCell<Arc<Catalog>>,
+    /// Of the last image that every core has brought its partitions in line with.
+    pub adopted_version: Cell<u64>,
+    pub adopted: Signal,
+    pub quorum: Quorum,
+    pub fetchers: RefCell<Fetchers>,
     pub partitions: RefCell<FxHashMap<PartitionKey, Slot>>,
     pub groups: RefCell<Hosts>,
     pub store: Rc<Store<RingDisk>>,
@@ -63,12 +70,22 @@ thread_local! {
 
 impl Shard {
     /// The shard lives as long as its core, which is until the process ends.
-    pub fn install(index: usize, cores: Cores, config: Arc<BrokerConfig>, descriptors: Descriptors) -> &'static Self {
+    pub fn install(
+        index: usize,
+        cores: Cores,
+        config: Arc<BrokerConfig>,
+        quorum: Quorum,
+        descriptors: Descriptors,
+    ) -> &'static Self {
         let inline_write_bytes = if config.io_mode == IoMode::Hybrid { INLINE_WRITE_BYTES } else { 0 };
         let shard = Box::leak(Box::new(Self {
             index,
             cores,
             catalog: RefCell::default(),
+            adopted_version: Cell::new(0),
+            adopted: Signal::default(),
+            quorum,
+            fetchers: RefCell::default(),
             partitions: RefCell::default(),
             groups: RefCell::default(),
             store: Store::new(RingDisk { inline_write_bytes }, descriptors.cached_files_per_core),
@@ -92,9 +109,14 @@ impl Shard {
         self.catalog.borrow().clone()
     }
 
+    pub fn replica(&self, key: PartitionKey) -> Option<Rc<Partition>> {
+        self.partitions.borrow().get(&key)?.online()
+    }
+
+    /// One that leads, in the route's epoch.
     pub fn partition(&self, route: Route) -> Result<Rc<Partition>, ErrorCode> {
         match self.partitions.borrow().get(&route.key) {
-            Some(Slot::Online(partition)) if partition.leader_epoch() == route.leader_epoch => Ok(partition.clone()),
+            Some(Slot::Online(partition)) if partition.leads_in(route.leader_epoch) => Ok(partition.clone()),
             Some(Slot::Offline { .. }) => Err(ErrorCode::KafkaStorageError),
             _ => Err(ErrorCode::NotLeaderOrFollower),
         }

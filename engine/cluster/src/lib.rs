@@ -1,13 +1,18 @@
-//! Cluster metadata: an immutable image, the commands that change it, and the durable log of those commands.
-//! A single node is a cluster of one. Internal to Logwheel.
+//! The cluster: what its nodes agree on, and the rules by which partitions are replicated. Internal to Logwheel.
+//!
+//! The [`Image`], the controller that applies [`Command`]s to it, and the rules of `replication` do no I/O and have no
+//! clock. The [`Quorum`] beside them puts commands in one order on every node. A single node is a cluster of one.
 
 mod command;
-mod command_log;
 mod controller;
 mod image;
-mod reserve;
+mod placement;
+mod quorum;
+mod replication;
 
-pub use command::{Applied, Command, ConfigScope, MAX_PARTITIONS, Rejection, check_topic_name};
-pub use command_log::CommandLogError;
-pub use controller::Controller;
-pub use image::{Image, NodeId, Partition, Topic};
+pub use command::{Applied, Command, ConfigScope, Election, InSyncChange, PartitionId, Rejection};
+pub use controller::{MAX_PARTITIONS, check_topic_name};
+pub use image::{Address, Broker, BrokerEpoch, Image, NodeId, Partition, Registration, Settings, Topic};
+pub use placement::{check_assignment, place};
+pub use quorum::{Proposed, Quorum, QuorumConfig, QuorumError, QuorumStatus, ReplicaStatus};
+pub use replication::{Divergence, Fetch, History, Leadership, LogEnd, LogReport};

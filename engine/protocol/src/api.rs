@@ -202,6 +202,11 @@ pub const SERVED: &[Api] = &[
     },
     Api { key: ApiKey::DeleteGroups, versions: 0..=2, layout: Some(&[always(Values(&STRING))]) },
     Api {
+        key: ApiKey::ElectLeaders,
+        versions: 0..=2,
+        layout: Some(&[since(1, INT8), always(TOPICS_WITH_INDEXES), always(INT32)]),
+    },
+    Api {
         key: ApiKey::IncrementalAlterConfigs,
         versions: 0..=1,
         layout: Some(&[
@@ -217,6 +222,11 @@ pub const SERVED: &[Api] = &[
         key: ApiKey::OffsetDelete,
         versions: 0..=0,
         layout: Some(&[always(STRING), always(Array(&[always(STRING), always(Array(&[always(INT32)]))]))]),
+    },
+    Api {
+        key: ApiKey::DescribeQuorum,
+        versions: 0..=2,
+        layout: Some(&[always(Array(&[always(STRING), always(Array(&[always(INT32)]))]))]),
     },
     Api {
         key: ApiKey::DescribeCluster,

@@ -10,9 +10,15 @@ use crate::{
 };
 
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
+/// The first in which a follower names its broker epoch. In earlier ones everybody is a consumer.
+pub const FOLLOWER_VERSION: i16 = 15;
+const REPLICA_STATE_TAG: u32 = 1;
+const DIVERGING_EPOCH_TAG: u32 = 0;
 
 #[derive(Debug)]
 pub struct FetchRequest<'a> {
+    /// Its node and its broker epoch.
+    pub follower: Option<(i32, i64)>,
     pub max_wait_ms: i32,
     pub min_bytes: i32,
     pub max_bytes: i32,
@@ -30,17 +36,20 @@ pub struct FetchPartition {
     /// -1 when the client does not know it.
     pub current_leader_epoch: i32,
     pub offset: Offset,
+    /// Of the asker's own log, or -1.
+    pub last_fetched_epoch: i32,
+    pub log_start_offset: Offset,
     pub max_bytes: i32,
 }
 
 impl<'a> FetchRequest<'a> {
-    /// What follows the partitions serves sessions and racks, and is not read.
     pub fn read(body: &'a [u8], version: i16) -> Result<Self, Malformed> {
         let mut reader = Reader::new(body, version >= FIRST_FLEXIBLE_VERSION);
         if version <= 14 {
             let _replica_id = reader.i32()?;
         }
         let mut request = Self {
+            follower: None,
             max_wait_ms: reader.i32()?,
             min_bytes: reader.i32()?,
             max_bytes: reader.i32()?,
@@ -61,8 +70,27 @@ impl<'a> FetchRequest<'a> {
             }
             reader.skip_tagged_fields()?;
         }
+        request.follower = read_tail(&mut reader, version)?;
         Ok(request)
     }
+}
+
+/// Passes over what serves sessions and racks, to where a follower names itself.
+fn read_tail(reader: &mut Reader<'_>, version: i16) -> Result<Option<(i32, i64)>, Malformed> {
+    for _forgotten in 0..if version >= 7 { reader.count()? } else { 0 } {
+        TopicRef::read(reader, version)?;
+        let partitions = reader.count()?;
+        reader.take(partitions * size_of::<i32>())?;
+        reader.skip_tagged_fields()?;
+    }
+    if version >= 11 {
+        let _rack = reader.nullable_string_bytes()?;
+    }
+    let Some(state) = reader.tagged_field(REPLICA_STATE_TAG)?.filter(|_| version >= FOLLOWER_VERSION) else {
+        return Ok(None);
+    };
+    let mut state = Reader::new(state, true);
+    Ok(Some((state.i32()?, state.i64()?)).filter(|(node, _)| *node >= 0))
 }
 
 impl FetchPartition {
@@ -70,15 +98,11 @@ impl FetchPartition {
         let index = reader.i32()?;
         let current_leader_epoch = if version >= 9 { reader.i32()? } else { -1 };
         let offset = reader.i64()?;
-        if version >= 12 {
-            let _last_fetched_epoch = reader.i32()?;
-        }
-        if version >= 5 {
-            let _follower_log_start = reader.i64()?;
-        }
+        let last_fetched_epoch = if version >= 12 { reader.i32()? } else { -1 };
+        let log_start_offset = if version >= 5 { reader.i64()? } else { -1 };
         let max_bytes = reader.i32()?;
         reader.skip_tagged_fields()?;
-        Ok(Self { index, current_leader_epoch, offset, max_bytes })
+        Ok(Self { index, current_leader_epoch, offset, last_fetched_epoch, log_start_offset, max_bytes })
     }
 }
 
@@ -87,6 +111,8 @@ pub struct Fetched {
     pub high_watermark: Offset,
     pub log_start_offset: Offset,
     pub record_bytes: usize,
+    /// For a follower: the last epoch that it may share with the leader, and where that ends.
+    pub diverging: Option<(i32, Offset)>,
 }
 
 /// What a response repeats of its request.
@@ -127,7 +153,14 @@ pub fn write_response<'a>(
                 gap(writer.out.len());
                 record_bytes += bytes;
             }
-            writer.no_tagged_fields();
+            match result.ok().and_then(|fetched| fetched.diverging) {
+                Some((epoch, end)) => {
+                    let no_tagged_fields = [0];
+                    let value = [&epoch.to_be_bytes()[..], &end.to_be_bytes(), &no_tagged_fields].concat();
+                    writer.one_tagged_field(DIVERGING_EPOCH_TAG, &value);
+                }
+                None => writer.no_tagged_fields(),
+            }
         }
         writer.no_tagged_fields();
     }
@@ -141,7 +174,8 @@ fn write_partition(
     index: i32,
     result: Result<Fetched, ErrorCode>,
 ) -> usize {
-    let fetched = result.unwrap_or(Fetched { high_watermark: -1, log_start_offset: -1, record_bytes: 0 });
+    let fetched =
+        result.unwrap_or(Fetched { high_watermark: -1, log_start_offset: -1, record_bytes: 0, diverging: None });
     writer.out.put_i32(index);
     writer.out.put_i16(result.err().map_or(0, |error| error.code()));
     writer.out.put_i64(fetched.high_watermark);

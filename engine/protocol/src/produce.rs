@@ -18,7 +18,7 @@ pub const FIRST_VERSION_WITH_ZSTD: i16 = 7;
 #[derive(Debug)]
 pub struct ProduceRequest<'a> {
     pub acks: i16,
-
+    pub timeout_ms: i32,
     /// Each with its number of entries in `partitions`.
     pub topics: SmallVec<[(TopicRef<&'a str>, usize); 1]>,
     pub partitions: SmallVec<[PartitionRecords; 1]>,
@@ -35,8 +35,8 @@ impl<'a> ProduceRequest<'a> {
     pub fn read(body: &'a [u8], version: i16) -> Result<Self, Malformed> {
         let mut reader = Reader::new(body, version >= FIRST_FLEXIBLE_VERSION);
         let _transactional_id = reader.nullable_string_bytes()?;
-        let (acks, _timeout_ms) = (reader.i16()?, reader.i32()?);
-        let mut request = Self { acks, topics: SmallVec::new(), partitions: SmallVec::new() };
+        let (acks, timeout_ms) = (reader.i16()?, reader.i32()?);
+        let mut request = Self { acks, timeout_ms, topics: SmallVec::new(), partitions: SmallVec::new() };
         for _ in 0..reader.count()? {
             let (topic, partitions) = (TopicRef::read(&mut reader, version)?, reader.count()?);
             request.topics.push((topic, partitions));

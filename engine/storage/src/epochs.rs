@@ -14,10 +14,12 @@ impl Epochs {
         }
     }
 
-    /// The latest epoch up to `epoch` that wrote anything, and where the first one after it starts.
-    pub fn around(&self, epoch: i32) -> (Option<i32>, Option<Offset>) {
-        let (before, after) = self.0.split_at(self.0.partition_point(|(known, _)| *known <= epoch));
-        (before.last().map(|(epoch, _)| *epoch), after.first().map(|(_, start)| *start))
+    pub fn forget_from(&mut self, offset: Offset) {
+        self.0.retain(|(_, start)| *start < offset);
+    }
+
+    pub fn as_slice(&self) -> &[(i32, Offset)] {
+        &self.0
     }
 
     pub fn epoch_at(&self, offset: Offset) -> Option<i32> {

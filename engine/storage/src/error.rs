@@ -15,6 +15,8 @@ pub enum LogError {
     /// The kernel may have dropped the data and would report the next sync as a success, so none is tried.
     #[error("an earlier sync failed, so the log takes no writes until the broker restarts")]
     SyncFailed,
+    #[error("the leader's batch for offset {offset} is damaged, or does not follow this log")]
+    BadCopy { offset: logwheel_protocol::Offset },
     /// The log was closed, or retention or compaction took the segment while it was being looked at.
     #[error("the segment is gone")]
     Gone,

@@ -78,6 +78,12 @@ impl Index {
         self.stored_crc = crc32c::crc32c_append(self.stored_crc, &entries);
     }
 
+    /// With only `prefix`, which is how its entries start.
+    pub fn cut_to(&self, prefix: &[u8]) -> Self {
+        let (stored, unstored) = prefix.split_at(self.stored_bytes.min(prefix.len()));
+        Self { stored_bytes: stored.len(), stored_crc: crc32c::crc32c(stored), unstored: unstored.to_vec() }
+    }
+
     pub fn is_stored_in(&self, file: &[u8]) -> bool {
         file.get(..self.stored_bytes).is_some_and(|stored| crc32c::crc32c(stored) == self.stored_crc)
     }
@@ -100,11 +106,23 @@ impl Entries<'_> {
 
     /// The last entry that `is_before` holds for, and the first that it does not.
     pub fn around<E: Entry>(&self, is_before: impl Fn(E) -> bool) -> (Option<E>, Option<E>) {
+        let count = self.count(is_before);
+        (count.checked_sub(1).and_then(|last| self.get(last)), self.get(count))
+    }
+
+    /// The bytes of the entries that `is_before` holds for, and the last of them.
+    pub fn prefix<E: Entry>(&self, is_before: impl Fn(E) -> bool) -> (Vec<u8>, Option<E>) {
+        let mut bytes = [self.stored, self.unstored].concat();
+        bytes.truncate(self.count(&is_before) * E::BYTES);
+        (bytes, self.around(is_before).0)
+    }
+
+    fn count<E: Entry>(&self, is_before: impl Fn(E) -> bool) -> usize {
         let (mut low, mut high) = (0, (self.stored.len() + self.unstored.len()) / E::BYTES);
         while low < high {
             let middle = low.midpoint(high);
             if self.get(middle).is_some_and(&is_before) { low = middle + 1 } else { high = middle }
         }
-        (low.checked_sub(1).and_then(|last| self.get(last)), self.get(low))
+        low
     }
 }

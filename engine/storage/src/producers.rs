@@ -113,6 +113,16 @@ impl Producers {
         self.0.insert(id, producer);
     }
 
+    /// For batches that are cut off. Their producers will send them again, in order.
+    pub fn forget_from(&mut self, offset: Offset) {
+        for producer in self.0.values_mut() {
+            let kept = producer.batches.partition_point(|batch| batch.base_offset < offset);
+            if let Some(first_cut) = producer.batches.drain(kept..).next() {
+                producer.first_sequence = first_cut.base_sequence;
+            }
+        }
+    }
+
     pub fn forget_silent_since(&mut self, time_ms: i64) {
         self.0.retain(|_, producer| producer.last_seen_ms > time_ms);
         self.0.shrink_to(self.0.len() * 2);

@@ -12,6 +12,7 @@ pub(crate) struct RecoveryPoint {
     pub log_start_offset: Offset,
     /// Everything below is synced.
     pub offset: Offset,
+    pub high_watermark: Offset,
     /// Whether a `.snapshot` of that offset holds producers.
     pub has_snapshot: bool,
     /// Compaction has seen the keys below this.

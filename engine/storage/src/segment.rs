@@ -59,6 +59,30 @@ impl Segment {
         Self { id, ..self }
     }
 
+    /// As it was just before the batch of the last offset entry given. Each index comes with its last entry.
+    pub fn rewound(
+        &self,
+        id: SegmentId,
+        (offsets, last_offset_entry): (Vec<u8>, Option<OffsetEntry>),
+        (times, last_time_entry): (Vec<u8>, Option<TimeEntry>),
+    ) -> Self {
+        let size = last_offset_entry.map_or(0, |entry| entry.position.into());
+        let TimeEntry { timestamp, relative_offset } =
+            last_time_entry.unwrap_or(TimeEntry { timestamp: NO_TIMESTAMP, relative_offset: 0 });
+        Self {
+            size,
+            first_timestamp: if size > 0 { self.first_timestamp } else { NO_TIMESTAMP },
+            max_timestamp: timestamp,
+            offset_of_max_timestamp: self.base_offset + Offset::from(relative_offset),
+            delete_horizon_ms: self.delete_horizon_ms,
+            indexed_position: size,
+            indexed_timestamp: timestamp,
+            offset_index: self.offset_index.cut_to(&offsets),
+            time_index: self.time_index.cut_to(&times),
+            ..Self::empty(id, self.base_offset)
+        }
+    }
+
     pub fn index(&self, kind: FileKind) -> &Index {
         if kind == FileKind::TimeIndex { &self.time_index } else { &self.offset_index }
     }

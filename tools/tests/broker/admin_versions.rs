@@ -70,3 +70,17 @@ pub fn describe_topic_partitions(client: &mut Client, topic: &Topic, version: i1
         assert_eq!([&partition.replica_nodes, &partition.isr_nodes], [&[BrokerId(1)]; 2]);
     }
 }
+
+pub fn elect_leaders(client: &mut Client, topic: &Topic, version: i16) {
+    let results = client.call_at(version, &topic.elect(PREFERRED, &[0, 999]));
+    assert_eq!(elections(&results), [Err(ElectionNotNeeded), Err(UnknownTopicOrPartition)]);
+    assert_eq!(elections(&client.call_at(version, &ElectLeadersRequest::default().with_topic_partitions(None))), []);
+}
+
+pub fn describe_quorum(client: &mut Client, _: &Topic, version: i16) {
+    let quorum = client.call_at(version, &quorum_request()).topics.remove(0).partitions.remove(0);
+    assert_eq!((quorum.leader_id.0, quorum.current_voters.len(), quorum.observers.len()), (1, 1, 0));
+    assert_eq!(quorum.current_voters[0].log_end_offset, quorum.high_watermark);
+    let other = client.call_at(version, &DescribeQuorumRequest::default());
+    assert_eq!(outcome(other.error_code, ()), Err(UnknownTopicOrPartition));
+}

@@ -1,6 +1,7 @@
 //! `logwheel serve`, seen from outside through a raw client.
 
 mod admin_versions;
+mod cluster;
 mod compaction;
 mod configs;
 mod connections;

@@ -18,7 +18,7 @@ const KRAFT_NODE: &str = "\
 process.roles=broker,controller
 node.id=7
 controller.quorum.voters=7@localhost:9093
-listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:9093
+listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0
 advertised.listeners=PLAINTEXT://kafka.example:19092,CONTROLLER://localhost:9093
 controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
@@ -49,7 +49,7 @@ fn a_kraft_nodes_file_works_with_one_warning_for_each_key_without_effect() {
 
         let log = broker.log();
         let warnings = log.lines().filter_map(|line| line.split_once(" WARN ")).map(|(_, warning)| warning);
-        let ignored = ["inter.broker.listener.name", "num.io.threads"];
+        let ignored = ["num.io.threads"];
         assert_eq!(Vec::from_iter(warnings), ignored.map(|key| format!("{key} has no effect here")));
     }
 }

@@ -40,6 +40,8 @@ fn every_api_answers_at_every_version() {
                 ApiKey::ListGroups => groups::list_groups,
                 ApiKey::DeleteGroups => groups::delete_groups,
                 ApiKey::OffsetDelete => groups::offset_delete,
+                ApiKey::ElectLeaders => admin::elect_leaders,
+                ApiKey::DescribeQuorum => admin::describe_quorum,
                 other => panic!("{other:?} is served and has no test"),
             };
             for version in api.versions.clone() {
@@ -162,7 +164,8 @@ fn api_versions(client: &mut Client, _: &Topic, version: i16) {
         (42, 0, 2),
         (47, 0, 0),
     ];
-    let (mut served, mut expected) = (ranges(&response), [&basic[..], &admin, &groups].concat());
+    let (mut served, mut expected) =
+        (ranges(&response), [&basic[..], &admin, &groups, &[(43, 0, 2), (55, 0, 2)]].concat());
     served.sort_unstable();
     expected.sort_unstable();
     assert_eq!((response.error_code, served), (0, expected));

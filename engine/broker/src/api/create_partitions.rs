@@ -1,6 +1,6 @@
 //! CreatePartitions: a topic grows, and never shrinks.
 
-use logwheel_cluster::{Command, Partition, Rejection};
+use logwheel_cluster::{Command, Rejection, check_assignment, place};
 use logwheel_protocol::{
     ErrorCode,
     messages::{
@@ -13,7 +13,7 @@ use super::{Context, create_topics::Allowance, find_topic, first_of_each, is_int
 use crate::steward;
 
 pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, _: i16) -> CreatePartitionsResponse {
-    let (catalog, node) = (context.shard.catalog(), context.shard.config.node_id);
+    let catalog = context.shard.catalog();
     let (repeated, mut allowance) = (repeated(request.topics.iter().map(|topic| &topic.name)), Allowance::default());
     let plan = |asked: &CreatePartitionsTopic| {
         if repeated.contains(&asked.name) {
@@ -35,21 +35,20 @@ pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, 
             );
             return Err(Rejection::new(ErrorCode::InvalidPartitions, message));
         }
-        if asked
-            .assignments
-            .as_ref()
-            .is_some_and(|list| list.len() != added || list.iter().any(|one| one.broker_ids != [node]))
-        {
-            let message = format!("Each of the {added} new partition(s) must be assigned to broker {node} alone.");
-            return Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
-        }
         allowance.take(added)?;
-        Ok(Command::AddPartitions {
-            name: name.clone(),
-            id: topic.id,
-            first,
-            partitions: vec![Partition::on(vec![node]); added],
-        })
+        let (image, factor) = (&catalog.image, topic.partitions[0].replicas.len());
+        let partitions = match &asked.assignments {
+            None => place(image, added, factor)?,
+            Some(list) if list.len() == added => {
+                let nodes = list.iter().map(|one| one.broker_ids.iter().map(|node| node.0).collect());
+                nodes.map(|nodes| check_assignment(image, nodes, factor)).collect::<Result<_, _>>()?
+            }
+            Some(list) => {
+                let message = format!("There are {added} new partition(s) and {} assignment(s).", list.len());
+                return Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
+            }
+        };
+        Ok(Command::AddPartitions { name: name.clone(), id: topic.id, first, partitions })
     };
     let outcomes =
         steward::carry_out(context.shard, request.topics.iter().map(plan).collect(), request.validate_only).await;

@@ -1,8 +1,9 @@
 //! CreateTopics. The reply comes once the partitions serve.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
-use logwheel_cluster::{Command, NodeId, Partition, Rejection, Topic, check_topic_name};
+use futures_util::future::select;
+use logwheel_cluster::{Command, Image, Partition, Rejection, Topic, check_assignment, check_topic_name, place};
 use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
     ErrorCode,
@@ -12,6 +13,7 @@ use logwheel_protocol::{
         create_topics_response::{CreatableTopicConfigs, CreatableTopicResult},
     },
 };
+use logwheel_runtime::sleep;
 use uuid::Uuid;
 
 use super::{Context, first_of_each, repeated, status, text};
@@ -23,6 +25,7 @@ use crate::{
 };
 
 const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
+const FOUNDING_PATIENCE: Duration = Duration::from_secs(1);
 const USE_DEFAULT: i32 = -1;
 
 pub(super) async fn handle(context: &Context, request: CreateTopicsRequest, version: i16) -> CreateTopicsResponse {
@@ -56,25 +59,34 @@ pub(super) async fn create(
     asked: &[CreatableTopic],
     validate_only: bool,
 ) -> Vec<Result<Command, Rejection>> {
+    // The nodes of a new cluster come up within moments of each other, and its first topic should be spread over all.
+    let voters = shard.config.cluster.voters.len();
+    if !asked.is_empty() && shard.catalog().image.topics.is_empty() {
+        let all_are_up = shard.adopted.until(|| shard.catalog().image.active_brokers().count() >= voters);
+        select(pin!(all_are_up), sleep(FOUNDING_PATIENCE)).await;
+    }
+    let image = shard.catalog().image.clone();
     let (repeated, mut allowance) = (repeated(asked.iter().map(|topic| &topic.name)), Allowance::default());
     let plan = |topic: &CreatableTopic| {
         if repeated.contains(&topic.name) {
             return Err(Rejection::new(ErrorCode::InvalidRequest, "Duplicate topic name."));
         }
-        plan(topic, &shard.config, &mut allowance).map(Command::CreateTopic)
+        plan(topic, &shard.config, &image, &mut allowance).map(Command::CreateTopic)
     };
     steward::carry_out(shard, asked.iter().map(plan).collect(), validate_only).await
 }
 
 pub(super) fn offsets_topic(shard: &Shard) -> CreatableTopic {
     let groups = &shard.config.groups;
+    // Unlike in Kafka, a cluster that is meant to be smaller than the factor gets as many replicas as it has nodes.
+    let nodes = shard.config.cluster.voters.len().max(shard.catalog().image.brokers.len());
     let segment_bytes = groups.topic_segment_bytes.to_string();
     let configs = [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
     let config = |(name, value)| CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)));
     CreatableTopic::default()
         .with_name(TopicName(text(OFFSETS_TOPIC)))
         .with_num_partitions(groups.topic_partitions)
-        .with_replication_factor(groups.topic_replication_factor.min(1))
+        .with_replication_factor(groups.topic_replication_factor.min(nodes as i16))
         .with_configs(configs.map(config).into())
 }
 
@@ -93,16 +105,32 @@ impl Allowance {
     }
 }
 
-fn plan(asked: &CreatableTopic, broker: &BrokerConfig, allowance: &mut Allowance) -> Result<Arc<Topic>, Rejection> {
+fn plan(
+    asked: &CreatableTopic,
+    broker: &BrokerConfig,
+    image: &Image,
+    allowance: &mut Allowance,
+) -> Result<Arc<Topic>, Rejection> {
     check_topic_name(&asked.name)?;
     let configs = configs(asked)?;
-    let count = if asked.assignments.is_empty() {
-        partition_count(asked, broker)?
+    let partitions = if asked.assignments.is_empty() {
+        let (count, factor) = shape(asked, broker)?;
+        allowance.take(count)?;
+        place(image, count, factor)?
     } else {
-        assigned_count(asked, broker.node_id)?
+        allowance.take(asked.assignments.len())?;
+        assigned(asked, image)?
     };
-    allowance.take(count)?;
-    let partitions = vec![Partition::on(vec![broker.node_id]); count];
+    let factor = partitions[0].replicas.len();
+    if configs
+        .get("min.insync.replicas")
+        .is_some_and(|minimum| minimum.parse().is_ok_and(|minimum: usize| minimum > factor))
+    {
+        tracing::warn!(
+            "topic {} has {factor} replica(s), so its min.insync.replicas counts as {factor}",
+            asked.name.as_str()
+        );
+    }
     // Copied, since a slice of the request would keep its whole buffer.
     Ok(Arc::new(Topic { name: asked.name.as_str().into(), id: Uuid::new_v4(), partitions, configs }))
 }
@@ -114,13 +142,11 @@ fn configs(asked: &CreatableTopic) -> Result<BTreeMap<String, String>, Rejection
         configs.insert(config.name.to_string(), value);
     }
     check_together(|name| configs.get(name))?;
-    if configs.get("min.insync.replicas").is_some_and(|minimum| minimum != "1") {
-        tracing::warn!("topic {} has one replica, so its min.insync.replicas protects nothing", asked.name.as_str());
-    }
     Ok(configs)
 }
 
-fn partition_count(asked: &CreatableTopic, broker: &BrokerConfig) -> Result<usize, Rejection> {
+/// The partition count and the replication factor.
+fn shape(asked: &CreatableTopic, broker: &BrokerConfig) -> Result<(usize, usize), Rejection> {
     let or_default = |value: i32, default: i32| if value == USE_DEFAULT { default } else { value };
     let bad_factor = |message: String| Err(Rejection::new(ErrorCode::InvalidReplicationFactor, message));
     let count = or_default(asked.num_partitions, broker.default_partitions);
@@ -129,24 +155,24 @@ fn partition_count(asked: &CreatableTopic, broker: &BrokerConfig) -> Result<usiz
         _ if count <= 0 => {
             Err(Rejection::new(ErrorCode::InvalidPartitions, "Number of partitions must be larger than 0."))
         }
-        1 => Ok(count as usize),
-        factor => bad_factor(format!("A replication factor of {factor} cannot be reached: the cluster has 1 broker.")),
+        factor => Ok((count as usize, factor as usize)),
     }
 }
 
-fn assigned_count(asked: &CreatableTopic, node: NodeId) -> Result<usize, Rejection> {
+fn assigned(asked: &CreatableTopic, image: &Image) -> Result<Vec<Partition>, Rejection> {
     if asked.num_partitions != USE_DEFAULT || i32::from(asked.replication_factor) != USE_DEFAULT {
         let message = "With a replica assignment, the partition count and the replication factor must be -1.";
         return Err(Rejection::new(ErrorCode::InvalidRequest, message));
     }
-    let mut indexes: Vec<_> = asked.assignments.iter().map(|assignment| assignment.partition_index).collect();
-    indexes.sort_unstable();
-    let invalid = |message: String| Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
-    if !indexes.iter().copied().eq(0..indexes.len() as i32) {
-        invalid("The assigned partitions must be numbered from 0, each once.".to_owned())
-    } else if asked.assignments.iter().any(|assignment| assignment.broker_ids != [node]) {
-        invalid(format!("Each partition must be assigned to broker {node} alone, since the cluster has no other."))
-    } else {
-        Ok(indexes.len())
+    let mut assignments: Vec<_> = asked.assignments.iter().collect();
+    assignments.sort_unstable_by_key(|assignment| assignment.partition_index);
+    if !assignments.iter().map(|assignment| assignment.partition_index).eq(0..assignments.len() as i32) {
+        let message = "The assigned partitions must be numbered from 0, each once.";
+        return Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
     }
+    let factor = assignments[0].broker_ids.len();
+    assignments
+        .iter()
+        .map(|one| check_assignment(image, one.broker_ids.iter().map(|node| node.0).collect(), factor))
+        .collect()
 }

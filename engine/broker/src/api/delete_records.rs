@@ -1,4 +1,7 @@
-//! DeleteRecords. Unlike in Kafka, the new start is on disk before the reply leaves.
+//! DeleteRecords. Unlike in Kafka, the new start is on disk before the reply leaves. Followers learn of it
+//! with their next fetch, and the reply waits for them.
+
+use std::time::{Duration, Instant};
 
 use logwheel_protocol::{
     ErrorCode, Offset, TopicRef,
@@ -7,11 +10,13 @@ use logwheel_protocol::{
         delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult},
     },
 };
+use logwheel_runtime::{now, sleep};
 
 use super::Context;
 use crate::{catalog::Route, shard::Shard};
 
 const HIGH_WATERMARK: Offset = -1;
+const FOLLOWER_POLL: Duration = Duration::from_millis(10);
 
 pub(super) async fn handle(context: &Context, request: DeleteRecordsRequest, _: i16) -> DeleteRecordsResponse {
     let catalog = context.shard.catalog();
@@ -22,7 +27,10 @@ pub(super) async fn handle(context: &Context, request: DeleteRecordsRequest, _: 
         let route = hosted.route(asked.partition_index)?;
         if hosted.config.may_delete_records { Ok((route, asked.offset)) } else { Err(ErrorCode::PolicyViolation) }
     });
-    let mut answers = context.shard.ask_owners_in_turn(questions, delete).await.into_iter();
+    let deadline = now() + Duration::from_millis(request.timeout_ms.max(0) as u64);
+    let deleted = context.shard.ask_owners_in_turn(questions, delete).await.into_iter();
+    let followed = async move |shard, route, start| until_followed(shard, route, start, deadline).await;
+    let mut answers = context.shard.ask_owners_in_turn(deleted, followed).await.into_iter();
     let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, start)| {
             DeleteRecordsPartitionResult::default()
@@ -36,13 +44,28 @@ pub(super) async fn handle(context: &Context, request: DeleteRecordsRequest, _: 
 }
 
 /// Returns the log's new start.
-async fn delete(shard: &'static Shard, route: Route, offset: Offset) -> Result<Offset, ErrorCode> {
+async fn delete(shard: &'static Shard, route: Route, offset: Offset) -> Result<(Route, Offset), ErrorCode> {
     let partition = shard.partition(route)?;
-    let high_watermark = partition.high_watermark().offset;
+    let high_watermark = partition.log.high_watermark();
     let offset = if offset == HIGH_WATERMARK { high_watermark } else { offset };
     if !(0..=high_watermark).contains(&offset) {
         return Err(ErrorCode::OffsetOutOfRange);
     }
     partition.log.delete_before(offset).await.map_err(|error| partition.failed("delete records", &error))?;
-    Ok(partition.log.log_start_offset())
+    Ok((route, partition.log.log_start_offset()))
+}
+
+async fn until_followed(
+    shard: &'static Shard,
+    route: Route,
+    start: Offset,
+    deadline: Instant,
+) -> Result<Offset, ErrorCode> {
+    while !shard.partition(route)?.followers_start_at(start)? {
+        if now() >= deadline {
+            return Err(ErrorCode::RequestTimedOut);
+        }
+        sleep(FOLLOWER_POLL).await;
+    }
+    Ok(start)
 }

@@ -20,15 +20,21 @@ pub(super) async fn handle(context: &Context, request: DescribeClusterRequest, _
         let message = Some(text("This is a broker's endpoint."));
         return DescribeClusterResponse::default().with_error_code(code.code()).with_error_message(message);
     }
-    let node = BrokerId(context.shard.config.node_id);
-    let broker = DescribeClusterBroker::default()
-        .with_broker_id(node)
-        .with_host(text(&context.advertised.host))
-        .with_port(context.advertised.port.into());
+    let image = &context.shard.catalog().image;
+    let fenced = image.brokers.iter().filter(|(_, broker)| broker.is_fenced && request.include_fenced_brokers);
+    let fenced = fenced
+        .filter_map(|(node, broker)| Some((BrokerId(*node), broker.registration.listeners.get(context.listener)?)));
+    let brokers = context.brokers(image).chain(fenced).map(|(node, address)| {
+        DescribeClusterBroker::default()
+            .with_broker_id(node)
+            .with_host(text(&address.host))
+            .with_port(address.port.into())
+            .with_is_fenced(request.include_fenced_brokers && !image.is_active(node.0))
+    });
     let mut response = DescribeClusterResponse::default()
-        .with_cluster_id(text(&encode_id(context.shard.catalog().image.cluster_id)))
-        .with_controller_id(node)
-        .with_brokers(vec![broker]);
+        .with_cluster_id(text(&encode_id(image.cluster_id)))
+        .with_controller_id(context.controller(image))
+        .with_brokers(brokers.collect());
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
     }

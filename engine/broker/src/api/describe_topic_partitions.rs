@@ -9,7 +9,7 @@ use logwheel_protocol::messages::{
     },
 };
 
-use super::{ALL_TOPIC_OPERATIONS, Context, broker_ids, find_topic, is_internal, text};
+use super::{ALL_TOPIC_OPERATIONS, Context, broker_ids, find_topic, is_internal, offline_replicas, text};
 
 const MAX_PARTITIONS_PER_PAGE: i32 = 2_000;
 
@@ -45,12 +45,13 @@ pub(super) async fn handle(
         let page = topic.partitions.iter().zip(0..).skip(first as usize).take(room).map(|(partition, index)| {
             DescribeTopicPartitionsResponsePartition::default()
                 .with_partition_index(index)
-                .with_leader_id(BrokerId(partition.leader))
+                .with_leader_id(BrokerId(partition.leader.unwrap_or(-1)))
                 .with_leader_epoch(partition.leader_epoch)
                 .with_replica_nodes(broker_ids(&partition.replicas))
                 .with_isr_nodes(broker_ids(&partition.in_sync))
-                .with_eligible_leader_replicas(Some(Vec::new()))
-                .with_last_known_elr(Some(Vec::new()))
+                .with_eligible_leader_replicas(Some(broker_ids(&partition.eligible)))
+                .with_last_known_elr(Some(broker_ids(&partition.last_known)))
+                .with_offline_replicas(offline_replicas(&catalog.image, partition))
         });
         let entry = entry
             .with_topic_id(topic.id)

@@ -10,7 +10,7 @@ use logwheel_protocol::{
 };
 
 use super::{Context, create_topics, text};
-use crate::groups::route_of_group;
+use crate::groups::home_of_group;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -21,14 +21,16 @@ pub(super) async fn handle(
     version: i16,
 ) -> FindCoordinatorResponse {
     let shard = context.shard;
+    let mut reason = "The coordinator is not available.".to_owned();
     if request.key_type == GROUP && shard.catalog().topic(TopicRef::Name(OFFSETS_TOPIC)).is_err() {
-        // If this fails the coordinator is not available, and the client asks again.
-        create_topics::create(shard, &[create_topics::offsets_topic(shard)], false).await;
+        let created = create_topics::create(shard, &[create_topics::offsets_topic(shard)], false).await.remove(0);
+        reason.extend(created.err().map(|rejection| format!(" {OFFSETS_TOPIC} cannot be made: {}", rejection.message)));
     }
     let find = |key: StrBytes| {
         let found = match request.key_type {
-            GROUP => coordinator_of(context, &key)
-                .unwrap_or_else(|| refusal(ErrorCode::CoordinatorNotAvailable, "The coordinator is not available.")),
+            GROUP => {
+                coordinator_of(context, &key).unwrap_or_else(|| refusal(ErrorCode::CoordinatorNotAvailable, &reason))
+            }
             TRANSACTION => {
                 refusal(ErrorCode::TransactionalIdAuthorizationFailed, "This broker does not support transactions.")
             }
@@ -50,11 +52,14 @@ pub(super) async fn handle(
 }
 
 fn coordinator_of(context: &Context, group: &str) -> Option<Coordinator> {
-    route_of_group(&context.shard.catalog(), group)?;
+    let catalog = context.shard.catalog();
+    let (hosted, index) = home_of_group(&catalog, group)?;
+    let leader = hosted.partition(index).ok()?.leader?;
+    let address = context.address_of(&catalog.image, leader)?;
     let found = Coordinator::default()
-        .with_node_id(BrokerId(context.shard.config.node_id))
-        .with_host(text(&context.advertised.host))
-        .with_port(context.advertised.port.into());
+        .with_node_id(BrokerId(leader))
+        .with_host(text(&address.host))
+        .with_port(address.port.into());
     Some(found.with_error_message(None))
 }
 

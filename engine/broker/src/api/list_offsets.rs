@@ -61,6 +61,9 @@ pub(super) async fn handle(context: &Context, request: ListOffsetsRequest, versi
                     .with_timestamp(found.timestamp)
                     .with_leader_epoch(if version >= 4 { epoch } else { -1 }),
                 Ok(None) => entry,
+                Err(ErrorCode::OffsetNotAvailable) if version < 5 => {
+                    entry.with_error_code(ErrorCode::LeaderNotAvailable.code())
+                }
                 Err(error) => entry.with_error_code(error.code()),
             }
         });
@@ -72,7 +75,10 @@ pub(super) async fn handle(context: &Context, request: ListOffsetsRequest, versi
 
 async fn look_up(shard: &'static Shard, route: Route, query: Query) -> Result<Found, ErrorCode> {
     let partition = shard.partition(route)?;
-    let (log, limit) = (&partition.log, partition.high_watermark());
+    if !matches!(query, Query::Earliest | Query::LatestTiered) && !partition.knows_its_end() {
+        return Err(ErrorCode::OffsetNotAvailable);
+    }
+    let (log, limit) = (&partition.log, partition.committed().await.map_err(|error| partition.failed("read", &error))?);
     let untimed = |offset| TimedOffset { offset, timestamp: -1 };
     let found = match query {
         Query::Latest => return Ok(Some((untimed(limit.offset), route.leader_epoch))),

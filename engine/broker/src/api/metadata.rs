@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use logwheel_cluster::{Topic, check_topic_name};
+use logwheel_cluster::{Image, Topic, check_topic_name};
 use logwheel_protocol::{
     ErrorCode, TopicRef,
     messages::{
@@ -15,7 +15,10 @@ use logwheel_protocol::{
 };
 use logwheel_storage::encode_id;
 
-use super::{ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, is_internal, text};
+use super::{
+    ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, is_internal, offline_replicas,
+    text,
+};
 use crate::shard::Shard;
 
 pub(super) async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
@@ -36,7 +39,7 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
         let name = asked.name.clone().unwrap_or_default();
         let by_id = !asked.topic_id.is_nil();
         match catalog.topic(if by_id { TopicRef::Id(asked.topic_id) } else { TopicRef::Name(&name) }) {
-            Ok(hosted) => describe(&hosted.topic),
+            Ok(hosted) => describe(&catalog.image, &hosted.topic, version),
             Err(unknown) => {
                 let invalid = check_topic_name(&name).err().filter(|_| !by_id).map(|rejection| rejection.code);
                 let error = invalid.or(failures.get(&name).copied()).unwrap_or(unknown);
@@ -49,21 +52,22 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
     };
     let mut topics: Vec<_> = match asked {
         Some(asked) => asked.into_iter().map(find).collect(),
-        None => catalog.image.topics.values().map(|topic| describe(topic)).collect(),
+        None => catalog.image.topics.values().map(|topic| describe(&catalog.image, topic, version)).collect(),
     };
     if request.include_topic_authorized_operations {
         topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
     }
 
-    let node = BrokerId(shard.config.node_id);
-    let broker = MetadataResponseBroker::default()
-        .with_node_id(node)
-        .with_host(text(&context.advertised.host))
-        .with_port(context.advertised.port.into());
+    let brokers = context.brokers(&catalog.image).map(|(node, address)| {
+        MetadataResponseBroker::default()
+            .with_node_id(node)
+            .with_host(text(&address.host))
+            .with_port(address.port.into())
+    });
     let mut response = MetadataResponse::default()
-        .with_brokers(vec![broker])
+        .with_brokers(brokers.collect())
         .with_cluster_id(Some(text(&encode_id(catalog.image.cluster_id))))
-        .with_controller_id(node)
+        .with_controller_id(context.controller(&catalog.image))
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
@@ -84,17 +88,22 @@ async fn create_missing(shard: &'static Shard, asked: &[MetadataRequestTopic]) -
     let missing: Vec<_> =
         names.filter(|name| catalog.topic(TopicRef::Name(name)).is_err()).map(with_defaults).collect();
     let results = create_topics::create(shard, &missing, false).await;
-    missing.into_iter().zip(results).filter_map(|(topic, result)| Some((topic.name, result.err()?.code))).collect()
+    let failures =
+        missing.into_iter().zip(results).filter_map(|(topic, result)| Some((topic.name, result.err()?.code)));
+    // To a client, a topic that may yet be made is simply not there.
+    failures.filter(|(_, code)| *code != ErrorCode::RequestTimedOut).collect()
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
+fn describe(image: &Image, topic: &Topic, version: i16) -> MetadataResponseTopic {
     let partitions = topic.partitions.iter().zip(0..).map(|(partition, index)| {
         MetadataResponsePartition::default()
             .with_partition_index(index)
-            .with_leader_id(BrokerId(partition.leader))
+            .with_error_code(if partition.leader.is_some() { 0 } else { ErrorCode::LeaderNotAvailable.code() })
+            .with_leader_id(BrokerId(partition.leader.unwrap_or(-1)))
             .with_leader_epoch(partition.leader_epoch)
             .with_replica_nodes(broker_ids(&partition.replicas))
             .with_isr_nodes(broker_ids(&partition.in_sync))
+            .with_offline_replicas(if version >= 5 { offline_replicas(image, partition) } else { Vec::new() })
     });
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(text(&topic.name))))

@@ -10,7 +10,9 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
+mod describe_quorum;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod fetch;
 mod find_coordinator;
 mod groups;
@@ -22,6 +24,7 @@ mod offset_for_leader_epoch;
 mod produce;
 
 use std::{
+    cell::Cell,
     collections::{HashMap, HashSet},
     hash::Hash,
     net::IpAddr,
@@ -29,7 +32,7 @@ use std::{
 
 pub(crate) use api_versions::offer_older_api_versions;
 use bytes::Bytes;
-use logwheel_cluster::{NodeId, Rejection, check_topic_name};
+use logwheel_cluster::{Image, LogReport, NodeId, Partition, Rejection, check_topic_name};
 use logwheel_protocol::{
     Malformed, Request, StrBytes, TopicRef,
     api::ApiKey,
@@ -44,6 +47,7 @@ use crate::{
     config::Address,
     connection::Outlet,
     shard::Shard,
+    steward,
 };
 
 /// Without ACLs everyone may do everything. These are Kafka's bits for all operations on each kind of resource.
@@ -54,10 +58,43 @@ const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 /// What a handler knows of its connection.
 pub(crate) struct Context {
     pub shard: &'static Shard,
-    /// Where this client should connect to reach this broker.
+    /// The name of the listener that took it.
+    pub listener: &'static str,
+    /// Where this client should connect to reach this broker, for as long as that is the only one.
     pub advertised: Address,
     pub client_address: IpAddr,
+    pub is_follower: Cell<bool>,
 }
+
+impl Context {
+    /// `None` for a broker that is fenced, or lacks this client's listener.
+    fn address_of<'a>(&'a self, image: &'a Image, node: NodeId) -> Option<&'a Address> {
+        let broker = image.brokers.get(&node).filter(|broker| !broker.is_fenced)?;
+        if image.brokers.len() == 1 { Some(&self.advertised) } else { broker.registration.listeners.get(self.listener) }
+    }
+
+    fn brokers<'a>(&'a self, image: &'a Image) -> impl Iterator<Item = (BrokerId, &'a Address)> {
+        image.brokers.keys().filter_map(|node| Some((BrokerId(*node), self.address_of(image, *node)?)))
+    }
+
+    /// Where clients send admin requests. Any broker takes them.
+    fn controller(&self, image: &Image) -> BrokerId {
+        let own = BrokerId(self.shard.config.node_id);
+        self.brokers(image).map(|(node, _)| node).min_by_key(|node| *node != own).unwrap_or(BrokerId(-1))
+    }
+}
+
+/// These go by topics and settings, which a client may just have changed through another broker.
+const ADMIN_APIS: [ApiKey; 8] = [
+    ApiKey::CreateTopics,
+    ApiKey::DeleteTopics,
+    ApiKey::CreatePartitions,
+    ApiKey::DescribeTopicPartitions,
+    ApiKey::DescribeConfigs,
+    ApiKey::AlterConfigs,
+    ApiKey::IncrementalAlterConfigs,
+    ApiKey::ElectLeaders,
+];
 
 /// Answers any request but Produce.
 pub(crate) async fn handle(
@@ -66,9 +103,12 @@ pub(crate) async fn handle(
     frame: Bytes,
     outlet: &mut Outlet,
 ) -> Result<(), Malformed> {
+    if ADMIN_APIS.contains(&header.api.key) {
+        Box::pin(steward::catch_up(context.shard)).await;
+    }
     let call = Call { context, header, body: frame.slice(header.length..), outlet };
     match header.api.key {
-        ApiKey::Fetch => fetch::handle(context.shard, header, &call.body, call.outlet).await,
+        ApiKey::Fetch => fetch::handle(context, header, &call.body, call.outlet).await,
         ApiKey::ListOffsets => call.answer(list_offsets::handle).await,
         ApiKey::Metadata => call.answer(metadata::handle).await,
         ApiKey::FindCoordinator => call.answer(find_coordinator::handle).await,
@@ -85,6 +125,8 @@ pub(crate) async fn handle(
         ApiKey::IncrementalAlterConfigs => call.answer(incremental_alter_configs::handle).await,
         ApiKey::DescribeCluster => call.answer(describe_cluster::handle).await,
         ApiKey::DescribeTopicPartitions => call.answer(describe_topic_partitions::handle).await,
+        ApiKey::ElectLeaders => call.answer(elect_leaders::handle).await,
+        ApiKey::DescribeQuorum => call.answer(describe_quorum::handle).await,
         ApiKey::JoinGroup => {
             let client_id = RequestHeader::client_id(&frame);
             call.answer(async |context, request, version| {
@@ -134,6 +176,13 @@ fn is_internal(topic: &str) -> bool {
 
 fn broker_ids(nodes: &[NodeId]) -> Vec<BrokerId> {
     nodes.iter().copied().map(BrokerId).collect()
+}
+
+/// Those on a fenced broker, and those whose logs are damaged.
+fn offline_replicas(image: &Image, partition: &Partition) -> Vec<BrokerId> {
+    let is_offline =
+        |node: &&NodeId| !image.is_active(**node) || partition.reports.get(node) == Some(&LogReport::Damaged);
+    partition.replicas.iter().filter(is_offline).copied().map(BrokerId).collect()
 }
 
 fn find_topic<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a HostedTopic, Rejection> {

@@ -1,4 +1,4 @@
-//! OffsetForLeaderEpoch: where an epoch ended. After a power cut, this is how a consumer learns that records it has
+//! OffsetForLeaderEpoch: where an epoch ended. After a power cut or an unclean election, this is how a consumer learns that records it has
 //! read are gone.
 
 use logwheel_protocol::{
@@ -39,10 +39,12 @@ pub(super) async fn handle(
 }
 
 async fn end_of_epoch(shard: &'static Shard, route: Route, epoch: i32) -> Result<(i32, Offset), ErrorCode> {
-    let log = &shard.partition(route)?.log;
-    Ok(match epoch {
-        _ if epoch == route.leader_epoch => (epoch, log.written().offset),
-        0.. if epoch < route.leader_epoch => log.end_of_epoch(epoch),
+    Ok(shard.partition(route)?.with_history(|history| match epoch {
+        _ if epoch == route.leader_epoch => (epoch, history.offsets.end),
+        0.. if epoch < route.leader_epoch => {
+            let (known, end) = history.end_of_epoch(epoch);
+            (known, end.max(history.offsets.start))
+        }
         _ => UNDEFINED,
-    })
+    }))
 }

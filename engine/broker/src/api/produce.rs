@@ -4,7 +4,7 @@
 use std::{
     sync::Arc,
     task::{Context, Poll, ready},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use bytes::{Buf, BytesMut};
@@ -24,7 +24,7 @@ use crate::{
     catalog::{HostedTopic, Route},
     connection::{Closed, Lease, Outlet},
     metrics, now_ms,
-    partition::{Outcomes, Receipt},
+    partition::{Acks, Outcomes, Receipt},
     shard::{ByCore, Shard},
 };
 
@@ -56,7 +56,7 @@ pub(crate) async fn start_produce(
     mut body: BytesMut,
     lease: Lease,
 ) -> Result<PendingProduce, Malformed> {
-    let ProduceRequest { acks, topics, partitions, .. } = ProduceRequest::read(&body, header.version)?;
+    let ProduceRequest { acks, timeout_ms, topics, partitions } = ProduceRequest::read(&body, header.version)?;
     let mut pending = PendingProduce {
         header,
         arrival: logwheel_runtime::now(),
@@ -105,6 +105,8 @@ pub(crate) async fn start_produce(
         }
     }
 
+    let deadline = pending.arrival + Duration::from_millis(timeout_ms.max(0) as u64);
+    let acks = if acks == -1 { Acks::AllInSync { deadline } } else { Acks::Leader };
     for (core, deliveries) in by_core.0 {
         let (destination, outcomes) = oneshot::channel();
         pending.awaited.push(outcomes);
@@ -113,7 +115,7 @@ pub(crate) async fn start_produce(
             if core == shard.index { &counters.local_batches } else { &counters.remote_batches },
             deliveries.len(),
         );
-        shard.send(core, move |shard| deliver(shard, deliveries, destination));
+        shard.send(core, move |shard| deliver(shard, deliveries, acks, destination));
     }
     Ok(pending)
 }
@@ -144,8 +146,8 @@ fn admit(
 }
 
 /// Runs on the owning core.
-fn deliver(shard: &Shard, deliveries: SmallVec<[Delivery; 1]>, destination: oneshot::Sender<Outcomes>) {
-    let receipt_for = Receipt::book(deliveries.len(), destination);
+fn deliver(shard: &Shard, deliveries: SmallVec<[Delivery; 1]>, acks: Acks, destination: oneshot::Sender<Outcomes>) {
+    let receipt_for = Receipt::book(deliveries.len(), acks, destination);
     for Delivery { route, batch, place } in deliveries {
         let receipt = receipt_for(place, if batch.has_log_append_time() { batch.max_timestamp() } else { -1 });
         shard.append(route, batch, receipt);

@@ -2,14 +2,15 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
-use logwheel_cluster::NodeId;
+use logwheel_cluster::{NodeId, Partition, Settings};
 use logwheel_runtime::SocketOptions;
 
 use super::{
     Address, ConfigError, ListenerConfig,
+    cluster::ClusterConfig,
     groups::GroupsConfig,
     keys::{ALIASES, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, items},
-    listeners::{client_listeners, metrics_address},
+    listeners::{metrics_address, parse_listeners, replication_listener},
 };
 
 const MIN_COMPACTION_INTERVAL: Duration = Duration::from_millis(10);
@@ -25,6 +26,10 @@ pub(crate) enum IoMode {
 pub struct BrokerConfig {
     pub(crate) node_id: NodeId,
     pub(crate) listeners: Vec<ListenerConfig>,
+    /// The place in `listeners` of the one that followers use.
+    pub(crate) replication_listener: usize,
+    pub(crate) controller_listener: Option<Address>,
+    pub(crate) cluster: ClusterConfig,
     pub(crate) socket: SocketOptions,
     pub(crate) data_directory: PathBuf,
     pub(crate) io_mode: IoMode,
@@ -66,27 +71,29 @@ impl BrokerConfig {
             let default = || BROKER_KEYS.iter().find(|key| key.name == name).expect("the key is listed").default;
             Checked(explicit.get(name).map_or_else(default, String::as_str))
         };
-        if !get("process.roles").lists("broker") {
-            return Err(ConfigError::new("process.roles", "must include broker: every node serves clients"));
-        }
-        if items(get("controller.quorum.voters").0).count() > 1 {
-            return Err(ConfigError::new("controller.quorum.voters", "names several nodes, and Logwheel runs as one"));
-        }
+        let node_id = get("node.id").number() as NodeId;
+        let cluster = ClusterConfig::new(node_id, get)?;
+        let (listeners, controller_listener) = parse_listeners(|name| get(name).0, &mut warnings)?;
+        let between_brokers =
+            cluster.is_broker.then(|| replication_listener(&listeners, get("inter.broker.listener.name").0));
         let mut directories = items(get("log.dirs").0);
         let data_directory = directories.next().ok_or_else(|| ConfigError::new("log.dirs", "names no folder"))?;
         if directories.next().is_some() {
             warnings.push(format!("log.dirs names several folders, and only the first, {data_directory}, is used"));
         }
         drop(directories);
-        if get("default.replication.factor").number() > 1 {
+        if get("default.replication.factor").number() > 1 && cluster.is_lone() {
             warnings.push(
                 "default.replication.factor is above 1, so this single node cannot create topics by default".to_owned(),
             );
         }
         let milliseconds = |name| get(name).size().map_or(Duration::MAX, |ms| Duration::from_millis(ms as u64));
         let config = Self {
-            node_id: get("node.id").number() as NodeId,
-            listeners: client_listeners(|name| get(name).0, &mut warnings)?,
+            node_id,
+            listeners: if cluster.is_broker { listeners } else { Vec::new() },
+            replication_listener: between_brokers.transpose()?.unwrap_or(0),
+            controller_listener,
+            cluster,
             socket: SocketOptions {
                 send_buffer_bytes: get("socket.send.buffer.bytes").size(),
                 receive_buffer_bytes: get("socket.receive.buffer.bytes").size(),
@@ -118,6 +125,13 @@ impl BrokerConfig {
         Ok((config, warnings))
     }
 
+    pub(crate) fn election_defaults(&self) -> Settings {
+        Partition::ELECTION_KEYS
+            .iter()
+            .filter_map(|key| Some((key.to_string(), self.explicit(key)?.to_owned())))
+            .collect()
+    }
+
     pub(super) fn explicit(&self, name: &str) -> Option<&str> {
         self.explicit.get(name).map(String::as_str)
     }
@@ -142,13 +156,18 @@ fn invalid(name: &str, value: &str, expected: &str) -> ConfigError {
 
 /// Keeps the keys that have an effect.
 fn check(pairs: BTreeMap<String, String>, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, ConfigError> {
-    let mut obeyed = BTreeMap::new();
+    let (mut obeyed, has_voters) = (BTreeMap::new(), pairs.contains_key("controller.quorum.voters"));
     for (name, value) in pairs {
         if let Some((_, kind)) = obeyed_keys().find(|(known, _)| *known == name) {
             kind.check(&value).map_err(|expected| invalid(&name, &value, &expected))?;
             obeyed.insert(name, value);
         } else if name == "authorizer.class.name" && !value.is_empty() {
             return Err(ConfigError::new(&name, "Logwheel has no ACLs, and would let everyone in: remove the key"));
+        } else if name == "controller.quorum.bootstrap.servers" && items(&value).count() > 1 && !has_voters {
+            return Err(ConfigError::new(
+                &name,
+                "the voters are fixed here: list them in controller.quorum.voters, as ID@HOST:PORT",
+            ));
         } else {
             let hint = suggestion(&name).map(|known| format!("; did you mean {known}?")).unwrap_or_default();
             warnings.push(format!("{} has no effect here{hint}", name.escape_debug()));

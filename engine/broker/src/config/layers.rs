@@ -2,15 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use logwheel_cluster::{Image, Rejection};
+use logwheel_cluster::{Image, Rejection, Settings};
 use logwheel_protocol::ErrorCode;
 
 use super::{
     BrokerConfig,
     keys::{ALIASES, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, TopicKey},
 };
-
-pub(crate) type Settings = BTreeMap<String, String>;
 
 /// Kafka's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,31 +1,17 @@
 //! `listeners` and the keys around it.
 
-use std::fmt;
-
-use super::{ConfigError, keys::items};
+use super::{Address, ConfigError, keys::items};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ListenerConfig {
+    pub name: String,
     /// An empty host means every interface.
     pub bind: Address,
     /// What clients are told. Where a part is empty or 0, they are told what they connected to.
     pub advertised: Address,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Address {
-    pub host: String,
-    pub port: u16,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(formatter, "[{host}]:{port}") } else { write!(formatter, "{host}:{port}") }
-    }
-}
-
-fn parse_address(text: &str) -> Option<Address> {
+pub(super) fn parse_address(text: &str) -> Option<Address> {
     let (host, port) = text.rsplit_once(':')?;
     let host = host.trim_start_matches('[').trim_end_matches(']');
     let is_host = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:%".contains(&byte));
@@ -46,11 +32,12 @@ fn parse_list(key: &str, list: &str) -> Result<Vec<(String, Address)>, ConfigErr
     items(list).map(|item| parse(item).ok_or_else(|| explain(item))).collect()
 }
 
-/// The listeners for clients. A controller's is left out, since a single node has no one to talk to over it.
-pub(super) fn client_listeners<'a>(
+/// Those for clients, and where the controller's binds.
+pub(super) fn parse_listeners<'a>(
     get: impl Fn(&str) -> &'a str,
     warnings: &mut Vec<String>,
-) -> Result<Vec<ListenerConfig>, ConfigError> {
+) -> Result<(Vec<ListenerConfig>, Option<Address>), ConfigError> {
+    let mut controller = None;
     let advertised = parse_list("advertised.listeners", get("advertised.listeners"))?;
     let (bound, mut listeners) = (parse_list("listeners", get("listeners"))?, Vec::new());
     for (name, _) in advertised.iter().filter(|(name, _)| bound.iter().all(|(listener, _)| listener != name)) {
@@ -64,17 +51,29 @@ pub(super) fn client_listeners<'a>(
             let problem = format!("{name} asks for {protocol}, and Logwheel has no TLS or SASL: use PLAINTEXT");
             return Err(ConfigError::new("listeners", problem));
         }
-        if !items(get("controller.listener.names")).any(|controller| controller.eq_ignore_ascii_case(&name)) {
+        let named = items(get("controller.listener.names"));
+        if named.chain(["CONTROLLER"]).any(|controller| controller.eq_ignore_ascii_case(&name)) {
+            controller.get_or_insert(bind);
+        } else {
             let named = advertised.iter().find(|(advertised, _)| *advertised == name).map(|(_, address)| address);
             let mut advertised = named.unwrap_or(&bind).clone();
             if advertised.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_unspecified()) {
                 advertised.host.clear();
             }
-            listeners.push(ListenerConfig { bind, advertised });
+            listeners.push(ListenerConfig { name, bind, advertised });
         }
     }
+    Ok((listeners, controller))
+}
+
+/// The place of the listener that followers fetch from.
+pub(super) fn replication_listener(listeners: &[ListenerConfig], name: &str) -> Result<usize, ConfigError> {
     if listeners.is_empty() {
         return Err(ConfigError::new("listeners", "none is for clients: add one such as PLAINTEXT://127.0.0.1:9092"));
     }
-    Ok(listeners)
+    let find = |name: &str| listeners.iter().position(|listener| listener.name.eq_ignore_ascii_case(name));
+    // With one listener there is no choice, whatever a file says whose listeners --listen has replaced.
+    let by_default = (name.is_empty() || listeners.len() == 1).then(|| find("PLAINTEXT").unwrap_or(0));
+    let unknown = || ConfigError::new("inter.broker.listener.name", format!("{name:?} is not in listeners"));
+    find(name).or(by_default).ok_or_else(unknown)
 }

@@ -1,6 +1,7 @@
 //! Settings, under Kafka's keys.
 
 mod broker;
+mod cluster;
 mod groups;
 mod keys;
 mod layers;
@@ -12,10 +13,9 @@ mod topic;
 pub use broker::BrokerConfig;
 pub(crate) use broker::IoMode;
 pub(crate) use keys::{Kind, items};
-pub(crate) use layers::{
-    Described, Layers, Settings, Source, Value, accept_value, broker_kind, check_together, topic_kind,
-};
-pub(crate) use listeners::{Address, ListenerConfig};
+pub(crate) use layers::{Described, Layers, Source, Value, accept_value, broker_kind, check_together, topic_kind};
+pub(crate) use listeners::ListenerConfig;
+pub(crate) use logwheel_cluster::{Address, Settings};
 pub(crate) use topic::TopicConfig;
 
 /// A setting that the broker cannot start with.

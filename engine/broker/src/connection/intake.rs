@@ -48,6 +48,8 @@ pub(super) struct Intake {
     frame_wait: Duration,
     last_activity: Instant,
     next_check: Sleep,
+    /// A follower's fetches do not wait for memory, since the writes that hold it wait for them.
+    pub is_exempt: bool,
 }
 
 enum State {
@@ -72,6 +74,7 @@ impl Intake {
             frame_wait: Duration::ZERO,
             last_activity: now(),
             next_check: sleep(CHECK_INTERVAL),
+            is_exempt: false,
         }
     }
 
@@ -125,7 +128,7 @@ impl Intake {
     /// Pending while the connection's own requests hold memory that is short. Their replies bring it back here.
     fn start_receiving(&mut self, is_quiet: bool) -> Poll<()> {
         let (budget, frame_bytes) = (&self.shard.budget, self.first_frame_bytes().unwrap_or(0));
-        if !budget.admits(frame_bytes) {
+        if !(budget.admits(frame_bytes) || (self.is_exempt && is_quiet && frame_bytes <= MAX_UNEARNED_BYTES)) {
             if !is_quiet {
                 return Poll::Pending;
             }

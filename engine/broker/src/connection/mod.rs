@@ -27,7 +27,7 @@ pub(crate) use outlet::{FileRange, Outlet};
 use self::intake::Intake;
 use crate::{
     api::{self, Context, PendingProduce},
-    config::Address,
+    config::{Address, ListenerConfig},
     shard::Shard,
 };
 
@@ -69,14 +69,21 @@ struct Connection {
 
 async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: SocketAddr, listener: usize) {
     let Ok(local) = stream.local_addr() else { return };
-    let Address { host, port } = shard.config.listeners[listener].advertised.clone();
+    let ListenerConfig { name, advertised, .. } = &shard.config.listeners[listener];
+    let Address { host, port } = advertised.clone();
     let advertised = Address {
         host: if host.is_empty() { local.ip().to_canonical().to_string() } else { host },
         port: if port == 0 { local.port() } else { port },
     };
     let socket = Socket::new(stream);
     let mut connection = Connection {
-        context: Context { shard, advertised, client_address: peer.ip().to_canonical() },
+        context: Context {
+            shard,
+            listener: name,
+            advertised,
+            is_follower: false.into(),
+            client_address: peer.ip().to_canonical(),
+        },
         intake: Intake::new(shard, socket.clone()),
         outlet: Outlet::new(shard, socket.clone()),
         produces: VecDeque::new(),
@@ -140,7 +147,8 @@ impl Connection {
         let arrival = logwheel_runtime::now();
         Box::pin(api::handle(&self.context, header, frame.freeze(), &mut self.outlet)).await?;
         self.context.shard.counters.answered(header.api.key, arrival);
-        self.outlet.flush(holds_memory).await
+        self.intake.is_exempt = self.context.is_follower.get();
+        self.outlet.flush(holds_memory && !self.intake.is_exempt).await
     }
 
     /// Sends, in one write, the replies that are next in line and complete.

@@ -18,19 +18,21 @@ use logwheel_protocol::{
     batch::{Batch, BatchBuilder},
     error_name,
 };
-use logwheel_runtime::{Queue, Signal, sleep, spawn, spawn_into};
+use logwheel_runtime::{Queue, Signal, now, sleep, spawn, spawn_into};
 use slab::Slab;
 
 use super::loading;
 use crate::{
     catalog::{Catalog, Route},
     now_ms,
-    partition::{Outcomes, Partition, Receipt},
+    partition::{Acks, Outcomes, Partition, Receipt},
     shard::Shard,
 };
 
 /// Most loads take less, and waiting spares the client a retry.
 const LOADING_PATIENCE: Duration = Duration::from_secs(1);
+/// Longer than a silent follower takes to be fenced, and shorter than clients wait.
+const WRITE_PATIENCE: Duration = Duration::from_secs(20);
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 /// A batch ends with the first entry that takes it past this.
 const BATCH_BYTES: usize = 256 << 10;
@@ -81,7 +83,7 @@ impl Host {
 
     async fn load(self: Rc<Self>) {
         let config = self.shard.config.groups.for_segments_of(self.partition.config().log.segment_bytes);
-        let loaded = loading::replay(&self.partition, Coordinator::new(config), || self.is_retired()).await;
+        let loaded = loading::replay(&self.partition, self.route.leader_epoch, Coordinator::new(config)).await;
         match loaded {
             _ if self.is_retired() => {}
             Ok(coordinator) => {
@@ -179,8 +181,8 @@ impl Host {
     }
 
     fn write(self: &Rc<Self>, batch: Batch<BytesMut>) {
-        let (destination, outcome) = oneshot::channel();
-        self.shard.append(self.route, batch, Receipt::book(1, destination)(0, -1));
+        let ((destination, outcome), acks) = (oneshot::channel(), Acks::AllInSync { deadline: now() + WRITE_PATIENCE });
+        self.shard.append(self.route, batch, Receipt::book(1, acks, destination)(0, -1));
         self.writes.borrow_mut().push_back(outcome);
         if self.writes_begun.replace(self.writes_begun.get() + 1) == self.writes_committed.get() {
             spawn(self.clone().follow_writes());

@@ -9,15 +9,15 @@ use logwheel_protocol::{
 };
 use logwheel_runtime::yield_if_due;
 
-use crate::partition::{Alarm, Partition};
+use crate::partition::{Alarm, Partition, Reach};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// Returns once all of the log is replayed and committed, so that no answer rests on what a later leader may lack.
 pub(super) async fn replay(
     partition: &Partition,
+    leader_epoch: i32,
     mut coordinator: Coordinator,
-    is_unwanted: impl Fn() -> bool,
 ) -> Result<Coordinator, ErrorCode> {
     // A coordinator before this one may have left writes on their way.
     partition.until_quiet().await;
@@ -34,12 +34,12 @@ pub(super) async fn replay(
             yield_if_due().await;
         }
     }
-    while partition.high_watermark().offset < end.offset && !is_unwanted() {
+    while partition.leads_in(leader_epoch) && log.high_watermark() < end.offset {
         let alarm = Arc::<Alarm>::default();
-        partition.watch(&alarm);
+        partition.watch(Reach::Committed, &alarm);
         alarm.rung().await;
     }
-    Ok(coordinator)
+    if partition.leads_in(leader_epoch) { Ok(coordinator) } else { Err(ErrorCode::NotLeaderOrFollower) }
 }
 
 /// Only coordinators write to this topic, and they do not compress.

@@ -11,17 +11,17 @@ use logwheel_protocol::{ErrorCode, TopicRef};
 use logwheel_runtime::{Queue, sleep, spawn_into};
 
 use crate::{
-    catalog::{Catalog, Route},
+    catalog::{Catalog, HostedTopic},
     shard::Shard,
 };
 
 /// By partition.
 pub(crate) type Hosts = BTreeMap<i32, Rc<Host>>;
 
-/// `None` until the first group has asked for the offsets topic.
-pub(crate) fn route_of_group(catalog: &Catalog, group: &str) -> Option<Route> {
+/// The topic and the partition that hold a group. `None` until the first group has asked for the offsets topic.
+pub(crate) fn home_of_group<'a>(catalog: &'a Catalog, group: &str) -> Option<(&'a HostedTopic, i32)> {
     let hosted = catalog.topic(TopicRef::Name(OFFSETS_TOPIC)).ok()?;
-    hosted.route(partition_of(group, hosted.topic.partitions.len())).ok()
+    Some((hosted, partition_of(group, hosted.topic.partitions.len())))
 }
 
 impl Shard {
@@ -31,7 +31,8 @@ impl Shard {
         group: &str,
         job: impl AsyncFnOnce(Rc<Host>, Name) -> Result<T, ErrorCode> + Send + 'static,
     ) -> Result<T, ErrorCode> {
-        let route = route_of_group(&self.catalog(), group).ok_or(ErrorCode::NotCoordinator)?;
+        let route = home_of_group(&self.catalog(), group).and_then(|(hosted, index)| hosted.route(index).ok());
+        let route = route.ok_or(ErrorCode::NotCoordinator)?;
         let group = Name::from(group);
         let visit = async move |shard: &'static Shard| {
             let host = shard.groups.borrow().get(&route.key.index).cloned().ok_or(ErrorCode::NotCoordinator)?;
@@ -83,7 +84,7 @@ impl Shard {
         let catalog = self.catalog();
         let mut former = self.groups.take();
         if let Ok(hosted) = catalog.topic(TopicRef::Name(OFFSETS_TOPIC)) {
-            for route in hosted.routes().filter(|route| route.core == self.index) {
+            for route in hosted.replicas().map(|replica| replica.route).filter(|route| route.core == self.index) {
                 let Ok(partition) = self.partition(route) else { continue };
                 let kept = former.extract_if(route.key.index..=route.key.index, |_, host| host.serves(route)).next();
                 let host = kept.map_or_else(|| Host::start(self, route, partition), |(_, host)| host);

@@ -89,7 +89,7 @@ impl Shard {
         let sizes = partitions.iter().filter_map(|(key, slot)| {
             let (topic, partition) =
                 (catalog.topic(TopicRef::Id(key.topic_id)).ok()?.topic.name.clone(), slot.online()?);
-            let (bytes, high_watermark) = (partition.log.size_bytes(), partition.high_watermark().offset);
+            let (bytes, high_watermark) = (partition.log.size_bytes(), partition.log.high_watermark());
             Some(LogSize { topic, partition: key.index, bytes, high_watermark })
         });
         sizes.collect()

@@ -1,15 +1,15 @@
 //! Opening, deleting and closing a shard's partitions.
 
-use std::{path::PathBuf, rc::Rc, sync::Arc};
+use std::{path::PathBuf, rc::Rc};
 
 use futures_util::{StreamExt, stream};
 use logwheel_protocol::{ErrorCode, TopicRef};
-use logwheel_runtime::unblock;
+use logwheel_runtime::{unblock, yield_if_due};
 use logwheel_storage::{Log, LogError, partition_directory};
 
 use super::Partition;
 use crate::{
-    catalog::{Catalog, HostedTopic, PartitionKey, Route},
+    catalog::{Catalog, HostedTopic, PartitionKey, Replica, Route},
     data_folder, now_ms,
     shard::{Shard, Slot},
 };
@@ -26,15 +26,21 @@ pub(crate) enum Arrival {
 }
 
 impl Shard {
-    /// Opens the catalog's partitions that are this core's and not open yet, and updates the others' settings.
+    /// Opens the catalog's partitions that are this core's and not open yet, and updates the others' roles and settings.
     pub async fn open_partitions(&self, catalog: &Catalog, arrival: Arrival) {
-        let routes = catalog.topics().flat_map(|hosted| hosted.routes().map(move |route| (hosted, route)));
-        let open = async |(hosted, route): (&Arc<HostedTopic>, Route)| {
+        // These first, so that a failover does not wait for a new topic.
+        for replica in catalog.replicas_on(self.index) {
+            if let Some(partition) = self.replica(replica.route.key) {
+                partition.update(catalog, replica).await;
+                yield_if_due().await;
+            }
+        }
+        let open = async |replica: Replica<'_>| {
+            let Replica { hosted, route, .. } = replica;
             let (arrival, is_retry) = match self.partitions.borrow().get(&route.key) {
                 None => (arrival, false),
                 Some(Slot::Offline { retry: Some(arrival), .. }) => (*arrival, true),
-                Some(Slot::Offline { .. }) => return,
-                Some(Slot::Online(partition)) => return partition.update(hosted, route),
+                Some(_) => return,
             };
             let directory = partition_directory(&self.config.data_directory, &hosted.topic.name, route.key.index);
             let cleared = clear_the_way(directory.clone(), arrival).await;
@@ -51,7 +57,7 @@ impl Shard {
                         tracing::info!(topic, partition, "the partition is online");
                     }
                     let opened = Rc::new(opened);
-                    opened.follow_flush_policy();
+                    opened.update(catalog, replica).await;
                     Slot::Online(opened)
                 }
                 Err(LogError::Io { .. }) if is_retry => Slot::Offline { directory, retry },
@@ -62,7 +68,7 @@ impl Shard {
             };
             self.partitions.borrow_mut().insert(route.key, slot);
         };
-        stream::iter(routes.filter(|(_, route)| route.core == self.index)).for_each_concurrent(AT_ONCE, open).await;
+        stream::iter(catalog.replicas_on(self.index)).for_each_concurrent(AT_ONCE, open).await;
     }
 
     pub fn has_partitions_to_retry(&self) -> bool {
@@ -99,9 +105,9 @@ impl Shard {
         let delete = async |(_, slot)| {
             let directory = match slot {
                 Slot::Online(partition) => {
+                    partition.resign(ErrorCode::UnknownTopicOrPartition).await;
                     partition.until_quiet().await;
                     partition.log.abandon().await;
-                    partition.waiters.fail(ErrorCode::UnknownTopicOrPartition);
                     partition.log.directory().to_owned()
                 }
                 Slot::Offline { directory, .. } => directory,
@@ -118,11 +124,13 @@ impl Shard {
     pub async fn close_partitions(&self) -> usize {
         let close = async |partition: Rc<Partition>| {
             partition.until_quiet().await;
+            partition.resign(ErrorCode::NotLeaderOrFollower).await;
             let closed = partition.log.close().await;
             closed.inspect_err(
                 |error| tracing::error!(folder = %partition.log.directory().display(), %error, "cannot close"),
             )
         };
+        self.fetchers.take();
         let partitions: Vec<_> = self.partitions.take().values().filter_map(Slot::online).collect();
         let closed: Vec<_> = stream::iter(partitions).map(close).buffer_unordered(AT_ONCE).collect().await;
         closed.iter().filter(|closed| closed.is_err()).count()
@@ -143,10 +151,10 @@ async fn clear_the_way(path: PathBuf, arrival: Arrival) -> Result<(), LogError> 
 }
 
 impl Partition {
-    fn update(self: &Rc<Self>, hosted: &HostedTopic, route: Route) {
-        self.leader_epoch.set(route.leader_epoch);
-        self.config.set(hosted.config);
-        self.log.set_config(hosted.config.log);
+    async fn update(self: &Rc<Self>, catalog: &Catalog, replica: Replica<'_>) {
+        self.config.set(replica.hosted.config);
+        self.log.set_config(replica.hosted.config.log);
         self.follow_flush_policy();
+        self.take_role(&catalog.image, replica).await;
     }
 }

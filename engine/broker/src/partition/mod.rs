@@ -1,7 +1,9 @@
-//! A partition on its core: its log, its queue of appends, its high watermark, and who waits for that to move.
+//! A partition on its core: its log, its role, its queue of appends, and who waits for it to move.
 //! An idle partition has no task and no timer.
 
+mod following;
 mod lifecycle;
+mod role;
 mod sync_debt;
 mod upkeep;
 mod waiters;
@@ -14,28 +16,34 @@ use std::{
 };
 
 use bytes::BytesMut;
+pub(crate) use following::divergence_on_wire;
 pub(crate) use lifecycle::Arrival;
 use logwheel_protocol::{ErrorCode, batch::Batch};
 use logwheel_runtime::Signal;
 use logwheel_storage::{Log, LogError, Mark, RingDisk};
-pub(crate) use waiters::{Alarm, Outcomes, Receipt};
+pub(crate) use waiters::{Acks, Alarm, Outcomes, Reach, Receipt};
 
-use self::{sync_debt::SyncDebt, waiters::Waiters};
+use self::{role::Role, sync_debt::SyncDebt, waiters::Waiters};
 use crate::config::TopicConfig;
 
 pub(crate) struct Partition {
     pub log: Log<RingDisk>,
     leader_epoch: Cell<i32>,
+    role: RefCell<Role>,
     config: Cell<TopicConfig>,
     /// Batches that wait for the write in flight, and will share the next.
     queue: RefCell<Vec<(Batch<BytesMut>, Receipt)>>,
-    /// Consumers see what is below it, and producers are acknowledged when it passes their batch.
-    high_watermark: Cell<Mark>,
+    /// Where the high watermark was when its place in the files was last looked up.
+    committed: Cell<Option<Mark>>,
     sync_debt: SyncDebt,
     waiters: Waiters,
+    /// The log's end is moving, by a leader's append or a follower's.
     is_writing: Cell<bool>,
     is_syncing: Cell<bool>,
     is_checkpointing: Cell<bool>,
+    is_trimming: Cell<bool>,
+    /// The next failure is no news.
+    has_copy_failed: Cell<bool>,
     /// Only the periodic round tries again.
     has_checkpoint_failed: Cell<bool>,
     rounds_without_checkpoint: Cell<u8>,
@@ -51,7 +59,10 @@ impl Partition {
             leader_epoch: leader_epoch.into(),
             config: config.into(),
             queue: RefCell::default(),
-            high_watermark: log.written().into(),
+            role: Role::Idle.into(),
+            committed: None.into(),
+            is_trimming: false.into(),
+            has_copy_failed: false.into(),
             sync_debt: SyncDebt::default(),
             waiters: Waiters::default(),
             is_writing: false.into(),
@@ -73,13 +84,18 @@ impl Partition {
         self.config.get()
     }
 
-    pub fn high_watermark(&self) -> Mark {
-        self.high_watermark.get()
+    /// The high watermark's place in the files. Consumers see what lies before it.
+    pub async fn committed(&self) -> Result<Mark, LogError> {
+        let offset = self.log.high_watermark();
+        if let Some(mark) = self.log.known_mark(offset).or(self.committed.get().filter(|mark| mark.offset == offset)) {
+            return Ok(mark);
+        }
+        Box::pin(self.log.mark_at(offset)).await.inspect(|mark| self.committed.set(Some(*mark)))
     }
 
-    /// Rings the alarm when the high watermark next moves, or the partition goes.
-    pub fn watch(&self, alarm: &Arc<Alarm>) {
-        self.waiters.add_fetch(alarm);
+    /// Rings the alarm when there is more to read, or the partition stops leading.
+    pub fn watch(&self, reach: Reach, alarm: &Arc<Alarm>) {
+        self.waiters.add_fetch(reach, alarm);
     }
 
     /// Logs a failure that is news, and returns what a client is told of it. Both codes make it ask again.

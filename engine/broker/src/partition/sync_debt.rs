@@ -16,6 +16,11 @@ impl SyncDebt {
         }
         self.0.get() > synced
     }
+
+    /// For a log that has been cut, and may no longer reach what was owed.
+    pub fn forgive(&self) {
+        self.0.take();
+    }
 }
 
 #[cfg(test)]

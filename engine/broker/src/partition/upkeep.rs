@@ -1,8 +1,10 @@
-//! A shard's background rounds over its partitions: recovery points, retention, compaction and producer expiry.
+//! A shard's background rounds over its partitions: recovery points, retention, compaction, and the expiry of
+//! producers and acknowledgements.
 
 use std::{rc::Rc, time::Duration};
 
-use logwheel_runtime::{Queue, sleep, spawn_into, yield_if_due};
+use logwheel_protocol::ErrorCode;
+use logwheel_runtime::{Queue, now, sleep, spawn_into, yield_if_due};
 use logwheel_storage::LogError;
 
 use super::Partition;
@@ -15,6 +17,7 @@ use crate::{
 const MIN_CHECKPOINT_BYTES: u64 = 8 << 20;
 /// But until it has one, damage cannot be told from a torn tail.
 const MAX_ROUNDS_WITHOUT_CHECKPOINT: u8 = 10;
+const ACK_EXPIRY_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Shard {
     pub fn start_upkeep(&'static self) {
@@ -30,12 +33,21 @@ impl Shard {
             partition.waiters.shrink();
         });
         self.every(self.config.retention_interval, async |partition| {
-            let enforced = partition.log.enforce_retention(now_ms(), partition.high_watermark()).await;
-            partition.report("apply retention", enforced);
+            let enforce = async || partition.log.enforce_retention(now_ms(), partition.committed().await?).await;
+            partition.report("apply retention", enforce().await);
         });
         self.every(self.config.compaction_interval, async |partition| {
-            partition.report("compact", partition.log.compact(now_ms(), partition.high_watermark()).await);
+            let compact = async || partition.log.compact(now_ms(), partition.committed().await?).await;
+            partition.report("compact", compact().await);
         });
+        if !self.config.cluster.is_lone() {
+            self.every(ACK_EXPIRY_INTERVAL, async |partition| {
+                let is_replicated = partition.leadership().is_some_and(|leadership| leadership.has_followers());
+                partition
+                    .waiters
+                    .fail_replicated(|deadline| is_replicated && deadline <= now(), ErrorCode::RequestTimedOut);
+            });
+        }
         self.every(self.config.producer_expiry_interval, async |partition| {
             partition.log.forget_producers_silent_since(now_ms() - self.config.producer_expiry_ms);
         });
@@ -78,7 +90,7 @@ impl Partition {
     }
 
     /// Background work has nobody to tell but the log, and tries again in its next round.
-    fn report(&self, action: &str, result: Result<(), LogError>) {
+    pub(super) fn report(&self, action: &str, result: Result<(), LogError>) {
         if let Err(error) = result {
             self.failed(action, &error);
         }

@@ -1,4 +1,4 @@
-//! Those who wait for a partition's high watermark: acknowledgements and fetches.
+//! Those who wait for a partition to move: acknowledgements and fetches.
 
 use std::{
     cell::RefCell,
@@ -9,6 +9,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     task::Poll,
+    time::Instant,
 };
 
 use futures_channel::oneshot;
@@ -19,6 +20,20 @@ use smallvec::SmallVec;
 /// What became of one produce request's batches on one core, each with its place in the request.
 pub(crate) type Outcomes = SmallVec<[(usize, Result<Appended, ErrorCode>); 1]>;
 
+/// Whom an acknowledgement waits for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Acks {
+    Leader,
+    AllInSync { deadline: Instant },
+}
+
+/// How far a fetch may read: a consumer to the high watermark, and a follower to the log's end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Committed,
+    Written,
+}
+
 /// The promise of an answer for one batch. Receipts of one request on one core go back in one message, after the last.
 pub(crate) struct Receipt {
     envelope: Rc<Envelope>,
@@ -27,6 +42,7 @@ pub(crate) struct Receipt {
 }
 
 struct Envelope {
+    acks: Acks,
     outcomes: RefCell<Outcomes>,
     destination: Option<oneshot::Sender<Outcomes>>,
 }
@@ -40,10 +56,18 @@ impl Drop for Envelope {
 
 impl Receipt {
     /// Returns a maker of receipts, from a batch's place and the time that the broker gave it.
-    pub fn book(batches: usize, destination: oneshot::Sender<Outcomes>) -> impl Fn(usize, i64) -> Self {
-        let envelope =
-            Rc::new(Envelope { outcomes: Outcomes::with_capacity(batches).into(), destination: Some(destination) });
+    pub fn book(batches: usize, acks: Acks, destination: oneshot::Sender<Outcomes>) -> impl Fn(usize, i64) -> Self {
+        let envelope = Rc::new(Envelope {
+            acks,
+            outcomes: Outcomes::with_capacity(batches).into(),
+            destination: Some(destination),
+        });
         move |place, log_append_time_ms| Self { envelope: envelope.clone(), place, log_append_time_ms }
+    }
+
+    /// `None` unless it waits for the followers.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        if let Acks::AllInSync { deadline } = self.envelope.acks { Some(deadline) } else { None }
     }
 
     pub fn refuse(self, error: ErrorCode) {
@@ -81,7 +105,7 @@ impl Alarm {
 
 enum Waiter {
     Ack { offsets: std::ops::Range<Offset>, receipt: Receipt },
-    Fetch(Weak<Alarm>),
+    Fetch(Reach, Weak<Alarm>),
 }
 
 #[derive(Default)]
@@ -92,22 +116,34 @@ impl Waiters {
         self.0.borrow_mut().push(Waiter::Ack { offsets, receipt });
     }
 
-    pub fn add_fetch(&self, alarm: &Arc<Alarm>) {
+    pub fn add_fetch(&self, reach: Reach, alarm: &Arc<Alarm>) {
         let mut waiters = self.0.borrow_mut();
         // Fetches that timed out would pile up on a partition that nobody writes to.
         if waiters.len() == waiters.capacity() {
-            waiters.retain(|waiter| !matches!(waiter, Waiter::Fetch(alarm) if alarm.strong_count() == 0));
+            waiters.retain(|waiter| !matches!(waiter, Waiter::Fetch(_, alarm) if alarm.strong_count() == 0));
         }
-        waiters.push(Waiter::Fetch(Arc::downgrade(alarm)));
+        waiters.push(Waiter::Fetch(reach, Arc::downgrade(alarm)));
     }
 
-    /// Releases the acknowledgements up to `reached`, and the fetches if the high watermark has moved.
-    pub fn release(&self, reached: Offset, has_moved: bool, log_start_offset: Offset) {
+    /// Releases the acknowledgements for what is `safe` on this broker and, where they must be, `committed`.
+    pub fn release(&self, safe: Offset, committed: Offset, log_start_offset: Offset) {
         let is_due = |waiter: &mut Waiter| match waiter {
-            Waiter::Ack { offsets, .. } => offsets.end <= reached,
-            Waiter::Fetch(_) => has_moved,
+            Waiter::Ack { offsets, receipt } => {
+                offsets.end <= safe && (offsets.end <= committed || receipt.deadline().is_none())
+            }
+            Waiter::Fetch(..) => false,
         };
         self.take(is_due, |offsets, receipt| receipt.acknowledge(offsets.start, log_start_offset));
+    }
+
+    pub fn wake(&self, moved: Reach) {
+        self.take(|waiter| matches!(waiter, Waiter::Fetch(reach, _) if *reach == moved), |_, _| {});
+    }
+
+    /// Of the acknowledgements that wait for followers, refuses those whose deadlines are picked.
+    pub fn fail_replicated(&self, pick: impl Fn(Instant) -> bool, error: ErrorCode) {
+        let is_picked = |waiter: &mut Waiter| matches!(waiter, Waiter::Ack { receipt, .. } if receipt.deadline().is_some_and(&pick));
+        self.take(is_picked, |_, receipt| receipt.refuse(error));
     }
 
     /// Refuses every acknowledgement, and makes every fetch look again.
@@ -119,7 +155,7 @@ impl Waiters {
         for waiter in self.0.borrow_mut().extract_if(.., is_due) {
             match waiter {
                 Waiter::Ack { offsets, receipt } => answer(offsets, receipt),
-                Waiter::Fetch(alarm) => alarm.upgrade().iter().for_each(|alarm| alarm.ring()),
+                Waiter::Fetch(_, alarm) => alarm.upgrade().iter().for_each(|alarm| alarm.ring()),
             }
         }
     }

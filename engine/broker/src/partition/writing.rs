@@ -8,7 +8,7 @@ use logwheel_protocol::{ErrorCode, batch::Batch};
 use logwheel_runtime::{Queue, sleep, spawn, spawn_into};
 use logwheel_storage::AppendError;
 
-use super::{Partition, Receipt};
+use super::{Partition, Reach, Receipt};
 use crate::{catalog::Route, metrics, now_ms, shard::Shard};
 
 fn error_code(error: AppendError) -> ErrorCode {
@@ -31,6 +31,10 @@ impl Shard {
 
 impl Partition {
     fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
+        if receipt.deadline().is_some() && self.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync())
+        {
+            return receipt.refuse(ErrorCode::NotEnoughReplicas);
+        }
         self.queue.borrow_mut().push((batch, receipt));
         if !self.is_writing.replace(true) {
             // The task starts after the connections that are runnable now, so their batches join this one.
@@ -49,21 +53,26 @@ impl Partition {
                 Err(error) => receipt.refuse(error_code(error)),
             };
             self.log.append(batches.into_iter(), self.leader_epoch(), now_ms(), report).await;
+            self.waiters.wake(Reach::Written);
             self.follow_flush_policy();
             self.advance_high_watermark();
-            if self.log.has_rolled_since_recovery_point()
-                && !self.is_checkpointing.get()
-                && !self.has_checkpoint_failed.get()
-            {
-                let partition = self.clone();
-                spawn_into(Queue::Background, async move { partition.checkpoint().await });
-            }
+            self.checkpoint_after_roll();
         }
         self.is_writing.set(false);
         self.went_quiet.notify();
     }
 
-    fn owes_sync(&self) -> bool {
+    pub(super) fn checkpoint_after_roll(self: &Rc<Self>) {
+        if self.log.has_rolled_since_recovery_point()
+            && !self.is_checkpointing.get()
+            && !self.has_checkpoint_failed.get()
+        {
+            let partition = self.clone();
+            spawn_into(Queue::Background, async move { partition.checkpoint().await });
+        }
+    }
+
+    pub(super) fn owes_sync(&self) -> bool {
         self.sync_debt.is_owed(self.log.written().offset, self.log.synced().offset, self.config.get().flush_messages)
     }
 
@@ -101,12 +110,21 @@ impl Partition {
         self.log.sync().await.map_err(|error| self.failed("sync", &error))
     }
 
-    fn advance_high_watermark(&self) {
-        let reached = if self.owes_sync() { self.log.synced() } else { self.log.written() };
-        let before = self.high_watermark.get();
-        self.high_watermark.set(before.max(reached));
-        // After a change of flush.messages this is below the high watermark, and a retry must wait for its sync too.
-        self.waiters.release(reached.offset, reached.offset > before.offset, self.log.log_start_offset());
+    /// Only a leader's moves here.
+    pub(super) fn advance_high_watermark(&self) {
+        let safe = if self.owes_sync() { self.log.synced() } else { self.log.written() }.offset;
+        let Some(committed) = self.leadership().map(|leadership| leadership.committed(safe)) else { return };
+        let before = self.log.high_watermark();
+        self.log.raise_high_watermark(committed.unwrap_or(before));
+        // After a change of flush.messages `safe` is below the high watermark, and a retry must wait for its sync too.
+        self.waiters.release(safe, self.log.high_watermark(), self.log.log_start_offset());
+        if self.log.high_watermark() > before {
+            self.waiters.wake(Reach::Committed);
+        }
+    }
+
+    pub async fn until_written(&self) {
+        self.went_quiet.until(|| !self.is_writing.get()).await;
     }
 
     pub async fn until_quiet(&self) {

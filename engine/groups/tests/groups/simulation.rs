@@ -99,8 +99,8 @@ impl World {
         let message = match (client.owned.is_some(), self.rng.u8(..8)) {
             (false, _) => Message::Join(Join {
                 identity: caller.identity,
-                can_rejoin_with_id: number % 2 == 0,
-                can_skip_assignment: number % 3 != 0,
+                can_rejoin_with_id: number.is_multiple_of(2),
+                can_skip_assignment: !number.is_multiple_of(3),
                 ..newcomer(&format!("member-{}", self.tickets))
             }),
             (true, 0) => Message::Heartbeat(caller),

@@ -1,8 +1,11 @@
 //! A batch with some of its records taken out, as compaction leaves it.
 
-use bytes::BytesMut;
+use std::ops::Range;
+
+use bytes::{Bytes, BytesMut};
 
 use super::{Batch, Codec, HEADER_BYTES, Record, builder::write_record, view::at};
+use crate::Offset;
 
 impl Batch<&[u8]> {
     /// The same offsets and producer, with only `kept`. A `delete_horizon` is when its tombstones may go.
@@ -24,6 +27,19 @@ impl Batch<&[u8]> {
         thinned.set(at::RECORD_COUNT, count.to_be_bytes());
         thinned.seal();
         thinned
+    }
+}
+
+impl Batch<Bytes> {
+    /// One without records, over at most `i32::MAX` offsets.
+    pub fn filler(offsets: Range<Offset>, leader_epoch: i32, timestamp: i64) -> Self {
+        let mut batch = Batch::over_blank_header(BytesMut::zeroed(HEADER_BYTES), Codec::None);
+        batch.set_position(offsets.start, leader_epoch);
+        batch.set(at::LAST_OFFSET_DELTA, ((offsets.end - offsets.start - 1) as i32).to_be_bytes());
+        batch.set_base_timestamp(timestamp, false);
+        batch.set_max_timestamp(timestamp, false);
+        batch.seal();
+        Batch::new(batch.into_inner().freeze()).expect("it has a header")
     }
 }
 

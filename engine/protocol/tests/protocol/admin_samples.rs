@@ -171,3 +171,36 @@ impl Sample for DescribeTopicPartitionsRequest {
             .with_unknown_tagged_fields(dice.tags())
     }
 }
+
+impl Sample for ElectLeadersRequest {
+    fn sample(dice: &Dice) -> Self {
+        let topic = || {
+            elect_leaders_request::TopicPartitions::default()
+                .with_topic(dice.text())
+                .with_partitions(dice.list(|| dice.int()))
+                .with_unknown_tagged_fields(dice.tags())
+        };
+        Self::default()
+            .with_election_type(dice.since(1, dice.int() as i8, 0))
+            .with_topic_partitions(dice.maybe(dice.list(topic)))
+            .with_timeout_ms(dice.int())
+            .with_unknown_tagged_fields(dice.tags())
+    }
+}
+
+impl Sample for DescribeQuorumRequest {
+    fn sample(dice: &Dice) -> Self {
+        let partition = || {
+            describe_quorum_request::PartitionData::default()
+                .with_partition_index(dice.int())
+                .with_unknown_tagged_fields(dice.tags())
+        };
+        let topic = || {
+            describe_quorum_request::TopicData::default()
+                .with_topic_name(dice.text())
+                .with_partitions(dice.list(partition))
+                .with_unknown_tagged_fields(dice.tags())
+        };
+        Self::default().with_topics(dice.list(topic)).with_unknown_tagged_fields(dice.tags())
+    }
+}

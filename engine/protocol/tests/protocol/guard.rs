@@ -49,6 +49,8 @@ macro_rules! for_each_api {
                 ApiKey::ListGroups => $guarded::<ListGroupsRequest>(),
                 ApiKey::DeleteGroups => $guarded::<DeleteGroupsRequest>(),
                 ApiKey::OffsetDelete => $guarded::<OffsetDeleteRequest>(),
+                ApiKey::ElectLeaders => $guarded::<ElectLeadersRequest>(),
+                ApiKey::DescribeQuorum => $guarded::<DescribeQuorumRequest>(),
                 other => panic!("{other:?} is served and has no samples"),
             }
         }
@@ -84,24 +86,14 @@ fn a_request_that_is_cut_short_anywhere_is_refused() {
             }
         }
     }
-    /// Fetch's reader stops after the partitions, so a cut behind them goes unseen. One before them must not.
     fn hot_path<R: Sample>(accepts: Accepts) {
         for dice in dice_for::<R>(8) {
             let body = encode(&R::sample(&dice), dice.version);
-            let shortest = (0..=body.len()).find(|length| accepts(body.slice(..*length), dice.version)).unwrap();
-            let unread =
-                if R::KEY == ApiKey::Fetch as i16 { bytes_after_partitions(body.clone(), dice.version) } else { 0 };
-            assert_eq!(shortest, body.len() - unread, "{} v{}", R::KEY, dice.version);
+            let shortest = (0..=body.len()).find(|length| accepts(body.slice(..*length), dice.version));
+            assert_eq!(shortest, Some(body.len()), "{} v{}", R::KEY, dice.version);
         }
     }
     for_each_api!(guarded, hot_path);
-}
-
-fn bytes_after_partitions(mut body: Bytes, version: i16) -> usize {
-    let request: FetchRequest = kafka_protocol::protocol::Decodable::decode(&mut body, version).unwrap();
-    let fixed_bytes = 13 + if version >= 7 { 8 } else { 0 } + if version <= 14 { 4 } else { 0 };
-    let topic_count_bytes = if version >= 12 { 1 } else { 4 };
-    encode(&request.with_topics(Vec::new()), version).len() - fixed_bytes - topic_count_bytes
 }
 
 #[test]

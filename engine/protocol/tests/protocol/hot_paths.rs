@@ -61,6 +61,8 @@ fn the_fetch_reader_finds_what_the_encoder_wrote() {
             index: sent.partition,
             current_leader_epoch: sent.current_leader_epoch,
             offset: sent.fetch_offset,
+            last_fetched_epoch: sent.last_fetched_epoch,
+            log_start_offset: sent.log_start_offset,
             max_bytes: sent.partition_max_bytes,
         });
         assert_eq!(read.partitions.to_vec(), Vec::from_iter(partitions));
@@ -120,7 +122,11 @@ fn fetch_outcome(dice: &Dice, read_committed: bool) -> (Result<Fetched, ErrorCod
         return (Err(ErrorCode::OffsetOutOfRange), entry);
     }
     let (high_watermark, log_start_offset, records) = (dice.long(), dice.long(), dice.bytes());
-    let fetched = Fetched { high_watermark, log_start_offset, record_bytes: records.len() };
+    let diverging = dice.since(12, dice.maybe((dice.int(), dice.long())), None);
+    let (epoch, end) = diverging.unwrap_or((-1, -1));
+    let entry =
+        entry.with_diverging_epoch(fetch_response::EpochEndOffset::default().with_epoch(epoch).with_end_offset(end));
+    let fetched = Fetched { high_watermark, log_start_offset, record_bytes: records.len(), diverging };
     let entry = entry.with_high_watermark(high_watermark).with_last_stable_offset(high_watermark);
     (Ok(fetched), entry.with_log_start_offset(log_start_offset).with_records(Some(records)))
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{Shutdown, TcpStream},
+    net::{Shutdown, SocketAddr, TcpStream},
     os::fd::AsRawFd,
     pin::Pin,
     rc::Rc,
@@ -11,6 +11,7 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use io_uring::{opcode, types::Fd};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 
 use super::{File, counts::IoPath, gather::Gather};
 use crate::ring::Operation;
@@ -28,6 +29,18 @@ impl Socket {
     /// The stream must be non-blocking, or a slow reader would hold one of the ring's worker threads.
     pub fn new(stream: TcpStream) -> Self {
         Self(Rc::new(stream))
+    }
+
+    /// Only starts to connect. A failure shows in the first send.
+    pub fn dial(address: SocketAddr) -> io::Result<Self> {
+        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let socket =
+            rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
+        rustix::net::sockopt::set_tcp_nodelay(&socket, true)?;
+        match rustix::net::connect(&socket, &address) {
+            Ok(()) | Err(rustix::io::Errno::INPROGRESS) => Ok(Self::new(socket.into())),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub(super) fn fd(&self) -> Fd {

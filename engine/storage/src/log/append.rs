@@ -23,13 +23,24 @@ pub struct Written {
 }
 
 /// Batches that go to the active segment together.
-struct Group<T> {
+pub(super) struct Group<T> {
     start: Mark,
-    bytes: u64,
+    pub bytes: u64,
     buffers: SmallVec<[Bytes; 4]>,
     /// What each caller is told if the write succeeds.
     verdicts: SmallVec<[(T, Result<Written, AppendError>); 4]>,
     producers_before: Vec<(i64, Producer)>,
+}
+
+impl<T> Group<T> {
+    pub fn at(start: Mark) -> Self {
+        Self { start, bytes: 0, buffers: SmallVec::new(), verdicts: SmallVec::new(), producers_before: Vec::new() }
+    }
+
+    pub fn push(&mut self, batch: Bytes) {
+        self.bytes += batch.len() as u64;
+        self.buffers.push(batch);
+    }
 }
 
 impl<D: Disk> Log<D> {
@@ -65,13 +76,17 @@ impl<D: Disk> Log<D> {
             self.state.borrow_mut().commit(&group, &self.config.get(), now_ms);
             group.verdicts.into_iter().for_each(|(token, verdict)| report(token, verdict));
         }
+        self.store_indexes_if_due().await;
+    }
+
+    pub(super) async fn store_indexes_if_due(&self) {
         if self.state.borrow().active().index(FileKind::OffsetIndex).unstored.len() >= MAX_UNSTORED_INDEX_BYTES {
             // After a failure the entries stay in memory, where they serve as well.
             let _ = Box::pin(self.store_indexes()).await;
         }
     }
 
-    async fn write<T>(&self, group: &Group<T>) -> Result<(), LogError> {
+    pub(super) async fn write<T>(&self, group: &Group<T>) -> Result<(), LogError> {
         let (segment, allocated_bytes, tail_is_soiled) = {
             let state = self.state.borrow();
             state.check_writable()?;
@@ -109,13 +124,7 @@ impl State {
         config: &LogConfig,
     ) -> Group<T> {
         let start = self.written();
-        let mut group = Group {
-            start,
-            bytes: 0,
-            buffers: SmallVec::new(),
-            verdicts: SmallVec::new(),
-            producers_before: Vec::new(),
-        };
+        let mut group = Group::at(start);
         let mut next_offset = start.offset;
         while let Some((batch, _)) = batches.peek() {
             let known = if batch.size() as u64 > config.segment_bytes {
@@ -138,8 +147,7 @@ impl State {
                 }
                 let written = Written { base_offset: next_offset, next_offset: batch.last_offset() + 1 };
                 next_offset = written.next_offset;
-                group.bytes += batch.size() as u64;
-                group.buffers.push(batch.into_inner().freeze());
+                group.push(batch.into_inner().freeze());
                 Ok(written)
             });
             group.verdicts.push((token, verdict));
@@ -147,7 +155,7 @@ impl State {
         group
     }
 
-    fn commit<T>(&mut self, group: &Group<T>, config: &LogConfig, now_ms: i64) {
+    pub(super) fn commit<T>(&mut self, group: &Group<T>, config: &LogConfig, now_ms: i64) {
         if let Some(first) = group.buffers.first() {
             self.is_refusing = false;
             self.recent_writes.push(group.start, first.len());

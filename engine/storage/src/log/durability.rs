@@ -11,6 +11,15 @@ use crate::{
     segment::Segment,
 };
 
+/// A recovery point that is still to be made true and stored.
+pub(super) struct Capture {
+    mark: Mark,
+    point: RecoveryPoint,
+    snapshot: Option<Vec<u8>>,
+    /// The segments whose indexes have grown since the last one.
+    changed: Vec<SegmentKey>,
+}
+
 impl<D: Disk> Log<D> {
     /// Makes durable all that was written before the call. Appends go on meanwhile, for the next call to cover.
     pub async fn sync(&self) -> Result<(), LogError> {
@@ -107,9 +116,13 @@ impl<D: Disk> Log<D> {
         let appending = self.appending.lock().await;
         self.state.borrow().check_writable()?;
         self.store_indexes().await?;
-        let (mark, point, snapshot, changed) = self.capture(cleaned);
+        let capture = self.capture(cleaned);
         drop(appending);
+        self.store_recovery_point(capture, cleaned.is_some()).await
+    }
 
+    pub(super) async fn store_recovery_point(&self, capture: Capture, commits_swap: bool) -> Result<(), LogError> {
+        let Capture { mark, point, snapshot, changed } = capture;
         self.sync_batches().await?;
         self.sync_files(&changed, &FileKind::INDEXES).await?;
         if let Some(snapshot) = snapshot {
@@ -119,7 +132,7 @@ impl<D: Disk> Log<D> {
         self.store.replace(&self.directory.join(RECOVERY_POINT), point.to_bytes()).await?;
         let synced = self.sync_directory(&self.directory).await;
         // Nobody knows now whether the swap is committed, so nothing may change until recovery has found out.
-        if cleaned.is_some() { self.note_sync(synced) } else { synced }?;
+        if commits_swap { self.note_sync(synced) } else { synced }?;
 
         let snapshot_offset = point.has_snapshot.then_some(mark.offset);
         let outdated = {
@@ -134,18 +147,20 @@ impl<D: Disk> Log<D> {
         Ok(())
     }
 
-    fn capture(&self, cleaned: Option<&Segment>) -> (Mark, RecoveryPoint, Option<Vec<u8>>, Vec<SegmentKey>) {
+    pub(super) fn capture(&self, cleaned: Option<&Segment>) -> Capture {
         let state = self.state.borrow();
         let point = RecoveryPoint {
             log_start_offset: state.log_start_offset,
             offset: state.written().offset,
+            high_watermark: state.high_watermark,
             has_snapshot: !state.producers.is_empty(),
             clean_to: state.clean_to,
             epochs: state.epochs.clone(),
             segments: state.segments_with(cleaned).collect(),
         };
         let snapshot = point.has_snapshot.then(|| state.producers.to_snapshot());
-        (state.written(), point, snapshot, state.segments_from(state.recovery_point).map(SegmentKey::from).collect())
+        let changed = state.segments_from(state.recovery_point).map(SegmentKey::from).collect();
+        Capture { mark: state.written(), point, snapshot, changed }
     }
 
     /// Leaves the files trimmed and synced, with nothing for recovery to scan. No append may be running or follow.

@@ -52,6 +52,27 @@ impl<D: Disk> Log<D> {
         self.despite_changes(async || self.try_locate(offset, max_bytes, limit).await).await
     }
 
+    /// The place of `offset`, if that takes no reading.
+    pub fn known_mark(&self, offset: Offset) -> Option<Mark> {
+        let state = self.state.borrow();
+        let recent = state.recent_writes.0.iter().map(|(start, _)| *start);
+        [state.written(), state.synced].into_iter().chain(recent).find(|mark| mark.offset == offset)
+    }
+
+    /// The place of the batch that holds `offset`, or of the first after it.
+    pub async fn mark_at(&self, offset: Offset) -> Result<Mark, LogError> {
+        let find = async || {
+            let offset = offset.max(self.log_start_offset());
+            let Some((key, end)) = self.segment_reaching(offset, self.written()) else { return Ok(self.written()) };
+            let (file, path) = (self.file(key, FileKind::Log).await?, || self.path(FileKind::Log, key.base_offset));
+            let (position, _) = self.find_batch(key, &file, offset, end).await?;
+            let header = BatchReader::new(&file, position, end, HEADER_BYTES).header().await.at_with(path)?;
+            let offset = header.map_or(offset, |batch| batch.base_offset().min(offset));
+            Ok(Mark { offset, position, ..Mark::end_of(self.state.borrow().segment(key)?) })
+        };
+        self.despite_changes(find).await
+    }
+
     async fn try_locate(
         &self,
         offset: Offset,

@@ -2,6 +2,8 @@
 
 mod append;
 mod compaction;
+mod copy;
+mod cut;
 mod durability;
 mod locate;
 mod recovery;
@@ -12,7 +14,7 @@ mod swap;
 mod timestamps;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, Ref, RefCell},
     collections::VecDeque,
     path::{Path, PathBuf},
     rc::Rc,
@@ -58,6 +60,8 @@ struct State {
     /// Oldest first, and never empty. The last one takes the appends.
     segments: VecDeque<Segment>,
     log_start_offset: Offset,
+    /// Kept here for the recovery point to hold, so that a restart does not hide what was committed long ago.
+    high_watermark: Offset,
     producers: Producers,
     epochs: Epochs,
     recent_writes: RecentWrites,
@@ -178,10 +182,20 @@ impl<D: Disk> Log<D> {
         self.state.borrow().epochs.epoch_at(offset)
     }
 
-    /// The latest epoch up to `epoch` that the log knows, and where it ends.
-    pub fn end_of_epoch(&self, epoch: i32) -> (i32, Offset) {
-        let (known, next_start) = self.state.borrow().epochs.around(epoch);
-        (known.unwrap_or(epoch), next_start.unwrap_or(self.written().offset).max(self.log_start_offset()))
+    /// Each leader epoch that wrote anything, with its first offset.
+    pub fn epochs(&self) -> Ref<'_, [(i32, Offset)]> {
+        Ref::map(self.state.borrow(), |state| state.epochs.as_slice())
+    }
+
+    pub fn high_watermark(&self) -> Offset {
+        let state = self.state.borrow();
+        state.high_watermark.max(state.log_start_offset)
+    }
+
+    /// Only a cut lowers it, and it stops at the log's end.
+    pub fn raise_high_watermark(&self, offset: Offset) {
+        let mut state = self.state.borrow_mut();
+        state.high_watermark = state.high_watermark.max(offset.min(state.active().next_offset));
     }
 
     /// Reads again when retention or compaction takes a segment from under the read.

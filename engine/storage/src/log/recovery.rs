@@ -149,6 +149,7 @@ impl<D: Disk> Survey<'_, D> {
         let synced = self.point.segments.last().map_or(start, Mark::end_of).max(start);
         State {
             log_start_offset: self.point.log_start_offset.max(first.base_offset),
+            high_watermark: self.point.high_watermark.min(active.next_offset),
             allocated_bytes: active.size,
             tail_is_soiled: false,
             synced,

@@ -45,7 +45,8 @@ impl<D: Disk> Log<D> {
     async fn advance_start(&self, offset: Offset) -> Result<(), LogError> {
         let _appending = self.appending.lock().await;
         self.state.borrow().check_writable()?;
-        let written = self.written();
+        // A cut may have come between.
+        let (written, offset) = (self.written(), offset.min(self.written().offset));
         if offset == written.offset && written.position > 0 {
             self.roll().await?;
         }

@@ -106,3 +106,24 @@ impl Client {
         self.call(&metadata(&[&topic.name])).topics[0].partitions.len()
     }
 }
+
+pub const PREFERRED: i8 = 0;
+pub const UNCLEAN: i8 = 1;
+
+impl Topic {
+    pub fn elect(&self, kind: i8, partitions: &[i32]) -> ElectLeadersRequest {
+        let topic = elect_leaders_request::TopicPartitions::default().with_topic(self.name.clone());
+        let topics = vec![topic.with_partitions(partitions.to_vec())];
+        ElectLeadersRequest::default().with_election_type(kind).with_topic_partitions(Some(topics))
+    }
+}
+
+pub fn elections(response: &ElectLeadersResponse) -> Vec<Result<(), ErrorCode>> {
+    let results = response.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
+    results.map(|result| outcome(result.error_code, ())).collect()
+}
+
+pub fn quorum_request() -> DescribeQuorumRequest {
+    let topic = describe_quorum_request::TopicData::default().with_topic_name(text("__cluster_metadata"));
+    DescribeQuorumRequest::default().with_topics(vec![topic.with_partitions(vec![Default::default()])])
+}

@@ -17,7 +17,7 @@ pub(crate) async fn handle(context: &Context, request: OffsetCommitRequest, vers
     let (catalog, now_ms) = (context.shard.catalog(), now_ms());
     let admit = |topic: &str, asked: &OffsetCommitRequestPartition| -> Result<(TopicPartition, Committed), ErrorCode> {
         let hosted = catalog.topic(TopicRef::Name(topic))?;
-        hosted.route(asked.partition_index)?;
+        hosted.partition(asked.partition_index)?;
         let metadata = asked.committed_metadata.as_ref().map_or_else(Name::default, name);
         if metadata.len() > context.shard.config.groups.max_metadata_bytes {
             return Err(ErrorCode::OffsetMetadataTooLarge);

@@ -15,7 +15,7 @@ pub(crate) async fn handle(context: &Context, request: OffsetDeleteRequest, _: i
     let catalog = context.shard.catalog();
     let find = |topic: &str, index| -> Result<_, ErrorCode> {
         let hosted = catalog.topic(TopicRef::Name(topic))?;
-        hosted.route(index).map(|_| (hosted.topic.name.clone(), index))
+        hosted.partition(index).map(|_| (hosted.topic.name.clone(), index))
     };
     let asked = request.topics.iter().flat_map(|topic| topic.partitions.iter().map(move |asked| (topic, asked)));
     let known: Vec<_> = asked.flat_map(|(topic, asked)| find(&topic.name, asked.partition_index)).collect();

@@ -1,0 +1,77 @@
+//! Brings images to the cores. Each core reconciles its partitions with the latest, so some may be skipped.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures_util::future::select;
+use logwheel_cluster::Image;
+use logwheel_runtime::{Queue, sleep};
+
+use super::{Standing, Steward};
+use crate::{partition::Arrival, shard::Shard};
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+impl Steward {
+    pub(super) async fn publish_from(&self, first: Arc<Image>) {
+        let (shard, mut images) = (self.shard, self.shard.quorum.images());
+        self.publish(first, Arrival::Restart).await;
+        loop {
+            let latest = images.borrow_and_update().clone();
+            // A partition that met a full disk, or ran out of descriptors, may open later.
+            if latest.version > shard.catalog().image.version
+                || shard
+                    .call_all(Queue::Background, async |shard| shard.has_partitions_to_retry())
+                    .await
+                    .contains(&true)
+            {
+                self.publish(latest, Arrival::New).await;
+            }
+            select(pin!(images.changed()), sleep(RETRY_INTERVAL)).await;
+        }
+    }
+
+    async fn publish(&self, image: Arc<Image>, arrival: Arrival) {
+        let _publishing = self.publishing.lock().await;
+        if image.brokers[&self.shard.config.node_id].epoch != self.epoch() {
+            return self.take_standing(Standing::Superseded);
+        }
+        // A topic that has been deleted and made again must leave its folders first.
+        let current = self.shard.catalog().image.clone();
+        let is_replaced = |name: &str, id| image.topics.get(name).is_some_and(|later| later.id != id);
+        if current.topics.values().any(|topic| is_replaced(&topic.name, topic.id)) {
+            let mut between = Image::clone(&current);
+            between.topics.retain(|name, topic| !is_replaced(name, topic.id));
+            self.adopt_everywhere(Arc::new(between), arrival).await;
+        }
+        self.adopt_everywhere(image, arrival).await;
+        self.want();
+    }
+
+    /// Requests are routed by the new catalog only once the partitions in it are open.
+    async fn adopt_everywhere(&self, image: Arc<Image>, arrival: Arrival) {
+        let (shard, version) = (self.shard, image.version);
+        let catalog = Arc::new(shard.catalog().updated(image, &shard.config, shard.cores.count()));
+        let for_opening = catalog.clone();
+        shard.call_all(Queue::Background, async move |shard| shard.open_partitions(&for_opening, arrival).await).await;
+        let adopt = async move |shard: &'static Shard| {
+            shard.catalog.replace(catalog);
+            shard.follow_leaders();
+            shard.follow_groups();
+            shard.delete_unlisted_partitions().await;
+        };
+        shard.call_all(Queue::Background, adopt).await;
+        for core in 0..shard.cores.count() {
+            shard.send(core, move |shard| {
+                shard.adopted_version.set(version);
+                shard.adopted.notify();
+            });
+        }
+    }
+}
+
+impl Shard {
+    /// By then, on every core, the image's new partitions serve and its deleted ones have left the disk.
+    pub async fn until_adopted(&self, version: u64) {
+        self.adopted.until(|| self.adopted_version.get() >= version).await;
+    }
+}

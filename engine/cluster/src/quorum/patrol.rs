@@ -1,0 +1,108 @@
+//! What the quorum's leader does unasked: it fences brokers that are dead or silent, and brings preferred leaders back.
+//! Sessions live in its memory alone, so a new leader gives everyone a fresh one.
+
+use std::{
+    collections::BTreeMap,
+    io::ErrorKind,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{io::AsyncReadExt, task::AbortHandle, time::sleep};
+
+use super::{Proposal, node::Node, wire};
+use crate::{BrokerEpoch, Command, NodeId};
+
+const ROUND: Duration = Duration::from_millis(50);
+/// After a longer gap between rounds it is this node that has been silent.
+const MAX_GAP: Duration = Duration::from_secs(1);
+const REDIAL_PAUSE: Duration = Duration::from_millis(10);
+const UNREACHABLE_PAUSE: Duration = Duration::from_millis(500);
+
+/// Of the brokers that are not fenced.
+#[derive(Default)]
+pub(super) struct Sessions(BTreeMap<(NodeId, BrokerEpoch), Session>);
+
+struct Session {
+    heard_at: Instant,
+    /// A broker that does not get this far no longer hears the quorum, and its heartbeats do not count.
+    version_due: u64,
+    is_dead: bool,
+    watcher: AbortHandle,
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.watcher.abort();
+    }
+}
+
+impl Sessions {
+    pub fn hear(&mut self, node: NodeId, epoch: BrokerEpoch, version: u64, latest_version: u64) {
+        if let Some(session) = self.0.get_mut(&(node, epoch)).filter(|session| version >= session.version_due) {
+            (session.heard_at, session.version_due) = (Instant::now(), latest_version);
+        }
+    }
+}
+
+impl Node {
+    pub async fn patrol(self: Arc<Self>) {
+        let (mut last_round, mut last_rebalance) = (Instant::now(), Instant::now());
+        loop {
+            sleep(ROUND).await;
+            if std::mem::replace(&mut last_round, Instant::now()).elapsed() > MAX_GAP || !self.raft.is_leader() {
+                self.sessions.lock().unwrap().0.clear();
+                continue;
+            }
+            let mut commands = self.review_sessions();
+            if self.config.rebalance_interval.is_some_and(|interval| last_rebalance.elapsed() >= interval) {
+                last_rebalance = Instant::now();
+                commands.extend(self.image().preferred_elections());
+            }
+            if !commands.is_empty() {
+                // If this fails, the broker gets a new session and is found out again.
+                let _ = tokio::time::timeout(MAX_GAP / 2, self.commit(Proposal(commands))).await;
+            }
+        }
+    }
+
+    /// Returns a command to fence each broker whose session is over.
+    fn review_sessions(self: &Arc<Self>) -> Vec<Command> {
+        let (image, sessions) = (self.image(), &mut self.sessions.lock().unwrap().0);
+        sessions.retain(|(node, epoch), _| image.is_active_in(*node, *epoch));
+        for (node, broker) in image.active_brokers() {
+            sessions.entry((node, broker.epoch)).or_insert_with(|| Session {
+                heard_at: Instant::now(),
+                version_due: 0,
+                is_dead: false,
+                watcher: tokio::spawn(self.clone().watch(node, broker.epoch)).abort_handle(),
+            });
+        }
+        let is_over =
+            |_: &_, session: &mut Session| session.is_dead || session.heard_at.elapsed() > self.config.session_timeout;
+        let fence = |((node, epoch), session): (_, Session)| {
+            tracing::warn!(
+                node,
+                "fencing a broker that {}",
+                if session.is_dead { "refuses connections" } else { "is silent" }
+            );
+            Command::Fence { node, epoch }
+        };
+        sessions.extract_if(.., is_over).map(fence).collect()
+    }
+
+    /// Keeps a connection to a broker. When its process ends, the kernel closes that and refuses the next.
+    async fn watch(self: Arc<Self>, node: NodeId, epoch: BrokerEpoch) {
+        let Some(address) = self.network.address_of(node).filter(|_| node != self.config.node) else { return };
+        loop {
+            match wire::connect(&address).await {
+                Ok(mut stream) => drop(stream.read_u8().await),
+                Err(error) if error.kind() == ErrorKind::ConnectionRefused => break,
+                Err(error) if error.kind() == ErrorKind::ConnectionReset => {}
+                Err(_) => sleep(UNREACHABLE_PAUSE).await,
+            }
+            sleep(REDIAL_PAUSE).await;
+        }
+        self.sessions.lock().unwrap().0.entry((node, epoch)).and_modify(|session| session.is_dead = true);
+    }
+}

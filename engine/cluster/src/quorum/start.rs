@@ -1,0 +1,163 @@
+//! From a file to a member of a cluster: a new one, the one that the folder was in, or none if that is not this one.
+
+use std::{
+    collections::BTreeSet,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use openraft::{Raft, SnapshotPolicy};
+use tokio::{runtime::Handle, time::sleep};
+use uuid::Uuid;
+
+use super::{
+    Proposal, QuorumConfig, QuorumError,
+    database::{Cause, Database, Identity, Opened},
+    log_store::{Contents, LogStore},
+    network::Network,
+    node::Node,
+    state_machine::{State, StateMachine},
+    wire::{Reply, Request},
+};
+use crate::NodeId;
+
+const HELLO_PATIENCE: Duration = Duration::from_secs(1);
+const HELLO_PAUSE: Duration = Duration::from_millis(50);
+const CATCH_UP_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) fn start(
+    config: QuorumConfig,
+    path: PathBuf,
+    listener: Option<std::net::TcpListener>,
+) -> Result<(Handle, Arc<Node>), QuorumError> {
+    let voters = if config.voters.is_empty() { vec![config.node] } else { config.voters.keys().copied().collect() };
+    let (database, log, machine) = open(&path, config.node, voters)?;
+    let stopped = |error: io::Error| QuorumError::Stopped(error.to_string());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(stopped)?;
+    let node = runtime.block_on(assemble(Arc::new(config), database, log, machine, listener)).map_err(stopped)?;
+    let handle = runtime.handle().clone();
+    let run = move || runtime.block_on(std::future::pending::<()>());
+    thread::Builder::new().name("quorum".to_owned()).spawn(run).map_err(stopped)?;
+    Ok((handle, node))
+}
+
+pub(super) fn open(
+    path: &Path,
+    node: NodeId,
+    voters: Vec<NodeId>,
+) -> Result<(Database, LogStore, StateMachine), QuorumError> {
+    let failed = |cause: Cause| QuorumError::Log { path: path.to_owned(), cause: cause.to_string() };
+    let mut file = Opened::at(path);
+    let fresh = Identity { node, may_vote: voters == [node], voters, folder_id: Uuid::new_v4(), cluster_id: None };
+    let stored = file.identity(fresh.clone()).map_err(failed)?;
+    let (contents, state) = (Contents::read(&mut file).map_err(failed)?, State::read(&mut file).map_err(failed)?);
+    let identity = match stored {
+        // A node that has never been in a cluster may still be told of another.
+        _ if contents.is_blank() => Identity { folder_id: stored.folder_id, ..fresh },
+        _ if stored.node != node => return Err(QuorumError::OtherNode { owner: stored.node, asked: node }),
+        _ if stored.voters != fresh.voters => {
+            return Err(QuorumError::OtherVoters { stored: stored.voters, asked: fresh.voters });
+        }
+        _ => stored.clone(),
+    };
+    let database = file.serve(stored).map_err(|error| failed(error.into()))?;
+    database.change_identity(|stored| *stored = identity);
+    Ok((database.clone(), LogStore::new(database.clone(), contents), StateMachine::new(database, state)))
+}
+
+async fn assemble(
+    config: Arc<QuorumConfig>,
+    database: Database,
+    log: LogStore,
+    machine: StateMachine,
+    listener: Option<std::net::TcpListener>,
+) -> io::Result<Arc<Node>> {
+    // A follower stands for election after the longest timeout and one more, so 1.6 to 2 s after its leader's death.
+    let raft_config = openraft::Config {
+        heartbeat_interval: 150,
+        election_timeout_min: 600,
+        election_timeout_max: 1_000,
+        install_snapshot_timeout: 60_000,
+        snapshot_policy: SnapshotPolicy::LogsSinceLast(500),
+        max_in_snapshot_log_to_keep: 100,
+        max_payload_entries: 32,
+        enable_tick: listener.is_some(),
+        enable_elect: database.identity().may_vote,
+        enable_pre_vote: Some(true),
+        // A replaced disk comes back empty. `may_vote` is what makes that safe.
+        allow_log_reversion: Some(true),
+        ..Default::default()
+    };
+    let images = machine.images();
+    let network = Network { config: config.clone(), database: database.clone(), images: images.clone() };
+    let raft = Raft::new(config.node as u64, Arc::new(raft_config), network.clone(), log, machine);
+    let raft = raft.await.map_err(io::Error::other)?;
+    let node = Arc::new(Node {
+        config,
+        raft,
+        database,
+        network,
+        images,
+        sessions: Default::default(),
+        is_foreign: Default::default(),
+    });
+    if let Some(listener) = listener {
+        listener.set_nonblocking(true)?;
+        tokio::spawn(node.clone().accept(tokio::net::TcpListener::from_std(listener)?));
+        tokio::spawn(node.clone().patrol());
+    }
+    tokio::spawn(node.clone().join());
+    Ok(node)
+}
+
+impl Node {
+    async fn join(self: Arc<Self>) {
+        let identity = self.database.identity();
+        let (is_voter, majority) = (identity.voters.contains(&identity.node), identity.voters.len() / 2 + 1);
+        let others = identity.voters.iter().filter(|voter| **voter != identity.node);
+        loop {
+            let greet =
+                async |voter: &NodeId| self.network.peer(*voter).ask_within(HELLO_PATIENCE, Request::Hello).await;
+            let replies = join_all(others.clone().map(greet)).await;
+            let count =
+                |is_counted: fn(&Reply) -> bool| replies.iter().flatten().filter(|reply| is_counted(reply)).count();
+            if count(|reply| matches!(reply, Reply::OtherCluster)) >= majority {
+                return self.is_foreign.notify_one();
+            }
+            if count(|reply| matches!(reply, Reply::Hello { .. })) + usize::from(is_voter) >= majority {
+                let is_founded = identity.cluster_id.is_some()
+                    || count(|reply| matches!(reply, Reply::Hello { is_founded: true })) > 0;
+                if is_voter {
+                    self.become_voter(&identity.voters, is_founded).await;
+                }
+                return;
+            }
+            sleep(HELLO_PAUSE).await;
+        }
+    }
+
+    /// A voter with an empty log in a cluster that exists may have lost entries that only it and one other had. It votes
+    /// once it has applied an entry that was committed after its start.
+    async fn become_voter(&self, voters: &[NodeId], is_founded: bool) {
+        while is_founded && !self.database.identity().may_vote {
+            let barrier =
+                tokio::time::timeout(CATCH_UP_PATIENCE, self.ask_leader(Request::Propose(Proposal(Vec::new())))).await;
+            if let Ok(Some(Reply::Proposed(barrier))) = barrier {
+                let _ = self.images.clone().wait_for(|image| image.version >= barrier.version).await;
+                break;
+            }
+            sleep(HELLO_PAUSE).await;
+        }
+        self.database.change_identity(|identity| identity.may_vote = true);
+        self.raft.runtime_config().elect(true);
+        // It is refused by a node that has a log, and safe for several that have none.
+        let is_new = self.raft.initialize(BTreeSet::from_iter(voters.iter().map(|voter| *voter as u64))).await.is_ok();
+        if !is_new && voters.len() == 1 {
+            let _ = self.raft.trigger().elect(false).await;
+        }
+    }
+}

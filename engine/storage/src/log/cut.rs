@@ -1,0 +1,115 @@
+//! Cutting off a follower's log where it parts from its leader's. A crash may undo a cut, but never mixes what was cut
+//! off with what came after.
+
+use logwheel_protocol::{Offset, batch::HEADER_BYTES};
+
+use super::{Log, Mark, SegmentKey, State, locate::RecentWrites};
+use crate::{
+    Disk, DiskFile, LogError,
+    error::AtPath,
+    index::{OffsetEntry, TimeEntry},
+    layout::FileKind,
+    reader::BatchReader,
+    segment::Segment,
+};
+
+/// Syncing more than this would hold up a failover.
+const MAX_SYNCED_BYTES: u64 = 16 << 20;
+
+impl<D: Disk> Log<D> {
+    /// Makes the log end at `offset`, or as near before it as a batch or a compacted segment starts. For an offset that
+    /// lies outside the log, it starts over there, empty.
+    pub async fn cut_at(&self, offset: Offset) -> Result<(), LogError> {
+        let _maintaining = self.maintaining.lock().await;
+        let _appending = self.appending.lock().await;
+        self.state.borrow().check_writable()?;
+        if offset == self.written().offset {
+            return Ok(());
+        }
+        let holder = self.state.borrow().segments.iter().rfind(|segment| segment.base_offset <= offset).cloned();
+        let holder = holder.filter(|_| offset < self.written().offset);
+        let last = match &holder {
+            Some(holder) if holder.generation == 0 => self.shortened(holder, offset).await?,
+            Some(compacted) => Segment::empty(self.store.new_segment_id(), compacted.base_offset),
+            None => {
+                // Failing here would leave a stray segment that this log's own could grow up to.
+                self.note_sync(self.create_segment_files(offset).await)?;
+                Segment::empty(self.store.new_segment_id(), offset)
+            }
+        };
+        // From here on the files are behind the state until all is done, so a failure is final.
+        self.note_sync(self.end_with(last, holder.is_none()).await)
+    }
+
+    /// Goes back to the last index entry that stays, and takes note of the batches from there again.
+    async fn shortened(&self, segment: &Segment, offset: Offset) -> Result<Segment, LogError> {
+        let (key, id) = (SegmentKey::from(segment), self.store.new_segment_id());
+        if offset == segment.base_offset {
+            return Ok(Segment::empty(id, offset));
+        }
+        let (file, path) = (self.file(key, FileKind::Log).await?, self.path(FileKind::Log, key.base_offset));
+        let (size, _) = self.find_batch(key, &file, offset, segment.size).await?;
+        let stays = |entry: OffsetEntry| u64::from(entry.position) < size;
+        let offsets = self.search_index(key, FileKind::OffsetIndex, |entries| entries.prefix(stays)).await?;
+        let stays = |entry: TimeEntry| offsets.1.is_some_and(|last| entry.relative_offset <= last.relative_offset);
+        let times = self.search_index(key, FileKind::TimeIndex, |entries| entries.prefix(stays)).await?;
+        let mut shortened = segment.rewound(id, offsets, times);
+        let mut reader = BatchReader::new(&file, shortened.size, size, 4096 + HEADER_BYTES);
+        while let Some(batch) = reader.header().await.at(&path)? {
+            shortened.add(&batch, self.config.get().index_interval_bytes, segment.last_append_ms);
+            reader.advance(batch.size());
+        }
+        let damaged = LogError::Damaged { path, position: shortened.size, problem: "no batch starts there" };
+        if shortened.size == size { Ok(shortened) } else { Err(damaged) }
+    }
+
+    async fn end_with(&self, last: Segment, starts_over: bool) -> Result<(), LogError> {
+        let (key, end) = (SegmentKey::from(&last), Mark::end_of(&last));
+        // The recovery point may vouch for what is about to go.
+        let needs_point = starts_over || self.synced() > end;
+        let replaced = self.state.borrow_mut().end_with(last, starts_over);
+        replaced.iter().for_each(|segment| self.store.forget(segment.id));
+        if needs_point {
+            self.store_indexes().await?;
+            self.store_recovery_point(self.capture(None), false).await?;
+        }
+        // Newest first, so that a crash leaves no hole.
+        for segment in replaced.iter().rev().filter(|segment| segment.base_offset != key.base_offset) {
+            self.remove_segment_files(segment.base_offset).await?;
+            self.sync_directory(&self.directory).await?;
+        }
+        for kind in FileKind::OF_SEGMENT {
+            let stored_bytes = self.state.borrow().active().index(kind).stored_bytes;
+            let size = if kind == FileKind::Log { end.position } else { stored_bytes as u64 };
+            self.file(key, kind).await?.truncate(size).await.at(self.path(kind, key.base_offset))?;
+        }
+        // Should the cut be lost, what follows in a segment of its own no longer fits and is dropped.
+        if end.position > 0 && self.bytes_past_recovery_point() > MAX_SYNCED_BYTES {
+            return self.roll().await;
+        }
+        self.file(key, FileKind::Log).await?.sync_data().await.at(self.path(FileKind::Log, key.base_offset))
+    }
+}
+
+impl State {
+    /// Returns the segments that `last` replaces.
+    fn end_with(&mut self, last: Segment, starts_over: bool) -> Vec<Segment> {
+        let (end, old_end) = (Mark::end_of(&last), self.written());
+        let staying = self.segments.partition_point(|segment| !starts_over && segment.base_offset < last.base_offset);
+        let replaced = self.segments.split_off(staying).into();
+        self.segments.push_back(last);
+        if end.offset > old_end.offset {
+            // Nothing is known of what lies between.
+            (self.epochs, self.producers) = Default::default();
+        }
+        self.epochs.forget_from(end.offset);
+        self.producers.forget_from(end.offset);
+        self.log_start_offset = if starts_over { end.offset } else { self.log_start_offset.min(end.offset) };
+        self.high_watermark = self.high_watermark.clamp(self.log_start_offset, end.offset);
+        (self.synced, self.recovery_point) = (self.synced.min(end), self.recovery_point.min(end));
+        (self.clean_to, self.allocated_bytes) = (self.clean_to.min(end.offset), self.active().size);
+        (self.recent_writes, self.tail_is_soiled) = (RecentWrites::default(), false);
+        self.names_are_unsynced |= starts_over;
+        replaced
+    }
+}

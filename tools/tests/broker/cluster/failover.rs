@@ -1,0 +1,168 @@
+//! When leaders go. Sessions are long here unless a test is about them, so no fencing is by chance.
+
+use std::fs::File;
+
+use rustix::process::Signal;
+
+use super::nodes::*;
+use crate::support::*;
+
+const LONG_SESSIONS: &str = "broker.session.timeout.ms=600000";
+
+#[test]
+fn a_killed_leader_is_replaced_at_once_and_its_successor_knows_the_producer() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, MIN_ISR_2]);
+    let first = cluster.quorum(1).leader_id.0;
+    let [second, third] = [first % 3 + 1, (first + 1) % 3 + 1];
+    let topic = cluster.create("t", &[first, second, third], &[]);
+    let id = cluster.connect(third).new_producer_id();
+    assert_ne!(id, cluster.connect(second).new_producer_id());
+    assert_eq!(cluster.produce(first, &topic, &sequenced(id, 0, 0, 2), -1), Ok(0));
+
+    cluster.stop(&[first], Stop::Kill);
+    let state = cluster.await_state(second, &topic, |state| state.leader_id.0 == second);
+    assert_eq!(
+        (state.leader_epoch, ids(&state.isr_nodes), ids(&state.offline_replicas)),
+        (1, vec![second, third], vec![first])
+    );
+    let retries = [(0, 2), (3, 1), (2, 1)]
+        .map(|(sequence, records)| cluster.produce(second, &topic, &sequenced(id, 0, sequence, records), -1));
+    assert_eq!(retries, [Ok(0), Err(OutOfOrderSequenceNumber), Ok(2)]);
+    assert_eq!(
+        elections(&cluster.connect(third).call(&topic.elect(PREFERRED, &[0]))),
+        [Err(PreferredLeaderNotAvailable)]
+    );
+
+    cluster.start(&[first]);
+    cluster.await_in_sync(second, &topic, 3);
+    assert_eq!(elections(&cluster.connect(third).call(&topic.elect(PREFERRED, &[0]))), [Ok(())]);
+    assert_eq!(cluster.end_offset(first, &topic), 3);
+    cluster.await_identical(&[1, 2, 3], &topic);
+}
+
+#[test]
+fn a_clean_stop_hands_over_first_and_the_preferred_leader_returns_by_itself() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, "leader.imbalance.check.interval.seconds=1"]);
+    let topic = cluster.create("t", &[1, 2, 3], &[]);
+    let mut client = cluster.connect(1);
+    let poll = client.send(&topic.fetch([(0, 0, 1)]).with_min_bytes(1).with_max_wait_ms(600_000));
+    cluster.signal(1, Signal::TERM);
+    assert_eq!(records(&client.receive::<FetchRequest>(poll)), [Err(NotLeaderOrFollower)]);
+    assert_eq!(cluster.exit_code(1), Some(0));
+    cluster.await_in_sync(2, &topic, 2);
+    cluster.start(&[1]);
+    cluster.await_in_sync(1, &topic, 3);
+}
+
+#[test]
+fn a_silent_leader_is_fenced_and_comes_back_as_a_follower() {
+    let cluster = Cluster::of_three(&["broker.session.timeout.ms=3000"]);
+    let topic = cluster.create("t", &[1, 2], &[]);
+    cluster.signal(1, Signal::STOP);
+    cluster.await_in_sync(2, &topic, 1);
+    assert!(!cluster.brokers(2).contains(&1));
+    cluster.signal(1, Signal::CONT);
+    cluster.await_state(1, &topic, |state| state.leader_epoch > 0 && state.isr_nodes.len() == 2);
+}
+
+#[test]
+fn a_former_leader_gives_up_what_was_never_committed() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, MIN_ISR_2]);
+    let topic = cluster.create("t", &[1, 2], &[]);
+    cluster.produce(1, &topic, &batch(1, 10), -1).unwrap();
+    cluster.stop(&[2], Stop::Clean);
+    let state = cluster.await_state(1, &topic, |state| state.isr_nodes.len() == 1);
+    assert_eq!(ids(&state.eligible_leader_replicas.unwrap()), [2]);
+    assert_eq!(cluster.produce(1, &topic, &batch(5, 10), 1), Ok(1));
+    cluster.stop(&[1], Stop::Kill);
+
+    cluster.start(&[2]);
+    cluster.await_in_sync(2, &topic, 1);
+    assert_eq!(cluster.produce(2, &topic, &batch(2, 20), 1), Ok(1));
+    cluster.start(&[1]);
+    cluster.await_in_sync(2, &topic, 2);
+    cluster.await_identical(&[2, 1], &topic);
+    wait_until(|| cluster.end_offset(2, &topic) == 3);
+}
+
+#[test]
+fn after_all_have_crashed_nobody_leads_before_the_longest_log_is_back() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, MIN_ISR_2]);
+    let topic = cluster.create("t", &[1, 2, 3], &[]);
+    let sent = batch(1, 10);
+    (0..3).for_each(|offset| assert_eq!(cluster.produce(1, &topic, &sent, -1), Ok(offset)));
+    // Stopped first, so that none sees another die.
+    (1..=3).for_each(|node| cluster.signal(node, Signal::STOP));
+    cluster.stop(&[1, 2, 3], Stop::Kill);
+    for (node, batches) in [(1, 0), (2, 2)] {
+        File::options()
+            .write(true)
+            .open(&cluster.segments(node, &topic)[0])
+            .unwrap()
+            .set_len(batches * sent.len() as u64)
+            .unwrap();
+    }
+
+    cluster.start(&[1, 2]);
+    cluster.await_state(1, &topic, |state| state.leader_id.0 == -1);
+    assert_eq!(cluster.produce(2, &topic, &sent, 1), Err(NotLeaderOrFollower));
+    cluster.start(&[3]);
+    cluster.await_in_sync(3, &topic, 3);
+    assert_eq!(cluster.end_offset(3, &topic), 3);
+    cluster.await_identical(&[3, 1, 2], &topic);
+}
+
+#[test]
+fn a_replica_that_is_behind_leads_only_when_that_is_asked_for() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
+    let topics = ["elected", "allowed"].map(|name| cluster.create(name, &[1, 2], &[]));
+    cluster.stop(&[2], Stop::Clean);
+    topics.iter().for_each(|topic| assert_eq!(cluster.produce(1, topic, &batch(1, 10), -1), Ok(0)));
+    cluster.stop(&[1], Stop::Kill);
+    cluster.start(&[2]);
+    topics.iter().for_each(|topic| drop(cluster.await_state(2, topic, |state| state.leader_id.0 == -1)));
+
+    assert_eq!(elections(&cluster.connect(3).call(&topics[0].elect(UNCLEAN, &[0]))), [Ok(())]);
+    cluster.connect(3).edit(topics[1].resource(), &["unclean.leader.election.enable=true"]).unwrap();
+    cluster.start(&[1]);
+    for topic in &topics {
+        cluster.await_in_sync(2, topic, 2);
+        assert_eq!(cluster.stored(1, topic), [0; 0]);
+    }
+}
+
+#[test]
+fn a_damaged_replica_does_not_lead() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, MIN_ISR_2]);
+    let topic = cluster.create("t", &[1, 2], &[]);
+    cluster.produce(1, &topic, &batch(1, 10), -1).unwrap();
+    cluster.stop(&[2], Stop::Clean);
+    cluster.stop(&[1], Stop::Clean);
+    File::create(&cluster.segments(1, &topic)[0]).unwrap();
+
+    cluster.start(&[1]);
+    let state = cluster.await_state(1, &topic, |state| state.leader_id.0 == -1);
+    assert_eq!(ids(&state.offline_replicas), [1, 2]);
+    cluster.start(&[2]);
+    cluster.await_in_sync(2, &topic, 1);
+    assert_eq!(cluster.stored(2, &topic).len(), batch(1, 10).len());
+}
+
+#[test]
+fn a_group_moves_with_its_partition() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, MIN_ISR_2]);
+    let topic = cluster.create("t", &[1], &[]);
+    let first = cluster.connect(1).coordinator_of("g").unwrap();
+    let other = first % 3 + 1;
+    assert_eq!(cluster.connect(other).try_committed("g"), Err(NotCoordinator));
+    wait_until(|| cluster.connect(first).try_committed("g").is_ok());
+    let member = cluster.connect(first).found_group("g");
+    assert_eq!(commit_outcomes(&cluster.connect(first).call(&member.commit(&topic, [(0, 7)], ""))), [Ok(())]);
+
+    cluster.stop(&[first], Stop::Kill);
+    wait_until(|| cluster.connect(other).coordinator_of("g").is_ok_and(|node| node != first));
+    let mut client = cluster.connect(cluster.connect(other).coordinator_of("g").unwrap());
+    wait_until(|| client.try_committed("g") != Err(NotCoordinator));
+    assert_eq!(client.committed("g"), [7]);
+    assert_eq!(commit_outcomes(&client.call(&member.commit(&topic, [(0, 8)], ""))), [Ok(())]);
+}

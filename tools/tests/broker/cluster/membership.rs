@@ -1,0 +1,80 @@
+//! Who is let in.
+
+use std::fs;
+
+use super::nodes::*;
+use crate::support::*;
+
+#[test]
+fn a_node_that_does_not_vote_joins_as_a_broker() {
+    let mut cluster = Cluster::of_three(&[]);
+    cluster.start(&[4]);
+    let quorum = cluster.quorum(4);
+    assert_eq!((quorum.current_voters.len(), ids(&[quorum.observers[0].replica_id])), (3, vec![4]));
+    let topic = cluster.create("t", &[4, 1], &[]);
+    assert_eq!(cluster.produce(4, &topic, &batch(1, 10), -1), Ok(0));
+    cluster.stop(&[4], Stop::Kill);
+    cluster.await_in_sync(1, &topic, 1);
+    cluster.start(&[4]);
+    cluster.await_in_sync(1, &topic, 2);
+
+    cluster.spawn(5, &["node.id=4"]);
+    wait_until(|| cluster.log(5).contains("Another broker is active with node.id 4."));
+    assert_eq!(cluster.brokers(4), [1, 2, 3, 4]);
+}
+
+#[test]
+fn voters_need_not_be_brokers() {
+    let mut cluster = Cluster::unstarted(&[]);
+    (1..=3).for_each(|node| cluster.spawn(node, &["process.roles=controller"]));
+    cluster.start(&[4]);
+    assert_eq!(cluster.brokers(4), [4]);
+    cluster.stop(&[cluster.quorum(4).leader_id.0], Stop::Clean);
+    cluster.quorum(4);
+    assert_eq!(cluster.produce(4, &cluster.create("t", &[4], &[]), &batch(1, 10), -1), Ok(0));
+}
+
+#[test]
+fn a_voter_with_a_new_disk_gets_a_snapshot_and_its_replicas_back() {
+    let mut cluster = Cluster::of_three(&[]);
+    let topic = cluster.create("t", &[3, 1], &[]);
+    cluster.produce(3, &topic, &batch(1, 10), -1).unwrap();
+    cluster.stop(&[3], Stop::Kill);
+    fs::remove_dir_all(cluster.data(3)).unwrap();
+    cluster.await_in_sync(1, &topic, 1);
+    // Enough for the log's start to be dropped.
+    let mut client = cluster.connect(cluster.quorum(1).leader_id.0);
+    (0..650).for_each(|number| client.edit(topic.resource(), &[&format!("segment.jitter.ms={number}")]).unwrap());
+
+    cluster.start(&[3]);
+    cluster.await_in_sync(1, &topic, 2);
+    cluster.stop(&[1], Stop::Kill);
+    assert_eq!(cluster.end_offset(3, &topic), 1);
+    assert_eq!(cluster.connect(3).setting(topic.resource(), "segment.jitter.ms"), "649");
+}
+
+#[test]
+fn a_topic_that_was_made_again_while_a_node_was_down_starts_empty_there() {
+    let mut cluster = Cluster::of_three(&[]);
+    let old = cluster.create("t", &[1, 3], &[]);
+    cluster.produce(1, &old, &batch(1, 10), -1).unwrap();
+    cluster.stop(&[3], Stop::Clean);
+    cluster.connect(1).delete("t").unwrap();
+    let new = cluster.create("t", &[1, 3], &[]);
+    cluster.start(&[3]);
+    cluster.await_in_sync(1, &new, 2);
+    assert_eq!(cluster.stored(3, &new), [0; 0]);
+    assert!(!cluster.log(3).contains("belongs to no topic"));
+}
+
+#[test]
+fn a_folder_from_another_cluster_is_refused() {
+    let mut cluster = Cluster::of_three(&[]);
+    cluster.stop(&[1, 2, 3], Stop::Kill);
+    [1, 2].into_iter().for_each(|node| fs::remove_dir_all(cluster.data(node)).unwrap());
+    cluster.start(&[1, 2]);
+    cluster.spawn(3, &[]);
+    assert_eq!(cluster.exit_code(3), Some(1));
+    assert!(cluster.log(3).contains("belongs to another cluster"));
+    assert_eq!(cluster.brokers(1), [1, 2]);
+}

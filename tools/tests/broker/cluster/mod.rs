@@ -1,0 +1,6 @@
+//! Several processes as one cluster.
+
+mod failover;
+mod membership;
+mod nodes;
+mod replication;
