@@ -12,6 +12,8 @@ use signal_hook::{
     consts::{SIGINT, SIGTERM, SIGXFSZ},
     iterator::Signals,
 };
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::failure::{CommandResult, wrong_call};
 
@@ -67,11 +69,7 @@ fn parse_listen(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn execute(args: Args) -> CommandResult {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
-    match args.log_format {
-        LogFormat::Text => log.init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
-    }
+    start_logging(args.log_format);
     let cpus = cpus(args.cores.clone())?;
     let (config, warnings) = BrokerConfig::new(settings(args)?).map_err(wrong_call)?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -90,6 +88,16 @@ pub fn execute(args: Args) -> CommandResult {
     let features = if std::env::var_os(BASELINE_KERNEL).is_some() { Features::Baseline } else { Features::Probed };
     serve(config, &cpus, features, ready, until_stop)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn start_logging(format: LogFormat) {
+    // openraft reports its every step. The broker says what matters of them.
+    let filter = Targets::new().with_default(Level::INFO).with_target("openraft", LevelFilter::OFF);
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.finish().with(filter).init(),
+        LogFormat::Json => log.json().flatten_event(true).finish().with(filter).init(),
+    }
 }
 
 fn cpus(asked: Vec<usize>) -> anyhow::Result<Vec<usize>> {

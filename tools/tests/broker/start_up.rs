@@ -109,7 +109,7 @@ fn a_folder_with_topics_refuses_another_node_id_and_still_serves_its_own() {
     let topic = broker.connect().create("owned", 1, &[]);
     let kept = broker.connect().append(&topic, 0, &batch(1, 10));
     broker.stop(Stop::Clean);
-    let phrases = ["belong to node 7, and this is node 1", "Set node.id=7"];
+    let phrases = ["belongs to node 7, and this is node 1", "Set node.id=7"];
     assert_refuses(on_a_free_port(home.path()).arg("--data-dir").arg(broker.data()), 1, &phrases);
     assert_eq!(broker.start_again().read_all(&topic, 0), kept);
 }

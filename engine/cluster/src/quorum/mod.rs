@@ -1,6 +1,7 @@
 //! The metadata quorum, on `openraft`. It has a thread of its own, so that load on the data cores delays no election.
 //! [`Quorum`] is the way to it from any thread: commands go in, and images come out.
 
+mod alone;
 mod database;
 mod log_store;
 mod network;
@@ -16,7 +17,7 @@ use std::{collections::BTreeMap, fmt, net::TcpListener, path::PathBuf, pin::pin,
 
 use futures_util::{
     FutureExt,
-    future::{BoxFuture, Either, select},
+    future::{BoxFuture, Either, pending, ready, select},
 };
 use logwheel_protocol::ErrorCode;
 use serde::{Deserialize, Serialize};
@@ -24,10 +25,14 @@ use tokio::{runtime::Handle, sync::watch};
 use uuid::Uuid;
 
 use self::{
+    alone::Alone,
+    network::Network,
     node::Node,
     wire::{Reply, Request},
 };
 use crate::{Address, Applied, BrokerEpoch, Command, Image, NodeId, Rejection};
+
+const ENTRIES_PER_SNAPSHOT: u64 = 500;
 
 openraft::declare_raft_types!(Types: D = Proposal, R = Proposed, Node = openraft::EmptyNode);
 
@@ -74,6 +79,10 @@ pub enum QuorumError {
         "the data folder belongs to another cluster than the nodes in controller.quorum.voters\n  Check that key, or join their cluster with an empty folder."
     )]
     OtherCluster,
+    #[error(
+        "the data folder belongs to a cluster with other brokers\n  Set controller.quorum.voters as before, and keep this node's port in it free."
+    )]
+    NotAlone,
     #[error("the metadata quorum has stopped: {0}")]
     Stopped(String),
 }
@@ -99,23 +108,30 @@ pub struct ReplicaStatus {
 #[derive(Clone)]
 pub struct Quorum {
     runtime: Handle,
-    node: Arc<Node>,
+    network: Network,
+    seat: Seat,
+}
+
+#[derive(Clone)]
+enum Seat {
+    Alone(Alone),
+    Member(Arc<Node>),
 }
 
 impl Quorum {
     /// Blocks until the log at `path` is read. All but a lone node need a `listener`.
     pub fn start(config: QuorumConfig, path: PathBuf, listener: Option<TcpListener>) -> Result<Self, QuorumError> {
-        start::start(config, path, listener).map(|(runtime, node)| Self { runtime, node })
+        start::start(config, path, listener)
     }
 
     /// Made when the log was, so a replaced disk has another.
     pub fn folder_id(&self) -> Uuid {
-        self.node.database.identity().folder_id
+        self.network.database.identity().folder_id
     }
 
     /// At first they may be old ones. One that shows this node's own proposal is current.
     pub fn images(&self) -> watch::Receiver<Arc<Image>> {
-        self.node.images.clone()
+        self.network.images.clone()
     }
 
     /// After an error the commands may still be applied.
@@ -137,7 +153,8 @@ impl Quorum {
 
     /// Returns the epoch that the leader has for this broker.
     pub fn heartbeat(&self, epoch: BrokerEpoch, patience: Duration) -> BoxFuture<'static, Option<BrokerEpoch>> {
-        let request = Request::Heartbeat { node: self.node.config.node, epoch, version: self.node.image().version };
+        let request =
+            Request::Heartbeat { node: self.network.config.node, epoch, version: self.network.images.borrow().version };
         self.ask_leader(request, patience)
             .map(|reply| if let Reply::Epoch(epoch) = reply? { epoch } else { None })
             .boxed()
@@ -156,7 +173,7 @@ impl Quorum {
 
     /// If this node leads the quorum, it passes that on, so that its stop needs no election.
     pub fn step_down(&self) -> BoxFuture<'static, ()> {
-        let node = self.node.clone();
+        let Seat::Member(node) = self.seat.clone() else { return ready(()).boxed() };
         self.run(async move { node.step_down().await })
     }
 
@@ -172,13 +189,16 @@ impl Quorum {
 
     /// Ends when this node cannot go on. Only the first caller hears of it.
     pub fn failure(&self) -> BoxFuture<'static, QuorumError> {
-        let node = self.node.clone();
+        let Seat::Member(node) = self.seat.clone() else { return pending().boxed() };
         self.run(async move { node.failure().await })
     }
 
     fn ask_leader(&self, request: Request, patience: Duration) -> BoxFuture<'static, Option<Reply>> {
-        let node = self.node.clone();
-        self.run(async move { tokio::time::timeout(patience, node.ask_leader(request)).await.ok()? })
+        let reply = match self.seat.clone() {
+            Seat::Alone(alone) => alone.answer(request).boxed(),
+            Seat::Member(node) => async move { node.ask_leader(request).await }.boxed(),
+        };
+        self.run(async move { tokio::time::timeout(patience, reply).await.ok()? })
     }
 
     fn run<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> BoxFuture<'static, T> {

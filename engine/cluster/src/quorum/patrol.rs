@@ -48,8 +48,17 @@ impl Sessions {
 impl Node {
     pub async fn patrol(self: Arc<Self>) {
         let (mut last_round, mut last_rebalance) = (Instant::now(), Instant::now());
+        let mut leader = None;
         loop {
             sleep(ROUND).await;
+            if let Some(now_leading) = self
+                .raft
+                .current_leader()
+                .await
+                .filter(|now_leading| leader.replace(*now_leading) != Some(*now_leading))
+            {
+                tracing::info!("node {now_leading} leads the metadata quorum");
+            }
             if std::mem::replace(&mut last_round, Instant::now()).elapsed() > MAX_GAP || !self.raft.is_leader() {
                 self.sessions.lock().unwrap().0.clear();
                 continue;

@@ -11,11 +11,12 @@ use std::{
 
 use futures_util::future::join_all;
 use openraft::{Raft, SnapshotPolicy};
-use tokio::{runtime::Handle, time::sleep};
+use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::{
-    Proposal, QuorumConfig, QuorumError,
+    ENTRIES_PER_SNAPSHOT, Proposal, Quorum, QuorumConfig, QuorumError, Seat,
+    alone::Alone,
     database::{Cause, Database, Identity, Opened},
     log_store::{Contents, LogStore},
     network::Network,
@@ -33,16 +34,24 @@ pub(super) fn start(
     config: QuorumConfig,
     path: PathBuf,
     listener: Option<std::net::TcpListener>,
-) -> Result<(Handle, Arc<Node>), QuorumError> {
+) -> Result<Quorum, QuorumError> {
     let voters = if config.voters.is_empty() { vec![config.node] } else { config.voters.keys().copied().collect() };
     let (database, log, machine) = open(&path, config.node, voters)?;
     let stopped = |error: io::Error| QuorumError::Stopped(error.to_string());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(stopped)?;
-    let node = runtime.block_on(assemble(Arc::new(config), database, log, machine, listener)).map_err(stopped)?;
+    let node = config.node;
+    let network = Network { config: Arc::new(config), database, images: machine.images() };
+    let seat = match listener {
+        Some(listener) => runtime.block_on(assemble(network.clone(), log, machine, listener)).map(Seat::Member),
+        None => runtime.block_on(Alone::start(node, log, machine)).map(Seat::Alone),
+    };
+    if matches!(seat, Ok(Seat::Alone(_))) && network.images.borrow().brokers.keys().any(|broker| *broker != node) {
+        return Err(QuorumError::NotAlone);
+    }
     let handle = runtime.handle().clone();
     let run = move || runtime.block_on(std::future::pending::<()>());
     thread::Builder::new().name("quorum".to_owned()).spawn(run).map_err(stopped)?;
-    Ok((handle, node))
+    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)? })
 }
 
 pub(super) fn open(
@@ -70,30 +79,28 @@ pub(super) fn open(
 }
 
 async fn assemble(
-    config: Arc<QuorumConfig>,
-    database: Database,
+    network: Network,
     log: LogStore,
     machine: StateMachine,
-    listener: Option<std::net::TcpListener>,
+    listener: std::net::TcpListener,
 ) -> io::Result<Arc<Node>> {
+    let Network { config, database, images } = network.clone();
     // A follower stands for election after the longest timeout and one more, so 1.6 to 2 s after its leader's death.
     let raft_config = openraft::Config {
         heartbeat_interval: 150,
         election_timeout_min: 600,
         election_timeout_max: 1_000,
         install_snapshot_timeout: 60_000,
-        snapshot_policy: SnapshotPolicy::LogsSinceLast(500),
+        snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
         max_in_snapshot_log_to_keep: 100,
         max_payload_entries: 32,
-        enable_tick: listener.is_some(),
+        enable_leader_restore: Some(false),
         enable_elect: database.identity().may_vote,
         enable_pre_vote: Some(true),
         // A replaced disk comes back empty. `may_vote` is what makes that safe.
         allow_log_reversion: Some(true),
         ..Default::default()
     };
-    let images = machine.images();
-    let network = Network { config: config.clone(), database: database.clone(), images: images.clone() };
     let raft = Raft::new(config.node as u64, Arc::new(raft_config), network.clone(), log, machine);
     let raft = raft.await.map_err(io::Error::other)?;
     let node = Arc::new(Node {
@@ -105,11 +112,9 @@ async fn assemble(
         sessions: Default::default(),
         is_foreign: Default::default(),
     });
-    if let Some(listener) = listener {
-        listener.set_nonblocking(true)?;
-        tokio::spawn(node.clone().accept(tokio::net::TcpListener::from_std(listener)?));
-        tokio::spawn(node.clone().patrol());
-    }
+    listener.set_nonblocking(true)?;
+    tokio::spawn(node.clone().accept(tokio::net::TcpListener::from_std(listener)?));
+    tokio::spawn(node.clone().patrol());
     tokio::spawn(node.clone().join());
     Ok(node)
 }

@@ -9,7 +9,7 @@ use std::{
 use futures_util::{Stream, TryStreamExt};
 use openraft::{
     EntryPayload, RaftSnapshotBuilder, Snapshot, StoredMembership,
-    alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf},
+    alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf},
     storage::{EntryResponder, RaftStateMachine},
 };
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,22 @@ impl StateMachine {
         self.published.subscribe()
     }
 
-    fn publish(&self) {
+    /// Nobody sees it before [`Self::publish`].
+    pub fn apply_entry(&mut self, entry: EntryOf<Types>) -> Proposed {
+        let (image, meta) = (Arc::make_mut(&mut self.state.image), &mut self.state.meta);
+        (image.version, meta.last_log_id) = (entry.log_id.index, Some(entry.log_id));
+        let mut results = Vec::new();
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Normal(proposal) => results.extend(proposal.0.iter().map(|command| image.apply(command))),
+            EntryPayload::Membership(members) => {
+                meta.last_membership = StoredMembership::new(meta.last_log_id, members)
+            }
+        }
+        Proposed { version: image.version, results }
+    }
+
+    pub fn publish(&self) {
         let id = self.state.image.cluster_id;
         if !id.is_nil() {
             self.database.change_identity(|identity| identity.cluster_id = Some(id));
@@ -90,17 +105,8 @@ impl RaftStateMachine<Types> for StateMachine {
     {
         let mut replies = Vec::new();
         while let Some((entry, responder)) = entries.try_next().await? {
-            let (image, meta) = (Arc::make_mut(&mut self.state.image), &mut self.state.meta);
-            (image.version, meta.last_log_id) = (entry.log_id.index, Some(entry.log_id));
-            let mut results = Vec::new();
-            match entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Normal(proposal) => results.extend(proposal.0.iter().map(|command| image.apply(command))),
-                EntryPayload::Membership(members) => {
-                    meta.last_membership = StoredMembership::new(meta.last_log_id, members)
-                }
-            }
-            replies.extend(responder.map(|responder| (responder, Proposed { version: image.version, results })));
+            let proposed = self.apply_entry(entry);
+            replies.extend(responder.map(|responder| (responder, proposed)));
         }
         self.publish();
         replies.into_iter().for_each(|(responder, proposed)| responder.send(proposed));

@@ -78,3 +78,30 @@ fn a_folder_from_another_cluster_is_refused() {
     assert!(cluster.log(3).contains("belongs to another cluster"));
     assert_eq!(cluster.brokers(1), [1, 2]);
 }
+
+#[test]
+fn a_lone_node_becomes_the_voter_of_a_cluster_with_its_topics() {
+    let mut cluster = Cluster::unstarted(&[]);
+    let only_voter = cluster.settings.remove(0).split(',').next().unwrap().to_owned();
+    cluster.start(&[1]);
+    let topic = cluster.create("t", &[1], &[]);
+    cluster.produce(1, &topic, &batch(1, 10), -1).unwrap();
+    // Enough for a snapshot, which the second broker must then be sent.
+    let mut client = cluster.connect(1);
+    (0..520).for_each(|number| client.edit(topic.resource(), &[&format!("segment.jitter.ms={number}")]).unwrap());
+    cluster.stop(&[1], Stop::Kill);
+
+    cluster.settings.push(only_voter);
+    cluster.start(&[1, 2]);
+    assert_eq!(
+        (cluster.end_offset(1, &topic), cluster.connect(2).setting(topic.resource(), "segment.jitter.ms")),
+        (1, "519".into())
+    );
+    assert_eq!(cluster.produce(2, &cluster.create("both", &[2, 1], &[]), &batch(1, 10), -1), Ok(0));
+
+    cluster.stop(&[1], Stop::Kill);
+    cluster.settings.pop();
+    cluster.spawn(1, &[]);
+    assert_eq!(cluster.exit_code(1), Some(1));
+    assert!(cluster.log(1).contains("belongs to a cluster with other brokers"));
+}

@@ -23,7 +23,7 @@ impl Topic {
         let entry = |(index, offset)| DeleteRecordsPartition::default().with_partition_index(index).with_offset(offset);
         let topic = DeleteRecordsTopic::default().with_name(self.name.clone());
         let topic = topic.with_partitions(partitions.into_iter().map(entry).collect());
-        DeleteRecordsRequest::default().with_topics(vec![topic])
+        DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(30_000)
     }
 
     /// Of partition 0.
