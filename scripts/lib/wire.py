@@ -10,6 +10,7 @@ from lib.checks import MeasurementError
 
 # Each with its version: the oldest that Apache Kafka 4 takes, or for Produce the oldest with zstd.
 PRODUCE, FETCH, CREATE_TOPICS, DELETE_TOPICS = (0, 7), (1, 4), (19, 2), (20, 1)
+OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = (8, 2), (9, 1), (10, 0)
 MESSAGE_TOO_LARGE, KAFKA_STORAGE_ERROR = 10, 56
 TIMEOUT_SECS = 120
 TIMEOUT_MS = struct.pack(">i", TIMEOUT_SECS * 1000)
@@ -93,6 +94,28 @@ class Connection:
             partition, length = reply.take(">i 2x 16x 4x i")
             records[partition] = reply.read(max(length, 0))
         return records
+
+    def find_coordinator(self, group: str) -> None:
+        if error := self._call(FIND_COORDINATOR, _string(group)).take(">4xh")[0]:
+            raise MeasurementError(f"finding the coordinator of {group} failed with error {error}")
+
+    def commit_each(self, group: str, topic: str, offsets: range) -> None:
+        """For partition 0, from outside the group: a request for each offset, all sent before the first is answered."""
+        no_generation, default_retention = struct.pack(">i", -1), struct.pack(">q", -1)
+        head = _string(group) + no_generation + _string("") + default_retention
+        entries = (_array([struct.pack(">iq", 0, offset) + _string("")]) for offset in offsets)
+        bodies = [head + _array([_string(topic) + entry]) for entry in entries]
+        self.socket.sendall(b"".join(request_head(OFFSET_COMMIT, len(body)) + body for body in bodies))
+        for _ in offsets:
+            if error := int.from_bytes(self._exchange(b"").getvalue()[-2:]):
+                raise MeasurementError(f"a commit failed with error {error}")
+
+    def committed(self, group: str, topic: str) -> int | None:
+        """Of partition 0. None while the broker cannot tell."""
+        reply = self._call(OFFSET_FETCH, _string(group) + _array([_string(topic) + _array([struct.pack(">i", 0)])]))
+        reply.skip_to_topic_entry(topic, is_throttled_first=False)
+        offset, error = reply.take(">8xq2xh")
+        return None if error else int(offset)
 
     def _change_topic(self, api: tuple[int, int], topic: str, body: bytes) -> int:
         reply = self._call(api, body)

@@ -23,6 +23,8 @@ const PER_CORE: &[PerCore] = &[
     ("logwheel_connections", Gauge, "Open connections", |core| core.counters.connections.get() as f64),
     ("logwheel_queued_request_bytes", Gauge, "Bytes received and not yet answered", |core| core.queued_request_bytes as f64),
     ("logwheel_partitions", Gauge, "Partitions online", |core| core.logs.len() as f64),
+    ("logwheel_led_partitions", Gauge, "Partitions that this broker leads", |core| core.led_partitions as f64),
+    ("logwheel_under_replicated_partitions", Gauge, "Led partitions with a replica out of sync", |core| core.under_replicated_partitions as f64),
     ("logwheel_offline_partitions", Gauge, "Partitions whose log did not open, or has failed a sync", |core| core.offline_partitions as f64),
     ("logwheel_appended_batches", Counter, "Batches given to logs", |core| core.counters.batches_appended.get() as f64),
     ("logwheel_appends", Counter, "Appends, each of all the batches that waited", |core| core.counters.appends.get() as f64),

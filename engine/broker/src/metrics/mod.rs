@@ -76,6 +76,8 @@ struct Snapshot {
     io_bytes: IoBytes,
     queued_request_bytes: usize,
     offline_partitions: usize,
+    led_partitions: usize,
+    under_replicated_partitions: usize,
     logs: Vec<LogSize>,
 }
 
@@ -96,7 +98,16 @@ impl Shard {
     }
 
     fn snapshot(&self) -> Snapshot {
+        let catalog = self.catalog();
+        let led = || {
+            catalog
+                .replicas_on(self.index)
+                .map(|replica| replica.state)
+                .filter(|state| state.leader == Some(self.config.node_id))
+        };
         Snapshot {
+            led_partitions: led().count(),
+            under_replicated_partitions: led().filter(|state| state.in_sync.len() < state.replicas.len()).count(),
             counters: self.counters.clone(),
             cpu: cpu_time(ClockId::ThreadCPUTime),
             io_bytes: logwheel_runtime::io_bytes(),
