@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,14 +27,26 @@ class Broker:
     address: str
     """Changes with each start, unless the command names a port."""
 
-    def __init__(self, command: Sequence[str | Path], data_dir: Path) -> None:
+    def __init__(self, command: Sequence[str | Path], data_dir: Path, log: Path | None = None) -> None:
+        """Without `log`, it shares our standard error."""
         self.data_dir = data_dir
+        self._log = log
         self._command = [*command, "--data-dir", data_dir]
         self._process: subprocess.Popen[str] | None = None
 
     def start(self) -> None:
-        # In a session of its own, so that Ctrl-C reaches it once, through `stop`.
-        self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True, start_new_session=True)
+        self.spawn()
+        self.await_address()
+
+    def spawn(self) -> None:
+        with self._log.open("ab") if self._log else nullcontext() as log:
+            # In a session of its own, so that Ctrl-C reaches it once, through `stop`.
+            self._process = subprocess.Popen(
+                self._command, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True
+            )
+
+    def await_address(self) -> None:
+        assert self._process is not None
         output = self._process.stdout
         assert output is not None
         readable, _, _ = select.select([output], [], [], START_TIMEOUT_SECS)
@@ -59,21 +71,36 @@ class Broker:
 
     def kill(self) -> None:
         """kill -9. It has ended when this returns."""
-        pid = self.pid
-        process, self._process = self._process, None
-        assert process is not None
-        with process:
-            if process.poll() is not None:
-                raise BrokerError(f"{self._command[0]} had already exited with status {process.returncode}")
-            # A script that started the server is left to tidy up after it.
-            servers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-            os.kill(int(servers[0]) if servers else pid, signal.SIGKILL)
+        assert self._process is not None
+        with self._process as process:
+            try:
+                if process.poll() is not None:
+                    raise BrokerError(f"{self._command[0]} had already exited with status {process.returncode}")
+                # A script that started the server is left to tidy up after it.
+                os.kill(self.server_pid, signal.SIGKILL)
+            finally:
+                self._process = None
+
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def unasked_exit_status(self) -> int | None:
+        return self._process.poll() if self._process else None
+
+    @property
+    def server_pid(self) -> int:
+        """Differs from `pid` where a script started the server."""
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
+        return int(children[0]) if children else self.pid
 
     @property
     def pid(self) -> int:
         if self._process is None:
             raise BrokerError("the broker is not running")
         return self._process.pid
+
+    def pin(self, cpu: int) -> None:
+        subprocess.check_output(["taskset", "--all-tasks", "--cpu-list", "--pid", str(cpu), str(self.server_pid)])
 
     def restart(self) -> None:
         self.stop()
@@ -83,9 +110,11 @@ class Broker:
         return self.data_dir / f"{topic}-{partition}"
 
 
-def logwheel(binary: Path, cores: Sequence[int], properties: Sequence[str] = (), port: int = 0) -> list[str | Path]:
+def logwheel(
+    binary: Path, cores: Sequence[int], properties: Sequence[str] = (), port: int = 0, host: str = "127.0.0.1"
+) -> list[str | Path]:
     overrides = [f"--override={line}" for line in properties]
-    return [binary, "serve", "--listen", f"127.0.0.1:{port}", "--cores", ",".join(map(str, cores)), *overrides]
+    return [binary, "serve", "--listen", f"{host}:{port}", "--cores", ",".join(map(str, cores)), *overrides]
 
 
 def apache_kafka() -> list[str | Path]:

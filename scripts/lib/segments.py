@@ -1,5 +1,6 @@
 """Reads batch headers from a partition's files, to see what a broker really stored."""
 
+import hashlib
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,3 +33,11 @@ def stored_batches(partition_dir: Path, last_segments: int = 0) -> Iterator[Batc
                 size_bytes = BYTES_BEFORE_LENGTH_COUNTS + length
                 yield Batch(size_bytes, CODECS[attributes & CODEC_BITS], records, base_offset + records)
                 file.seek(file.tell() - HEADER.size + size_bytes)
+
+
+def batch_digests(partition_dir: Path) -> Iterator[bytes]:
+    """One for each batch, over all its bytes, whichever segment holds it."""
+    for segment in sorted(partition_dir.glob("*.log")):
+        with segment.open("rb") as file:
+            while any(head := file.read(BYTES_BEFORE_LENGTH_COUNTS)):
+                yield hashlib.sha256(head + file.read(int.from_bytes(head[8:]))).digest()

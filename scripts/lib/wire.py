@@ -3,7 +3,7 @@
 import io
 import socket
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from lib.checks import MeasurementError
@@ -11,7 +11,10 @@ from lib.checks import MeasurementError
 # Each with its version: the oldest that Apache Kafka 4 takes, or for Produce the oldest with zstd.
 PRODUCE, FETCH, CREATE_TOPICS, DELETE_TOPICS = (0, 7), (1, 4), (19, 2), (20, 1)
 OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR = (8, 2), (9, 1), (10, 0)
-MESSAGE_TOO_LARGE, KAFKA_STORAGE_ERROR = 10, 56
+# The oldest with leader epochs, and the first.
+METADATA, DESCRIBE_QUORUM = (3, 7), (55, 0)
+MESSAGE_TOO_LARGE, NOT_ENOUGH_REPLICAS, KAFKA_STORAGE_ERROR = 10, 19, 56
+METADATA_TOPIC = b"__cluster_metadata"
 TIMEOUT_SECS = 120
 TIMEOUT_MS = struct.pack(">i", TIMEOUT_SECS * 1000)
 NULL_STRING = struct.pack(">h", -1)
@@ -20,6 +23,12 @@ NULL_STRING = struct.pack(">h", -1)
 class Appended(NamedTuple):
     error: int
     offset: int
+
+
+class PartitionState(NamedTuple):
+    leader: int
+    leader_epoch: int
+    in_sync: tuple[int, ...]
 
 
 def _string(text: str) -> bytes:
@@ -43,9 +52,22 @@ def fetch_request(topic: str, partitions: Iterable[int], partition_bytes: int) -
     return request_head(FETCH, len(body)) + body
 
 
+def _commit_request(group: str, topic: str, offset: int) -> bytes:
+    no_generation, default_retention = struct.pack(">i", -1), struct.pack(">q", -1)
+    entry = _string(topic) + _array([struct.pack(">iq", 0, offset) + _string("")])
+    body = _string(group) + no_generation + _string("") + default_retention + _array([entry])
+    return request_head(OFFSET_COMMIT, len(body)) + body
+
+
 class Reply(io.BytesIO):
     def take(self, layout: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(struct.calcsize(layout)))
+
+    def string(self) -> str:
+        return self.read(max(0, *self.take(">h"))).decode()
+
+    def numbers(self) -> tuple[int, ...]:
+        return self.take(f">{self.take('>i')[0]}i")
 
     def skip_to_topic_entry(self, topic: str, is_throttled_first: bool = True) -> None:
         """Past the correlation id, the throttle time, the count of topics and the name of the only one."""
@@ -66,6 +88,17 @@ class Connection:
 
     def create_topic(self, topic: str, partitions: int) -> None:
         entry = _string(topic) + struct.pack(">ih", partitions, 1) + _array([]) + _array([])
+        self._create(topic, entry)
+
+    def create_placed_topic(self, topic: str, replicas: Sequence[Sequence[int]], config: Mapping[str, str]) -> None:
+        """`replicas` has the nodes of each partition, its leader first."""
+        placed = _array(
+            struct.pack(f">ii{len(nodes)}i", index, len(nodes), *nodes) for index, nodes in enumerate(replicas)
+        )
+        settings = _array(_string(key) + _string(value) for key, value in config.items())
+        self._create(topic, _string(topic) + struct.pack(">ih", -1, -1) + placed + settings)
+
+    def _create(self, topic: str, entry: bytes) -> None:
         if error := self._change_topic(CREATE_TOPICS, topic, _array([entry]) + TIMEOUT_MS + b"\0"):
             raise MeasurementError(f"creating {topic} failed with error {error}")
 
@@ -99,23 +132,51 @@ class Connection:
         if error := self._call(FIND_COORDINATOR, _string(group)).take(">4xh")[0]:
             raise MeasurementError(f"finding the coordinator of {group} failed with error {error}")
 
+    def commit(self, group: str, topic: str, offset: int) -> int:
+        """For partition 0, from outside the group. Returns the error code."""
+        return int.from_bytes(self._exchange(_commit_request(group, topic, offset)).getvalue()[-2:])
+
     def commit_each(self, group: str, topic: str, offsets: range) -> None:
-        """For partition 0, from outside the group: a request for each offset, all sent before the first is answered."""
-        no_generation, default_retention = struct.pack(">i", -1), struct.pack(">q", -1)
-        head = _string(group) + no_generation + _string("") + default_retention
-        entries = (_array([struct.pack(">iq", 0, offset) + _string("")]) for offset in offsets)
-        bodies = [head + _array([_string(topic) + entry]) for entry in entries]
-        self.socket.sendall(b"".join(request_head(OFFSET_COMMIT, len(body)) + body for body in bodies))
+        """A request for each offset, all sent before the first is answered."""
+        self.socket.sendall(b"".join(_commit_request(group, topic, offset) for offset in offsets))
         for _ in offsets:
             if error := int.from_bytes(self._exchange(b"").getvalue()[-2:]):
                 raise MeasurementError(f"a commit failed with error {error}")
 
-    def committed(self, group: str, topic: str) -> int | None:
-        """Of partition 0. None while the broker cannot tell."""
-        reply = self._call(OFFSET_FETCH, _string(group) + _array([_string(topic) + _array([struct.pack(">i", 0)])]))
+    def committed(self, group: str, topic: str, partition: int = 0) -> int | None:
+        """-1 if nothing is. None while the broker cannot tell."""
+        entry = _string(topic) + _array([struct.pack(">i", partition)])
+        reply = self._call(OFFSET_FETCH, _string(group) + _array([entry]))
         reply.skip_to_topic_entry(topic, is_throttled_first=False)
-        offset, error = reply.take(">8xq2xh")
+        [offset], _metadata, [error] = reply.take(">8xq"), reply.string(), reply.take(">h")
         return None if error else int(offset)
+
+    def metadata(self) -> tuple[set[int], dict[tuple[str, int], PartitionState]]:
+        """The brokers that serve, and every partition by its topic and number."""
+        reply = self._call(METADATA, struct.pack(">i?", -1, False))
+        brokers, states = set(), {}
+        for _ in range(*reply.take(">8xi")):
+            [node], _host, _port, _rack = reply.take(">i"), reply.string(), reply.take(">i"), reply.string()
+            brokers.add(node)
+        _cluster_id = reply.string()
+        for _ in range(*reply.take(">4xi")):
+            _error, topic = reply.take(">h"), reply.string()
+            for _ in range(*reply.take(">xi")):
+                number, leader, epoch = reply.take(">2xiii")
+                _replicas, in_sync, _offline = reply.numbers(), reply.numbers(), reply.numbers()
+                states[topic, number] = PartitionState(leader, epoch, in_sync)
+        return brokers, states
+
+    def quorum_leader(self) -> int:
+        # In the compact encoding, where a count is one too high and each structure ends in its tags.
+        topic = bytes([2, len(METADATA_TOPIC) + 1]) + METADATA_TOPIC + bytes([2])
+        reply = self._call(DESCRIBE_QUORUM, b"\0" + topic + struct.pack(">i3x", 0))
+        [error] = reply.take(">5xh")
+        if not error:
+            error, leader = reply.take(f">{len(topic)}x 4x hi")
+        if error:
+            raise MeasurementError(f"DescribeQuorum failed with error {error}")
+        return int(leader)
 
     def _change_topic(self, api: tuple[int, int], topic: str, body: bytes) -> int:
         reply = self._call(api, body)

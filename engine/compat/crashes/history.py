@@ -21,6 +21,8 @@ class Send:
     """No two records share one, and later ones have larger ones."""
     outcome: Outcome = Outcome.UNKNOWN
     offset: int | None = None
+    producer: int = 0
+    """Order is promised only among the records of one."""
 
 
 class Read(NamedTuple):
@@ -47,12 +49,18 @@ def anomalies(sends: Sequence[Send], reads: Sequence[Read]) -> dict[Anomaly, lis
     numbers_at = defaultdict[int, set[int]](set)
     for offset, number in (*promised, *reads):
         numbers_at[offset].add(number)
+    producers = {send.number: send.producer for send in sends}
+    by_producer = defaultdict[int | None, list[int]](list)
+    # The counter keeps the order of first appearance.
+    for number in times_read:
+        by_producer[producers.get(number)].append(number)
 
     found = {
         Anomaly.LOST: [send.number for send in acknowledged if send.number not in times_read],
         Anomaly.DOUBLED: [number for number, times in times_read.items() if times > 1],
-        # The counter keeps the order of first appearance.
-        Anomaly.REORDERED: [later for earlier, later in pairwise(times_read) if later < earlier],
+        Anomaly.REORDERED: [
+            later for numbers in by_producer.values() for earlier, later in pairwise(numbers) if later < earlier
+        ],
         Anomaly.INCONSISTENT: [min(numbers) for numbers in numbers_at.values() if len(numbers) > 1],
         Anomaly.MISPLACED: sorted(number for _, number in set(promised) - set(reads) if number in times_read),
         Anomaly.SKIPPED: [
@@ -61,6 +69,6 @@ def anomalies(sends: Sequence[Send], reads: Sequence[Read]) -> dict[Anomaly, lis
         Anomaly.FAILED_BUT_VISIBLE: [
             send.number for send in sends if send.outcome is Outcome.FAILED and send.number in times_read
         ],
-        Anomaly.NEVER_SENT: sorted(times_read.keys() - {send.number for send in sends}),
+        Anomaly.NEVER_SENT: sorted(times_read.keys() - producers.keys()),
     }
     return {anomaly: numbers for anomaly, numbers in found.items() if numbers}

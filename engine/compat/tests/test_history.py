@@ -52,3 +52,9 @@ def test_a_refused_record_that_is_there() -> None:
 
 def test_a_record_from_nowhere() -> None:
     assert anomalies(acknowledged(1), log_of(1, 9)) == {Anomaly.NEVER_SENT: [9]}
+
+
+def test_only_the_records_of_one_producer_keep_their_order() -> None:
+    sends = [Send(1), Send(2, producer=1), Send(3), Send(4, producer=1)]
+    assert anomalies(sends, log_of(2, 1, 4, 3)) == {}
+    assert anomalies(sends, log_of(4, 1, 3, 2)) == {Anomaly.REORDERED: [2]}
