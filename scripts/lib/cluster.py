@@ -153,6 +153,7 @@ class Cluster:
 @contextmanager
 def running_cluster(commands: Commands, folder: Path) -> Iterator[Cluster]:
     """Data and logs go in `folder`. Afterwards the nodes are killed, which ends a paused one too."""
+    folder.mkdir(exist_ok=True)
     cluster = Cluster(commands, folder)
     try:
         cluster.start(NODES)

@@ -1,0 +1,65 @@
+"""Measures how soon writes resume when a partition's leader ends, and checks that full load moves no leader.
+
+Three nodes with default timeouts run in a network namespace that has only loopback. The producer is librdkafka, with
+acks=all and its default back-offs, which count. A figure is the median of the longest gaps between acknowledgements.
+Exits 1 if one is above its target; Apache Kafka has none. Takes about a minute, or four with --kafka, holds at most
+10 GiB under $TMPDIR, and needs a quiet machine.
+"""
+
+import math
+import subprocess
+from contextlib import chdir
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+from failover.full_load import FREQUENT_RETENTION, under_full_load
+from failover.gaps import Ending, longest_gap_ms
+from lib.brokers import SCRIPTS, first_and_last_cpu
+from lib.checks import Finding, argument_parser, print_findings, progress, run_check
+from lib.cluster import kafka_nodes, logwheel_nodes, running_cluster, sites_on
+from lib.namespace import restart_with_only_loopback, use_cubic_on_loopback
+
+TARGETS_MS = {
+    Ending(is_clean=False, leads_quorum=False): 1_000,
+    Ending(is_clean=False, leads_quorum=True): 3_000,
+    Ending(is_clean=True, leads_quorum=False): 500,
+    Ending(is_clean=True, leads_quorum=True): 500,
+}
+
+
+def check() -> bool:
+    parser = argument_parser(__doc__)
+    parser.prog = "check-failover"
+    parser.add_argument("--kafka", action="store_true", help="measure Apache Kafka; the binary only makes the load")
+    parser.add_argument("--repeats", type=int, default=3, help="of each way to end (default: 3)")
+    arguments = parser.parse_args()
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    if arguments.kafka:
+        subprocess.check_output([SCRIPTS / "fetch-kafka"])
+    restart_with_only_loopback()
+    use_cubic_on_loopback()
+
+    if arguments.kafka:
+        nodes = kafka_nodes([FREQUENT_RETENTION, "log.initial.task.delay.ms=0"])
+    else:
+        nodes = logwheel_nodes(arguments.binary, sites_on(), first_and_last_cpu(), [FREQUENT_RETENTION])
+    with (
+        TemporaryDirectory(prefix="logwheel-check-") as scratch,
+        chdir(scratch),
+        running_cluster(nodes, Path(scratch)) as cluster,
+    ):
+        # First, while the topics of later trials cannot be handed back to their preferred leaders.
+        findings = under_full_load(cluster, arguments.binary)
+        for kind, (ending, target_ms) in enumerate(TARGETS_MS.items()):
+            gaps_ms = [longest_gap_ms(cluster, f"gap-{kind}-{repeat}", ending) for repeat in range(arguments.repeats)]
+            progress(f"{ending}: {', '.join(f'{gap:.0f}' for gap in gaps_ms)} ms")
+            findings.append(
+                Finding(f"{ending}, ms", round(median(gaps_ms)), 0, math.inf if arguments.kafka else target_ms)
+            )
+    return print_findings(findings)
+
+
+if __name__ == "__main__":
+    run_check(check)
