@@ -62,22 +62,27 @@ impl Fetcher {
         Self { shard, leader, address: errand.address.clone(), broker_epoch, followers }
     }
 
-    /// Stops only while it waits for the leader, so that what it has begun to write is finished.
-    pub async fn run(mut self, mut stopped: oneshot::Receiver<()>) {
+    /// Once it is no longer `wanted` it begins no write, and finishes those that it has begun. Its successor waits for them.
+    pub async fn run(mut self, mut wanted: oneshot::Sender<()>) {
         for follower in &self.followers {
             follower.partition.until_written().await;
         }
         let (mut link, mut pause) = (None, Duration::ZERO);
         loop {
+            // A log that has failed must not ask, or its leader would take it to be in sync.
+            self.followers.retain(|follower| follower.partition.log.is_writable());
+            if self.followers.is_empty() {
+                return;
+            }
             let request = self.next_request();
-            let outcome = match select(&mut stopped, pin!(self.exchange(&mut link, &request, pause))).await {
+            let outcome = match select(wanted.cancellation(), pin!(self.exchange(&mut link, &request, pause))).await {
                 Either::Left(_) => return,
                 Either::Right((outcome, _)) => outcome,
             };
             match outcome {
                 Ok(response) => {
                     pause = Duration::ZERO;
-                    self.take_in(response).await;
+                    self.take_in(response, &wanted).await;
                 }
                 Err(error) => {
                     if pause < LONGEST_PAUSE && longer(pause) == LONGEST_PAUSE {
@@ -156,7 +161,7 @@ impl Fetcher {
     }
 
     /// A leader answers in the order of asking.
-    async fn take_in(&mut self, response: FetchResponse) {
+    async fn take_in(&mut self, response: FetchResponse, wanted: &oneshot::Sender<()>) {
         let asked = self.followers.iter_mut().filter(|follower| follower.resting_until.is_none());
         let answers = asked.zip(response.responses.into_iter().flat_map(|topic| topic.partitions));
         let take = async |(follower, answer): (&mut Follower, PartitionData)| {
@@ -168,6 +173,6 @@ impl Fetcher {
                 follower.resting_until = Some(now() + follower.pause);
             }
         };
-        stream::iter(answers).for_each_concurrent(APPENDS_AT_ONCE, take).await;
+        stream::iter(answers.take_while(|_| !wanted.is_canceled())).for_each_concurrent(APPENDS_AT_ONCE, take).await;
     }
 }

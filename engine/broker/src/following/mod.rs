@@ -13,8 +13,8 @@ use logwheel_runtime::spawn;
 use self::fetcher::Fetcher;
 use crate::{catalog::Route, shard::Shard};
 
-/// By leader. A fetcher stops when its sender is dropped.
-pub(crate) type Fetchers = BTreeMap<NodeId, (Errand, oneshot::Sender<()>)>;
+/// By leader. A fetcher stops when its receiver is dropped.
+pub(crate) type Fetchers = BTreeMap<NodeId, (Errand, oneshot::Receiver<()>)>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Errand {
@@ -41,9 +41,9 @@ impl Shard {
         fetchers.retain(|leader, (errand, _)| errands.get(leader) == Some(errand));
         for (leader, errand) in errands {
             fetchers.entry(leader).or_insert_with(|| {
-                let (stop, stopped) = oneshot::channel();
-                spawn(Fetcher::new(self, leader, &errand).run(stopped));
-                (errand, stop)
+                let (wanted, hold) = oneshot::channel();
+                spawn(Fetcher::new(self, leader, &errand).run(wanted));
+                (errand, hold)
             });
         }
     }
