@@ -31,6 +31,7 @@ use crate::{
 
 /// Whoever starts a cluster's nodes one after another must not wait for the first to be ready.
 const QUORUM_PATIENCE: Duration = Duration::from_secs(3);
+const REMINDER_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
@@ -154,16 +155,18 @@ impl Life {
     ) -> Result<(), ServeError> {
         let (shard, address, mut ready) = (steward.shard, endpoints.clients[0].1, Some(ready));
         let mut announce = || ready.take().into_iter().for_each(|ready| ready(address));
-        let patience = sleep(if shard.config.cluster.is_lone() { Duration::MAX } else { QUORUM_PATIENCE });
-        let image = match select(pin!(steward.register(registration)), patience).await {
-            Either::Left((image, _)) => image,
-            Either::Right(((), registering)) => {
-                tracing::warn!(
-                    "clients must wait until most of controller.quorum.voters are up and have let this node in"
-                );
-                announce();
-                registering.await
+        let mut registering = pin!(steward.register(registration));
+        let mut patience = sleep(if shard.config.cluster.is_lone() { Duration::MAX } else { QUORUM_PATIENCE });
+        let image = loop {
+            if let Either::Left((image, _)) = select(registering.as_mut(), patience).await {
+                break image;
             }
+            announce();
+            tracing::warn!(
+                "clients must wait until this node has joined its cluster. {}",
+                shard.quorum.diagnose().await
+            );
+            patience = sleep(REMINDER_INTERVAL);
         };
         let known = image.clone();
         unblock(move || folder.tidy(&known)).await?;

@@ -184,7 +184,11 @@ impl Consumer {
             self.next_matching = Instant::now() + MATCHING_INTERVAL;
         }
         match self.client.poll(LONGEST_POLL).transpose() {
-            Ok(message) => Ok(message.map(|message| Polled { message, client: &self.client })),
+            Ok(Some(message)) => Ok(Some(Polled { message, client: &self.client })),
+            Ok(None) => {
+                self.client.context().note_silence();
+                Ok(None)
+            }
             Err(error) => self.client.context().judge(&error).map(|()| None),
         }
     }

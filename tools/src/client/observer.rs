@@ -15,6 +15,7 @@ use rdkafka::{
 use crate::output::warn;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(30);
+const PATIENCE_WITH_JOIN: Duration = Duration::from_secs(10);
 const PATIENCE_WITH_OFFSETS: Duration = Duration::from_secs(10);
 
 pub struct Observer {
@@ -43,6 +44,17 @@ impl Observer {
 
     pub fn observed(&self) -> MutexGuard<'_, Observed> {
         self.observed.lock().expect("nothing panics under this lock")
+    }
+
+    /// The library waits for a coordinator without a word.
+    pub fn note_silence(&self) {
+        let mut observed = self.observed();
+        if observed.joining_since.is_some_and(|since| since.elapsed() >= PATIENCE_WITH_JOIN)
+            && observed.last_warning.is_none_or(|then| then.elapsed() >= WARNING_INTERVAL)
+        {
+            observed.last_warning = Some(Instant::now());
+            warn("still joining the group: it is rebalancing, or its coordinator is not available");
+        }
     }
 
     /// Warns of what the library recovers from, and fails on the rest.

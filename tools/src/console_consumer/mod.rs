@@ -73,6 +73,9 @@ fn print_records(consumer: &mut Consumer, args: &Args, format: &Format, count: &
         let Some(polled) = consumer.poll()? else {
             check_reader()?;
             if args.timeout_ms.is_some_and(|ms| last_record.elapsed() >= Duration::from_millis(ms)) {
+                if matches!(consumer.joins(), (0, joining) if !joining.is_zero()) {
+                    warn("--timeout-ms passed before the group was joined, so nothing could be read");
+                }
                 break;
             }
             continue;

@@ -13,6 +13,7 @@ use crate::output::warn;
 
 /// How long the cluster is out of reach before that is said.
 const OUTAGE_NOTICE: Nanos = 2_000_000_000;
+const DELAY_NOTICE: Nanos = 5_000_000_000;
 
 pub struct Courier {
     producer: Producer,
@@ -60,6 +61,7 @@ impl Courier {
     pub fn deliver(&mut self) -> Result<()> {
         // The first wait is none: it only notices connections that were closed while the user was typing.
         let (mut next_call, mut has_warned): (Nanos, _) = (0, false);
+        let began = self.clock.now();
         while self.producer.oldest_unsettled().is_some() {
             self.poller.wait(Duration::from_nanos(next_call.saturating_sub(self.clock.now())))?;
             self.producer.receive(&mut self.losses)?;
@@ -68,6 +70,11 @@ impl Courier {
                 && !std::mem::replace(&mut has_warned, true)
             {
                 warn(format_args!("{outage}\n  Trying again until delivery.timeout.ms has passed."));
+            }
+            if self.clock.now() - began > DELAY_NOTICE && !std::mem::replace(&mut has_warned, true) {
+                warn(
+                    "no acknowledgement yet: `logwheel topics --describe` shows whether the topic has leaders and enough replicas in sync",
+                );
             }
         }
         match std::mem::take(&mut self.losses) {

@@ -52,6 +52,7 @@ fn reset_group(cluster: &mut Cluster, args: &Args, id: &str, file: Option<&Offse
     if let Some(Group { state, .. }) = &group {
         ensure!(state.as_str() == "Empty", "group '{id}' is {state}: stop its consumers before resetting its offsets");
     }
+    let is_new = group.is_none();
     let committed: Offsets = offsets::fetch(cluster, id)?.into_iter().map(|(at, found)| (at, found.offset)).collect();
     let targets: BTreeMap<_, _> = match (args.target(), file) {
         (Some(target), _) if args.all_topics => {
@@ -72,6 +73,9 @@ fn reset_group(cluster: &mut Cluster, args: &Args, id: &str, file: Option<&Offse
     let plan = plan(cluster, &targets, &committed, args.target()).with_context(|| format!("group '{id}'"))?;
     if args.execute && !plan.is_empty() {
         offsets::commit(cluster, id, &plan)?;
+        if is_new {
+            warn(format_args!("there was no group '{id}', so it has been made"));
+        }
     }
     Ok(plan)
 }

@@ -54,13 +54,15 @@ fn select(cluster: &mut Cluster, args: &Args) -> Result<BTreeMap<String, Metadat
         }
     }
     if let Some(wanted) = &args.topic {
-        // Read as a pattern, `--delete --topic a.b` would take `a-b` with it.
-        if topics.contains_key(wanted) {
+        // Read as a pattern, `--delete --topic a.b` would take `a-b`, also once `a.b` is gone.
+        let changes = args.alter || args.delete;
+        let could_be_name = wanted.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if topics.contains_key(wanted) || (changes && could_be_name) {
             topics.retain(|name, _| name == wanted);
         } else {
             let pattern = wanted.parse::<TopicPattern>().with_context(|| format!("--topic '{wanted}'"));
             let pattern = pattern.map_err(wrong_call)?;
-            topics.retain(|name, _| pattern.matches(name));
+            topics.retain(|name, topic| pattern.matches(name) && !(changes && topic.is_internal));
         }
         if topics.is_empty() && !may_be_missing {
             return Err(missing_topic(wanted));

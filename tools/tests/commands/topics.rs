@@ -33,6 +33,7 @@ fn a_name_is_a_pattern_only_if_no_topic_has_it() {
         broker.run(&format!("topics --create --topic {name}")).ok();
     }
     broker.run("topics --delete --topic a.b").ok();
+    broker.run("topics --delete --topic a.b --if-exists").ok();
     assert_eq!(broker.run("topics --list --topic a.{1,2}").ok(), "a-b\nab\n");
     broker.run("topics --delete --topic ab,t").ok();
     assert_eq!(broker.run("topics --list").ok(), "a-b\n");

@@ -78,15 +78,13 @@ pub(super) async fn create(
 
 pub(super) fn offsets_topic(shard: &Shard) -> CreatableTopic {
     let groups = &shard.config.groups;
-    // Unlike in Kafka, a cluster that is meant to be smaller than the factor gets as many replicas as it has nodes.
-    let nodes = shard.config.cluster.voters.len().max(shard.catalog().image.brokers.len());
     let segment_bytes = groups.topic_segment_bytes.to_string();
     let configs = [("cleanup.policy", "compact"), ("compression.type", "producer"), ("segment.bytes", &segment_bytes)];
     let config = |(name, value)| CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value)));
     CreatableTopic::default()
         .with_name(TopicName(text(OFFSETS_TOPIC)))
         .with_num_partitions(groups.topic_partitions)
-        .with_replication_factor(groups.topic_replication_factor.min(nodes as i16))
+        .with_replication_factor(shard.config.offsets_replication_factor(shard.catalog().image.brokers.len()))
         .with_configs(configs.map(config).into())
 }
 

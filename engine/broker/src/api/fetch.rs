@@ -66,7 +66,7 @@ pub(super) async fn handle(
         let Some(alarm) = alarm.filter(|_| !is_enough(&answers, &request, min_bytes)) else { break answers };
         drop(answers);
         select(pin!(alarm.rung()), &mut deadline).await;
-        may_wait = deadline.deadline() > logwheel_runtime::now();
+        may_wait = deadline.deadline() > logwheel_runtime::now() && !alarm.ends_wait();
     };
     fit(&mut answers, &request, max_bytes);
 

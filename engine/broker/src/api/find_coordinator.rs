@@ -3,6 +3,8 @@
 //! A transactional producer gets the one error that every client takes as final, where any other would make some wait
 //! for ever.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
     ErrorCode, StrBytes, TopicRef,
@@ -10,7 +12,7 @@ use logwheel_protocol::{
 };
 
 use super::{Context, create_topics, text};
-use crate::groups::home_of_group;
+use crate::{groups::home_of_group, shard::Shard};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -21,11 +23,9 @@ pub(super) async fn handle(
     version: i16,
 ) -> FindCoordinatorResponse {
     let shard = context.shard;
-    let mut reason = "The coordinator is not available.".to_owned();
-    if request.key_type == GROUP && shard.catalog().topic(TopicRef::Name(OFFSETS_TOPIC)).is_err() {
-        let created = create_topics::create(shard, &[create_topics::offsets_topic(shard)], false).await.remove(0);
-        reason.extend(created.err().map(|rejection| format!(" {OFFSETS_TOPIC} cannot be made: {}", rejection.message)));
-    }
+    let is_missing = request.key_type == GROUP && shard.catalog().topic(TopicRef::Name(OFFSETS_TOPIC)).is_err();
+    let problem = if is_missing { create_offsets_topic(shard).await.err() } else { None };
+    let reason = problem.unwrap_or_else(|| "The coordinator is not available.".to_owned());
     let find = |key: StrBytes| {
         let found = match request.key_type {
             GROUP => {
@@ -49,6 +49,29 @@ pub(super) async fn handle(
         .with_node_id(found.node_id)
         .with_host(found.host)
         .with_port(found.port)
+}
+
+async fn create_offsets_topic(shard: &'static Shard) -> Result<(), String> {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+    let topic = create_topics::offsets_topic(shard);
+    let factor = topic.replication_factor;
+    match create_topics::create(shard, &[topic], false).await.remove(0) {
+        Ok(_) if factor < shard.config.groups.topic_replication_factor && !shard.config.cluster.is_lone() => {
+            tracing::warn!(
+                "{OFFSETS_TOPIC} has {factor} replica(s), as the cluster has no more nodes yet, and will not get more"
+            );
+        }
+        Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
+            let problem =
+                format!("Groups wait for {OFFSETS_TOPIC}, see offsets.topic.replication.factor. {}", refusal.message);
+            if !HAS_WARNED.swap(true, Ordering::Relaxed) {
+                tracing::warn!("{problem}");
+            }
+            return Err(problem);
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn coordinator_of(context: &Context, group: &str) -> Option<Coordinator> {

@@ -76,6 +76,15 @@ impl BrokerConfig {
         let (listeners, controller_listener) = parse_listeners(|name| get(name).0, &mut warnings)?;
         let between_brokers =
             cluster.is_broker.then(|| replication_listener(&listeners, get("inter.broker.listener.name").0));
+        if cluster.is_lone() && get("process.roles").lists("broker") && !get("process.roles").lists("controller") {
+            warnings.push("controller.quorum.voters is not set, so this broker is a cluster of its own".to_owned());
+        }
+        if let Some((voter, bound)) = cluster.voters.get(&node_id).zip(controller_listener.as_ref())
+            && ![0, voter.port].contains(&bound.port)
+        {
+            warnings
+                .push(format!("the controller listener has port {}, and the other nodes will try {voter}", bound.port));
+        }
         let mut directories = items(get("log.dirs").0);
         let data_directory = directories.next().ok_or_else(|| ConfigError::new("log.dirs", "names no folder"))?;
         if directories.next().is_some() {
@@ -123,6 +132,15 @@ impl BrokerConfig {
             explicit,
         };
         Ok((config, warnings))
+    }
+
+    /// Kafka insists on the factor. Here one that nobody has set, or a lone node's, shrinks to the cluster.
+    pub(crate) fn offsets_replication_factor(&self, brokers: usize) -> i16 {
+        let factor = self.groups.topic_replication_factor;
+        match self.explicit("offsets.topic.replication.factor") {
+            Some(_) if !self.cluster.is_lone() => factor,
+            _ => factor.min(self.cluster.voters.len().max(brokers) as i16),
+        }
     }
 
     pub(crate) fn election_defaults(&self) -> Settings {

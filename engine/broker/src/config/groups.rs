@@ -15,6 +15,7 @@ pub(crate) struct GroupsConfig {
     pub max_metadata_bytes: usize,
     pub topic_partitions: i32,
     pub topic_replication_factor: i16,
+    pub commit_timeout: Duration,
     pub topic_segment_bytes: i64,
 }
 
@@ -38,6 +39,7 @@ impl GroupsConfig {
             max_metadata_bytes: number("offset.metadata.max.bytes") as usize,
             topic_partitions: number("offsets.topic.num.partitions") as i32,
             topic_replication_factor: number("offsets.topic.replication.factor") as i16,
+            commit_timeout: Duration::from_millis(number("offsets.commit.timeout.ms") as u64),
             topic_segment_bytes: number("offsets.topic.segment.bytes"),
         })
     }

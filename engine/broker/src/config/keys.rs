@@ -86,6 +86,7 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("node.id", int(0), "1"),
     key("num.partitions", Kind::Number(1, 10_000), "1"),
     key("offset.metadata.max.bytes", Kind::Number(0, i16::MAX as i64), "4096"),
+    key("offsets.commit.timeout.ms", int(1), "5000"),
     key("offsets.retention.check.interval.ms", long(1), "600000"),
     key("offsets.retention.minutes", int(1), "10080"),
     key("offsets.topic.num.partitions", Kind::Number(1, 10_000), "50"),

@@ -14,10 +14,13 @@ use futures_util::{
     stream,
 };
 use logwheel_cluster::{Address, BrokerEpoch, NodeId};
-use logwheel_protocol::messages::{
-    BrokerId, FetchRequest, FetchResponse,
-    fetch_request::{FetchPartition, FetchTopic, ReplicaState},
-    fetch_response::PartitionData,
+use logwheel_protocol::{
+    ErrorCode, error_name,
+    messages::{
+        BrokerId, FetchRequest, FetchResponse,
+        fetch_request::{FetchPartition, FetchTopic, ReplicaState},
+        fetch_response::PartitionData,
+    },
 };
 use logwheel_runtime::{now, sleep, sleep_until};
 
@@ -49,6 +52,11 @@ struct Follower {
 
 fn longer(pause: Duration) -> Duration {
     (2 * pause).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+}
+
+/// True once for a failure that lasts.
+fn becomes_news(pause: Duration) -> bool {
+    pause < LONGEST_PAUSE && longer(pause) == LONGEST_PAUSE
 }
 
 impl Fetcher {
@@ -85,7 +93,7 @@ impl Fetcher {
                     self.take_in(response, &wanted).await;
                 }
                 Err(error) => {
-                    if pause < LONGEST_PAUSE && longer(pause) == LONGEST_PAUSE {
+                    if becomes_news(pause) {
                         tracing::warn!(leader = self.leader, address = %self.address, %error, "cannot fetch from a leader");
                     }
                     (link, pause) = (None, longer(pause));
@@ -162,6 +170,7 @@ impl Fetcher {
 
     /// A leader answers in the order of asking.
     async fn take_in(&mut self, response: FetchResponse, wanted: &oneshot::Sender<()>) {
+        let (leader, address) = (self.leader, &self.address);
         let asked = self.followers.iter_mut().filter(|follower| follower.resting_until.is_none());
         let answers = asked.zip(response.responses.into_iter().flat_map(|topic| topic.partitions));
         let take = async |(follower, answer): (&mut Follower, PartitionData)| {
@@ -169,6 +178,12 @@ impl Fetcher {
             if answer.error_code == 0 && follower.partition.copy(follower.route.leader_epoch, &answer).await {
                 follower.pause = Duration::ZERO;
             } else {
+                if let Some(error) =
+                    ErrorCode::try_from_code(answer.error_code).filter(|_| becomes_news(follower.pause))
+                {
+                    let (folder, error) = (follower.partition.log.directory().display(), error_name(error));
+                    tracing::warn!(%folder, leader, %address, %error, "the leader refuses this follower");
+                }
                 follower.pause = longer(follower.pause);
                 follower.resting_until = Some(now() + follower.pause);
             }

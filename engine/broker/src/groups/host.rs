@@ -31,8 +31,8 @@ use crate::{
 
 /// Most loads take less, and waiting spares the client a retry.
 const LOADING_PATIENCE: Duration = Duration::from_secs(1);
-/// Longer than a silent follower takes to be fenced, and shorter than clients wait.
-const WRITE_PATIENCE: Duration = Duration::from_secs(20);
+/// Longer than a slow follower takes to drop out of sync.
+const WRITE_PATIENCE: Duration = Duration::from_secs(60);
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);
 /// A batch ends with the first entry that takes it past this.
 const BATCH_BYTES: usize = 256 << 10;
@@ -128,11 +128,23 @@ impl Host {
         if has_loaded() { Ok(()) } else { Err(ErrorCode::CoordinatorLoadInProgress) }
     }
 
-    /// Waits for every write so far.
+    /// Waits for every write so far, but not for long, since a member's heartbeats queue behind its commit.
     pub(super) async fn until_committed(&self) -> Result<(), ErrorCode> {
         let begun = self.writes_begun.get();
-        self.changed.until(|| self.writes_committed.get() >= begun || self.is_retired()).await;
-        if self.writes_committed.get() >= begun { Ok(()) } else { Err(ErrorCode::NotCoordinator) }
+        let is_committed = || self.writes_committed.get() >= begun;
+        let patience = sleep(self.shard.config.groups.commit_timeout);
+        select(pin!(self.changed.until(|| is_committed() || self.is_retired())), patience).await;
+        match (is_committed(), self.is_retired()) {
+            (true, _) => Ok(()),
+            (false, true) => Err(ErrorCode::NotCoordinator),
+            (false, false) => Err(ErrorCode::CoordinatorNotAvailable),
+        }
+    }
+
+    /// An input whose write is sure to fail is refused, which spares loading every group again.
+    pub(super) fn check_writable(&self) -> Result<(), ErrorCode> {
+        let has_too_few = self.partition.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync());
+        if has_too_few { Err(ErrorCode::CoordinatorNotAvailable) } else { Ok(()) }
     }
 
     /// Gives the coordinator an input, and carries out its effects.

@@ -50,10 +50,24 @@ impl Shard {
         input: impl FnOnce(&mut Coordinator, i64, &str) -> Result<T, ErrorCode> + Send + 'static,
     ) -> Result<T, ErrorCode> {
         let tell = async |host: Rc<Host>, group: Name| {
+            host.check_writable()?;
             let output = host.apply(|coordinator, now_ms| input(coordinator, now_ms, &group))?;
             host.until_committed().await.and(output)
         };
         self.visit_group(group, tell).await
+    }
+
+    /// As [`Self::tell_group`], for a question that changes nothing.
+    pub async fn read_group<T: Send + 'static>(
+        &'static self,
+        group: &str,
+        question: impl FnOnce(&Coordinator, &str) -> T + Send + 'static,
+    ) -> Result<T, ErrorCode> {
+        let read = async |host: Rc<Host>, group: Name| {
+            let answer = host.apply(|coordinator, _| question(coordinator, &group));
+            host.until_committed().await.and(answer)
+        };
+        self.visit_group(group, read).await
     }
 
     /// For an input whose answer may have to wait for other members.
@@ -63,6 +77,7 @@ impl Shard {
         input: impl FnOnce(&mut Coordinator, i64, &str, Ticket) + Send + 'static,
     ) -> Answer {
         let ask = async |host: Rc<Host>, group: Name| {
+            host.check_writable()?;
             let answer = host.ask(|coordinator, now_ms, ticket| input(coordinator, now_ms, &group, ticket)).await?;
             host.until_committed().await.and(Ok(answer))
         };

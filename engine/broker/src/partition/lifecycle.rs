@@ -43,7 +43,10 @@ impl Shard {
                 Some(_) => return,
             };
             let directory = partition_directory(&self.config.data_directory, &hosted.topic.name, route.key.index);
-            let cleared = clear_the_way(directory.clone(), arrival).await;
+            let holders = [&replica.state.in_sync, &replica.state.eligible, &replica.state.last_known];
+            // One that was made while this broker was down has none of them.
+            let should_exist = holders.iter().any(|nodes| nodes.contains(&self.config.node_id));
+            let cleared = clear_the_way(directory.clone(), arrival, should_exist).await;
             // What is in the folder after that is the partition's own.
             let retry = Some(if cleared.is_ok() { Arrival::Restart } else { arrival });
             let opened = match cleared {
@@ -137,11 +140,11 @@ impl Shard {
     }
 }
 
-async fn clear_the_way(path: PathBuf, arrival: Arrival) -> Result<(), LogError> {
+async fn clear_the_way(path: PathBuf, arrival: Arrival, should_exist: bool) -> Result<(), LogError> {
     unblock(move || match arrival {
         Arrival::New => data_folder::set_aside(&path).map_err(|cause| LogError::Io { path, cause }),
         Arrival::Restart => {
-            if !path.exists() {
+            if should_exist && !path.exists() {
                 tracing::warn!(folder = %path.display(), "the partition has no folder, and starts empty");
             }
             Ok(())

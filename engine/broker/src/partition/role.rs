@@ -99,6 +99,12 @@ impl Partition {
 }
 
 impl Shard {
+    /// Ends followers' long polls, so that they learn the high watermark. A successor that is left with too few in sync
+    /// can show no more than it has learnt.
+    pub fn brief_followers(&self) {
+        self.online_partitions().iter().for_each(|partition| partition.waiters.dismiss_followers());
+    }
+
     /// What this core's replicas want of the controller now.
     pub fn replica_commands(&self) -> Vec<Command> {
         let catalog = self.catalog();

@@ -65,7 +65,7 @@ impl Shard {
         });
     }
 
-    fn online_partitions(&self) -> Vec<Rc<Partition>> {
+    pub(super) fn online_partitions(&self) -> Vec<Rc<Partition>> {
         self.partitions.borrow().values().filter_map(Slot::online).collect()
     }
 }

@@ -84,6 +84,7 @@ impl Receipt {
 #[derive(Default)]
 pub(crate) struct Alarm {
     has_rung: AtomicBool,
+    ends_wait: AtomicBool,
     waker: AtomicWaker,
 }
 
@@ -92,6 +93,11 @@ impl Alarm {
         if !self.has_rung.swap(true, Ordering::AcqRel) {
             self.waker.wake();
         }
+    }
+
+    /// Whether the fetch must be answered now, with whatever there is.
+    pub fn ends_wait(&self) -> bool {
+        self.ends_wait.load(Ordering::Acquire)
     }
 
     pub async fn rung(&self) {
@@ -138,6 +144,15 @@ impl Waiters {
 
     pub fn wake(&self, moved: Reach) {
         self.take(|waiter| matches!(waiter, Waiter::Fetch(reach, _) if *reach == moved), |_, _| {});
+    }
+
+    pub fn dismiss_followers(&self) {
+        for waiter in &*self.0.borrow() {
+            if let Waiter::Fetch(Reach::Written, alarm) = waiter {
+                alarm.upgrade().iter().for_each(|alarm| alarm.ends_wait.store(true, Ordering::Release));
+            }
+        }
+        self.wake(Reach::Written);
     }
 
     /// Of the acknowledgements that wait for followers, refuses those whose deadlines are picked.

@@ -90,6 +90,7 @@ impl Steward {
         let has_others = shard.catalog().image.active_brokers().any(|(other, _)| other != node);
         if let Some(&epoch) = self.epoch.get().filter(|_| has_others) {
             let leave = async {
+                shard.call_all(Queue::Requests, async |shard| shard.brief_followers()).await;
                 loop {
                     match shard.quorum.propose(vec![Command::Fence { node, epoch }], HAND_OVER_PATIENCE).await {
                         Ok(proposed) => return shard.until_adopted(proposed.version).await,

@@ -7,11 +7,12 @@ mod publishing;
 
 use std::{
     cell::{Cell, OnceCell},
+    collections::BTreeSet,
     ops::Range,
     sync::Arc,
 };
 
-use logwheel_cluster::{BrokerEpoch, Image};
+use logwheel_cluster::{BrokerEpoch, Image, NodeId};
 use logwheel_runtime::{Signal, spawn};
 pub(crate) use proposals::{carry_out, catch_up, new_producer_id};
 
@@ -28,6 +29,8 @@ pub(crate) struct Steward {
     /// A core may have something for the controller.
     is_wanted: Cell<bool>,
     changed: Signal,
+    /// Those that partitions without a leader were last said to wait for.
+    awaited_brokers: Cell<BTreeSet<NodeId>>,
     producer_ids: async_lock::Mutex<Range<i64>>,
 }
 
@@ -52,6 +55,7 @@ impl Steward {
             publishing: ().into(),
             is_wanted: false.into(),
             changed: Signal::default(),
+            awaited_brokers: Cell::default(),
             producer_ids: (0..0).into(),
         };
         STEWARD.with(|installed| *installed.get_or_init(|| Box::leak(Box::new(steward))))

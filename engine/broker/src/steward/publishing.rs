@@ -1,6 +1,6 @@
 //! Brings images to the cores. Each core reconciles its partitions with the latest, so some may be skipped.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::select;
 use logwheel_cluster::Image;
@@ -43,8 +43,23 @@ impl Steward {
             between.topics.retain(|name, topic| !is_replaced(name, topic.id));
             self.adopt_everywhere(Arc::new(between), arrival).await;
         }
-        self.adopt_everywhere(image, arrival).await;
+        self.adopt_everywhere(image.clone(), arrival).await;
+        self.tell_of_leaderless(&image);
         self.want();
+    }
+
+    /// Of those that this broker holds and may not lead.
+    fn tell_of_leaderless(&self, image: &Image) {
+        let (node, partitions) = (self.shard.config.node_id, image.topics.values().flat_map(|topic| &topic.partitions));
+        let held = partitions.filter(|partition| partition.leader.is_none() && partition.replicas.contains(&node));
+        let awaited = held.flat_map(|partition| partition.eligible.iter().chain(&partition.last_known));
+        let awaited: BTreeSet<_> =
+            awaited.copied().filter(|awaited| image.is_active(node) && !image.is_active(*awaited)).collect();
+        if self.awaited_brokers.replace(awaited.clone()) != awaited && !awaited.is_empty() {
+            tracing::warn!(
+                "partitions have no leader, and wait for broker(s) {awaited:?}, which may hold records that this one lacks"
+            );
+        }
     }
 
     /// Requests are routed by the new catalog only once the partitions in it are open.

@@ -22,6 +22,14 @@ impl Image {
             }
             _ => {}
         }
+        let address = registration.replication_address.as_ref();
+        let has_it = |(other, broker): &(NodeId, &Broker)| {
+            *other != node && broker.registration.replication_address.as_ref() == address
+        };
+        if let Some((address, (other, _))) = address.zip(self.active_brokers().find(has_it)) {
+            let message = format!("Broker {other} advertises {address} too: check advertised.listeners.");
+            return Err(Rejection::new(ErrorCode::DuplicateBrokerRegistration, message));
+        }
         let is_whole = former.is_some_and(|former| registration.clean_epoch == Some(former.epoch));
         self.last_broker_epoch += 1;
         let epoch = self.last_broker_epoch;

@@ -171,6 +171,12 @@ impl Quorum {
         reply.map(|reply| if let Reply::Status(status) = reply? { Some(status) } else { None }).boxed()
     }
 
+    /// The likeliest reason why this node has not been let in.
+    pub fn diagnose(&self) -> BoxFuture<'static, String> {
+        let Seat::Member(node) = self.seat.clone() else { return ready(String::new()).boxed() };
+        self.run(async move { node.diagnose().await })
+    }
+
     /// If this node leads the quorum, it passes that on, so that its stop needs no election.
     pub fn step_down(&self) -> BoxFuture<'static, ()> {
         let Seat::Member(node) = self.seat.clone() else { return ready(()).boxed() };

@@ -4,11 +4,17 @@
 use std::{
     collections::BTreeMap,
     io::ErrorKind,
+    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use tokio::{io::AsyncReadExt, task::AbortHandle, time::sleep};
+use futures_util::{FutureExt, future::select};
+use tokio::{
+    io::AsyncReadExt,
+    task::AbortHandle,
+    time::{sleep, timeout},
+};
 
 use super::{Proposal, node::Node, wire};
 use crate::{BrokerEpoch, Command, NodeId};
@@ -16,6 +22,7 @@ use crate::{BrokerEpoch, Command, NodeId};
 const ROUND: Duration = Duration::from_millis(50);
 /// After a longer gap between rounds it is this node that has been silent.
 const MAX_GAP: Duration = Duration::from_secs(1);
+const MAJORITY_PATIENCE: Duration = Duration::from_secs(3);
 const REDIAL_PAUSE: Duration = Duration::from_millis(10);
 const UNREACHABLE_PAUSE: Duration = Duration::from_millis(500);
 
@@ -63,20 +70,36 @@ impl Node {
                 self.sessions.lock().unwrap().0.clear();
                 continue;
             }
-            let mut commands = self.review_sessions();
+            let ended = self.review_sessions();
+            let mut commands: Vec<_> = ended.iter().map(|&(node, epoch, _)| Command::Fence { node, epoch }).collect();
             if self.config.rebalance_interval.is_some_and(|interval| last_rebalance.elapsed() >= interval) {
                 last_rebalance = Instant::now();
                 commands.extend(self.image().preferred_elections());
             }
-            if !commands.is_empty() {
-                // If this fails, the broker gets a new session and is found out again.
-                let _ = tokio::time::timeout(MAX_GAP / 2, self.commit(Proposal(commands))).await;
+            if commands.is_empty() {
+                continue;
+            }
+            // If this fails, the brokers get new sessions and are found out again. Entries that wait for a majority would
+            // pile up, so it waits as long as they do.
+            let leading = self.raft.wait(None);
+            let deposed = leading.metrics(|metrics| !metrics.state.is_leader(), "another leader").map(|_| None);
+            let (commit, deposed) = (pin!(self.commit(Proposal(commands))), pin!(deposed));
+            let mut committing = select(commit, deposed).map(|first| first.factor_first().0);
+            let reply = match timeout(MAJORITY_PATIENCE, &mut committing).await {
+                Ok(reply) => reply,
+                Err(_) => {
+                    tracing::warn!("most voters do not answer, so no leader can be elected and no metadata changed");
+                    committing.await
+                }
+            };
+            for (node, _, reason) in ended.iter().filter(|_| reply.is_some()) {
+                tracing::warn!(node, "a broker {reason}, and is fenced");
             }
         }
     }
 
-    /// Returns a command to fence each broker whose session is over.
-    fn review_sessions(self: &Arc<Self>) -> Vec<Command> {
+    /// Returns the brokers whose sessions are over, and why.
+    fn review_sessions(self: &Arc<Self>) -> Vec<(NodeId, BrokerEpoch, &'static str)> {
         let (image, sessions) = (self.image(), &mut self.sessions.lock().unwrap().0);
         sessions.retain(|(node, epoch), _| image.is_active_in(*node, *epoch));
         for (node, broker) in image.active_brokers() {
@@ -89,15 +112,8 @@ impl Node {
         }
         let is_over =
             |_: &_, session: &mut Session| session.is_dead || session.heard_at.elapsed() > self.config.session_timeout;
-        let fence = |((node, epoch), session): (_, Session)| {
-            tracing::warn!(
-                node,
-                "fencing a broker that {}",
-                if session.is_dead { "refuses connections" } else { "is silent" }
-            );
-            Command::Fence { node, epoch }
-        };
-        sessions.extract_if(.., is_over).map(fence).collect()
+        let reason = |session: Session| if session.is_dead { "refuses connections" } else { "is silent" };
+        sessions.extract_if(.., is_over).map(|((node, epoch), session)| (node, epoch, reason(session))).collect()
     }
 
     /// Keeps a connection to a broker. When its process ends, the kernel closes that and refuses the next.

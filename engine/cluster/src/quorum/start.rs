@@ -1,7 +1,7 @@
 //! From a file to a member of a cluster: a new one, the one that the folder was in, or none if that is not this one.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -123,13 +123,10 @@ impl Node {
     async fn join(self: Arc<Self>) {
         let identity = self.database.identity();
         let (is_voter, majority) = (identity.voters.contains(&identity.node), identity.voters.len() / 2 + 1);
-        let others = identity.voters.iter().filter(|voter| **voter != identity.node);
         loop {
-            let greet =
-                async |voter: &NodeId| self.network.peer(*voter).ask_within(HELLO_PATIENCE, Request::Hello).await;
-            let replies = join_all(others.clone().map(greet)).await;
+            let replies = self.greet_voters().await;
             let count =
-                |is_counted: fn(&Reply) -> bool| replies.iter().flatten().filter(|reply| is_counted(reply)).count();
+                |is_counted: fn(&Reply) -> bool| replies.values().flatten().filter(|reply| is_counted(reply)).count();
             if count(|reply| matches!(reply, Reply::OtherCluster)) >= majority {
                 return self.is_foreign.notify_one();
             }
@@ -142,6 +139,32 @@ impl Node {
                 return;
             }
             sleep(HELLO_PAUSE).await;
+        }
+    }
+
+    /// All but this node.
+    async fn greet_voters(&self) -> BTreeMap<NodeId, Option<Reply>> {
+        let greet =
+            async |voter: NodeId| (voter, self.network.peer(voter).ask_within(HELLO_PATIENCE, Request::Hello).await);
+        let others = self.config.voters.keys().copied().filter(|voter| *voter != self.config.node);
+        join_all(others.map(greet)).await.into_iter().collect()
+    }
+
+    pub async fn diagnose(&self) -> String {
+        let (voters, replies) = (&self.config.voters, self.greet_voters().await);
+        let silent = replies.iter().filter(|(_, reply)| !matches!(reply, Some(Reply::Hello { .. })));
+        let silent: Vec<_> = silent.map(|(voter, _)| format!("{voter}@{}", voters[voter])).collect();
+        let lacks_vote = voters.contains_key(&self.config.node) && !self.database.identity().may_vote;
+        let lacks_majority = |absent: usize| 2 * absent >= voters.len();
+        if lacks_majority(silent.len()) {
+            format!("Most voters must be up, and these do not answer: {}.", silent.join(", "))
+        } else if lacks_majority(silent.len() + usize::from(lacks_vote)) && !silent.is_empty() {
+            format!(
+                "It has no vote until a leader has sent it the metadata, and these do not answer: {}.",
+                silent.join(", ")
+            )
+        } else {
+            "Most voters answer. Check that they can reach its controller listener, and that no other node has its node.id.".to_owned()
         }
     }
 

@@ -166,3 +166,23 @@ fn a_group_moves_with_its_partition() {
     assert_eq!(client.committed("g"), [7]);
     assert_eq!(commit_outcomes(&client.call(&member.commit(&topic, [(0, 8)], ""))), [Ok(())]);
 }
+
+#[test]
+fn a_group_outlasts_a_silent_follower_and_too_few_in_sync() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, "min.insync.replicas=3", "offsets.commit.timeout.ms=2000"]);
+    let topic = cluster.create("t", &[1], &[]);
+    let coordinator = cluster.connect(1).coordinator_of("g").unwrap();
+    let (mut client, follower) = (cluster.connect(coordinator), coordinator % 3 + 1);
+    wait_until(|| client.try_committed("g").is_ok());
+    let member = client.found_group("g");
+    let mut commit = |offset| commit_outcomes(&client.call(&member.commit(&topic, [(0, offset)], "")))[0];
+
+    cluster.signal(follower, Signal::STOP);
+    assert_eq!(commit(1), Err(CoordinatorNotAvailable));
+    cluster.signal(follower, Signal::CONT);
+    wait_until(|| commit(2).is_ok());
+    cluster.stop(&[follower], Stop::Clean);
+    wait_until(|| !cluster.brokers(coordinator).contains(&follower));
+    assert_eq!(commit(3), Err(CoordinatorNotAvailable));
+    assert_eq!((client.call(&member.heartbeat()).error_code, client.committed("g")), (0, vec![2]));
+}

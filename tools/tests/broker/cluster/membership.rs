@@ -20,6 +20,10 @@ fn a_node_that_does_not_vote_joins_as_a_broker() {
 
     cluster.spawn(5, &["node.id=4"]);
     wait_until(|| cluster.log(5).contains("Another broker is active with node.id 4."));
+    cluster.stop(&[5], Stop::Kill);
+    fs::remove_dir_all(cluster.data(5)).unwrap();
+    cluster.spawn(5, &[&format!("advertised.listeners=PLAINTEXT://{}", cluster.address(1))]);
+    wait_until(|| cluster.log(5).contains("Broker 1 advertises"));
     assert_eq!(cluster.brokers(4), [1, 2, 3, 4]);
 }
 
@@ -104,4 +108,13 @@ fn a_lone_node_becomes_the_voter_of_a_cluster_with_its_topics() {
     cluster.spawn(1, &[]);
     assert_eq!(cluster.exit_code(1), Some(1));
     assert!(cluster.log(1).contains("belongs to a cluster with other brokers"));
+}
+
+#[test]
+fn a_node_without_a_quorum_says_whom_it_waits_for_and_can_be_stopped() {
+    let mut cluster = Cluster::unstarted(&[]);
+    cluster.spawn(1, &[]);
+    wait_until(|| cluster.log(1).contains("Most voters must be up, and these do not answer: 2@"));
+    assert!(cluster.log(1).contains("listening on"));
+    cluster.stop(&[1], Stop::Clean);
 }

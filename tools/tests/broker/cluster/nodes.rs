@@ -57,7 +57,7 @@ impl Cluster {
         cluster
     }
 
-    fn address(&self, node: i32) -> String {
+    pub fn address(&self, node: i32) -> String {
         format!("{}:{}", self.host, 19_000 + node)
     }
 

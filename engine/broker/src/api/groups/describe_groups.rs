@@ -15,7 +15,7 @@ pub(crate) async fn handle(context: &Context, request: DescribeGroupsRequest, ve
     let mut groups = Vec::new();
     for id in request.groups.into_iter().filter(first_of_each(GroupId::clone)) {
         let dead = DescribedGroup::default().with_group_state(text("Dead"));
-        let mut group = match context.shard.tell_group(&id, |groups, _, id| Ok(groups.describe(id))).await {
+        let mut group = match context.shard.read_group(&id, |groups, id| groups.describe(id)).await {
             Ok(Some(description)) => describe(description, version),
             Ok(None) if version < 6 => dead,
             Ok(None) => dead

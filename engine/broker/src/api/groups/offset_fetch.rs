@@ -80,11 +80,11 @@ fn partitions(topics: impl Iterator<Item = (TopicName, Vec<i32>)>) -> BTreeSet<T
 }
 
 async fn look_up(context: &Context, group: &str, asked: Asked) -> Result<Found, ErrorCode> {
-    let found = context.shard.tell_group(group, |groups, _, id| {
+    let found = context.shard.read_group(group, |groups, id| {
         let offsets = groups.offsets(id);
         let asked = asked.unwrap_or_else(|| offsets.iter().flat_map(|offsets| offsets.keys().cloned()).collect());
         let find = |partition| (offsets.and_then(|offsets| offsets.get(&partition).cloned()), partition);
-        Ok(asked.into_iter().map(find).map(|(committed, partition)| (partition, committed)).collect())
+        asked.into_iter().map(find).map(|(committed, partition)| (partition, committed)).collect()
     });
     found.await
 }
