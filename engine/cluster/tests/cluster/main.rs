@@ -1,0 +1,7 @@
+//! The controller and the rules of replication, with no quorum, disk or clock.
+
+mod bench;
+mod brokers;
+mod elections;
+mod simulation;
+mod topics;
