@@ -3,6 +3,8 @@
 mod compaction;
 mod disk;
 mod fixture;
+mod follower_simulation;
+mod following;
 mod reading;
 mod recovery;
 mod simulation;

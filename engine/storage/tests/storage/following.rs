@@ -1,0 +1,183 @@
+use std::ops::Range;
+
+use bytes::{Bytes, BytesMut};
+use logwheel_protocol::{Codec, Offset, batch::Batch};
+use logwheel_storage::{AppendError, LogConfig, LogError};
+
+use crate::{disk::ENOSPC, fixture::*};
+
+const LEADER_EPOCH: i32 = 9;
+
+fn placed(mut batch: Batch<BytesMut>, offset: Offset, epoch: i32) -> Vec<u8> {
+    batch.set_position(offset, epoch);
+    batch.bytes().to_vec()
+}
+
+/// One batch for each offset, with times that go up and down, and differ by epoch.
+fn fetched(offsets: Range<Offset>, epoch: i32) -> Vec<u8> {
+    offsets.flat_map(|offset| placed(numbered(offset + offset * Offset::from(7 + epoch) % 5), offset, epoch)).collect()
+}
+
+impl TestLog {
+    fn copy(&self, fetched: Vec<u8>) -> Result<(), LogError> {
+        self.run(self.log.append_copies(&Bytes::from(fetched), LEADER_EPOCH, 0))
+    }
+
+    fn copying(replies: impl IntoIterator<Item = Vec<u8>>) -> Self {
+        let log = Self::new(small_segments());
+        replies.into_iter().for_each(|reply| log.copy(reply).unwrap());
+        log
+    }
+
+    /// Returns the log's bounds.
+    fn cut(&self, offset: Offset) -> Range<Offset> {
+        self.run(self.log.cut_at(offset)).unwrap();
+        self.bounds()
+    }
+
+    fn bounds(&self) -> Range<Offset> {
+        self.log.log_start_offset()..self.log.written().offset
+    }
+
+    fn after_power_cut(self) -> Self {
+        self.disk.cut_power();
+        let log = self.run(open(&self.disk, LEADER_EPOCH, self.config)).unwrap();
+        Self { log, ..self }
+    }
+}
+
+#[test]
+fn copies_keep_their_offsets_and_epochs_and_a_batch_that_was_cut_short_is_left_out() {
+    let reply = [fetched(0..12, 1), fetched(12..15, 4)].concat();
+    let log = TestLog::copying([reply[..1_450].to_vec()]);
+    assert_eq!((log.bounds(), log.segment_bases()), (0..14, vec![0, 10]));
+    assert_eq!(*log.log.epochs(), [(1, 0), (4, 12)]);
+    assert_eq!(log.closed()[FIRST_LOG], reply[..1_000]);
+}
+
+#[test]
+fn a_copy_that_is_damaged_doubled_or_of_a_wrong_epoch_is_refused() {
+    let log = TestLog::copying([fetched(0..3, 2)]);
+    let mut damaged = fetched(3..5, 2);
+    damaged[190] ^= 1;
+    for reply in [damaged, fetched(2..5, 2), fetched(3..5, 1), fetched(3..5, LEADER_EPOCH + 1)] {
+        assert!(matches!(log.copy(reply), Err(LogError::BadCopy { .. })));
+        assert_eq!(log.bounds(), 0..3);
+    }
+}
+
+#[test]
+fn gaps_from_a_compacted_leader_survive_recovery() {
+    let far = 5 + 3 * Offset::from(i32::MAX);
+    let log = TestLog::copying([fetched(2..3, 0), fetched(5..6, 0), fetched(far..far + 1, 0)]).reopened();
+    assert_eq!((log.bounds(), log.offsets()), (0..far + 1, vec![2, 5, far]));
+}
+
+#[test]
+fn after_a_cut_anywhere_the_files_are_as_if_the_rest_had_never_been_written() {
+    for (offset, has_recovery_point) in (0..=25).flat_map(|offset| [(offset, false), (offset, true)]) {
+        let log = TestLog::copying([fetched(0..25, 1)]);
+        if has_recovery_point {
+            log.run(log.log.checkpoint()).unwrap();
+        }
+        assert_eq!(log.cut(offset), 0..offset);
+        log.copy(fetched(offset..28, 2)).unwrap();
+        let never_cut = TestLog::copying([fetched(0..offset, 1), fetched(offset..28, 2)]);
+        assert_eq!(log.closed(), never_cut.closed(), "cut at {offset}");
+    }
+}
+
+#[test]
+fn a_cut_below_the_recovery_point_outlasts_a_power_cut_and_takes_epochs_and_high_watermark_along() {
+    let log = TestLog::copying([fetched(0..8, 1), fetched(8..25, 3)]);
+    log.log.raise_high_watermark(20);
+    log.run(log.log.checkpoint()).unwrap();
+    log.cut(7);
+    let log = log.after_power_cut();
+    assert_eq!((log.bounds(), log.segment_bases(), log.log.high_watermark()), (0..7, vec![0], 7));
+    assert_eq!(*log.log.epochs(), [(1, 0)]);
+}
+
+#[test]
+fn a_cut_inside_a_batch_takes_all_of_it_and_its_producer_may_send_it_again() {
+    let log = TestLog::copying((0..4).map(|number| placed(stamped(0, 2 * number, 2), 2 * Offset::from(number), 0)));
+    assert_eq!(log.append(stamped(0, 6, 2)), Ok(6));
+    assert_eq!(log.cut(5), 0..4);
+    assert_eq!(log.append(stamped(0, 6, 2)), Err(AppendError::OutOfSequence));
+    assert_eq!((log.append(stamped(0, 2, 2)), log.bounds()), (Ok(2), 0..4));
+    assert_eq!((log.append(stamped(0, 4, 2)), log.bounds()), (Ok(4), 0..6));
+}
+
+#[test]
+fn a_cut_into_a_compacted_segment_takes_all_of_it() {
+    let log = TestLog::new(LogConfig { compaction: Some(EAGER), ..small_segments() });
+    for offset in 0..25 {
+        let entry = Entry { key: Some(format!("{:02}", offset.max(3))), ..entry(offset, &"x".repeat(30)) };
+        log.copy(placed(batch_of(&[entry], Codec::None, None), offset, 0)).unwrap();
+    }
+    log.compact(0);
+    assert_eq!(log.offsets()[0], 3);
+    assert_eq!(log.cut(6), 0..0);
+    log.copy(fetched(0..2, 1)).unwrap();
+    log.run(log.log.sync()).unwrap();
+    assert_eq!(log.after_power_cut().offsets(), [0, 1]);
+}
+
+#[test]
+fn a_log_starts_over_beyond_its_end_and_before_its_start() {
+    let log = TestLog::copying([fetched(0..15, 1)]);
+    assert_eq!(log.cut(100), 100..100);
+    log.copy(fetched(100..115, 3)).unwrap();
+    assert_eq!((log.segment_bases(), log.log.epochs().to_vec()), (vec![100, 110], vec![(3, 100)]));
+    assert_eq!(log.cut(40), 40..40);
+    let log = log.after_power_cut();
+    assert_eq!((log.bounds(), log.segment_bases(), log.log.high_watermark()), (40..40, vec![40], 40));
+    assert_eq!(*log.log.epochs(), []);
+}
+
+#[test]
+fn a_log_that_started_over_inside_a_batch_takes_the_whole_batch() {
+    let log = TestLog::copying([]);
+    log.cut(11);
+    log.copy(placed(stamped(0, 0, 3), 10, 1)).unwrap();
+    assert_eq!((log.offsets(), log.segment_bases()), (vec![10, 11, 12], vec![10]));
+}
+
+#[test]
+fn a_cut_that_fails_half_way_stops_all_writes() {
+    let log = TestLog::copying([fetched(0..25, 1)]);
+    log.disk.0.borrow_mut().broken = Some(("truncate", ENOSPC));
+    assert!(log.run(log.log.cut_at(5)).is_err());
+    log.disk.0.borrow_mut().broken = None;
+    assert!(matches!(log.copy(fetched(5..6, 2)), Err(LogError::SyncFailed)));
+}
+
+#[test]
+fn a_cut_above_much_that_is_unsynced_rolls_instead_of_waiting_for_the_disk() {
+    let log = TestLog::new(LogConfig::KAFKA_DEFAULTS);
+    let large = batch_of(&[entry(0, &"x".repeat(17 << 20))], Codec::None, None);
+    log.copy([placed(large, 0, 1), fetched(1..4, 1)].concat()).unwrap();
+    log.cut(2);
+    assert_eq!((log.segment_bases(), log.disk.0.borrow().calls.get("sync")), (vec![0, 2], None));
+    log.copy(fetched(2..3, 2)).unwrap();
+    log.run(log.log.sync()).unwrap();
+    let log = log.after_power_cut();
+    assert_eq!((log.bounds(), log.log.epochs().to_vec()), (0..3, vec![(1, 0), (2, 2)]));
+}
+
+#[test]
+fn a_mark_lets_a_reader_see_the_whole_batches_before_its_offset() {
+    let log = TestLog::copying((0..30).map(|number| placed(stamped(0, 2 * number, 2), 2 * Offset::from(number), 0)));
+    let batch_bytes = stamped(0, 0, 2).size();
+    for offset in 0..=62 {
+        let mark = log.run(log.log.mark_at(offset)).unwrap();
+        assert_eq!(mark.offset, offset.min(60) / 2 * 2);
+        assert!(log.run(log.log.locate(mark.offset, 1 << 20, mark)).unwrap().is_none());
+        if mark.offset > 0 {
+            let last = log.run(log.log.locate(mark.offset - 1, 1 << 20, mark)).unwrap().unwrap();
+            assert_eq!(last.length, batch_bytes);
+        }
+    }
+    log.run(log.log.delete_before(30)).unwrap();
+    assert_eq!(log.run(log.log.mark_at(3)).unwrap().offset, 30);
+}
