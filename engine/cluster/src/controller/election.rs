@@ -119,7 +119,7 @@ impl Partition {
             return None;
         }
         let log_of = |node: &NodeId| self.reports.get(node)?.intact();
-        let best = self.last_known.iter().filter_map(log_of).max_by_key(|log| log.rank())?;
+        let best = LogEnd::most_complete(self.last_known.iter().filter_map(log_of))?;
         let live = self.replicas.iter().rev().filter(|node| around.is_active(**node));
         let fit = live.filter_map(|node| Some((*node, log_of(node).filter(|log| log.holds_all_of(best))?)));
         fit.max_by_key(|(_, log)| LogEnd::rank(log)).map(|(node, _)| node)

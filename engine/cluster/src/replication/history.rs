@@ -84,7 +84,13 @@ impl LogReport {
 }
 
 impl LogEnd {
-    /// Among replicas that were in sync together, the higher holds all that is committed of the lower.
+    /// Of replicas that were in sync together, the one that holds all that is committed of the others.
+    pub(crate) fn most_complete<'a>(logs: impl Iterator<Item = &'a Self> + Clone) -> Option<&'a Self> {
+        // A log that started over and has no epoch yet shows that all before its offset was committed.
+        let committed = logs.clone().filter(|log| log.last_epochs.is_empty()).map(|log| log.offset).max();
+        logs.filter(|log| Some(log.offset) >= committed).max_by_key(|log| log.rank())
+    }
+
     pub(crate) fn rank(&self) -> (Option<i32>, Offset) {
         (self.last_epochs.last().map(|(epoch, _)| *epoch), self.offset)
     }
@@ -92,6 +98,9 @@ impl LogEnd {
     pub(crate) fn holds_all_of(&self, other: &Self) -> bool {
         let history = History { offsets: 0..self.offset, epochs: &self.last_epochs };
         let knows = |epoch| self.last_epochs.iter().any(|(known, _)| *known == epoch);
-        other.rank().0.is_none_or(|epoch| knows(epoch) && history.end_of_epoch(epoch).1 >= other.offset)
+        match other.rank().0 {
+            Some(epoch) => knows(epoch) && history.end_of_epoch(epoch).1 >= other.offset,
+            None => other.offset == 0 || self == other,
+        }
     }
 }

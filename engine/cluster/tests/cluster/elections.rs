@@ -104,3 +104,14 @@ fn a_stale_replica_leads_only_by_request_or_by_setting() {
         assert_eq!(controller.standing(), (Some(3), vec![3], vec![]));
     }
 }
+
+#[test]
+fn a_log_that_started_over_and_is_still_empty_outranks_one_that_ends_before_it() {
+    for (other, leader) in [(log_of(&[(0, 0)], 7), 2), (log_of(&[(0, 0)], 12), 1)] {
+        let mut controller = after_all_crashed();
+        controller.report(1, other);
+        controller.report(2, log_of(&[], 10));
+        controller.report(3, log_of(&[(0, 0)], 4));
+        assert_eq!(controller.partition().leader, Some(leader));
+    }
+}
