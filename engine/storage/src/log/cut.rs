@@ -72,6 +72,9 @@ impl<D: Disk> Log<D> {
         if needs_point {
             self.store_indexes().await?;
             self.store_recovery_point(self.capture(None), false).await?;
+        } else if self.state.borrow().names_are_unsynced {
+            // The point that recovery found may be in the cache alone, and the one before may vouch for more.
+            self.sync_directory(&self.directory).await?;
         }
         // Newest first, so that a crash leaves no hole.
         for segment in replaced.iter().rev().filter(|segment| segment.base_offset != key.base_offset) {

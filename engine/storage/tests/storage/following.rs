@@ -181,3 +181,31 @@ fn a_mark_lets_a_reader_see_the_whole_batches_before_its_offset() {
     log.run(log.log.delete_before(30)).unwrap();
     assert_eq!(log.run(log.log.mark_at(3)).unwrap().offset, 30);
 }
+
+/// The process dies at each call of a cut at 3 in turn, the next does `carry_on`, and the power fails in various ways.
+fn after_interrupted_cuts(carry_on: impl Fn(&TestLog)) -> Vec<TestLog> {
+    let mut recovered = Vec::new();
+    for (calls, seed) in (0..).flat_map(|calls| (0..30).map(move |seed| (calls, seed))) {
+        let log = TestLog::copying([fetched(0..3, 1), fetched(3..8, 5)]);
+        log.run(log.log.checkpoint()).unwrap();
+        log.disk.0.borrow_mut().calls_until_crash = Some(calls);
+        if run_until_crash(&log.disk, log.log.cut_at(3)).is_some() {
+            break;
+        }
+        {
+            let disk = &mut *log.disk.0.borrow_mut();
+            (disk.calls_until_crash, disk.has_crashed, disk.random) = (None, false, fastrand::Rng::with_seed(seed));
+        }
+        let log = TestLog { log: log.run(open(&log.disk, LEADER_EPOCH, log.config)).unwrap(), ..log };
+        carry_on(&log);
+        recovered.push(log.after_power_cut());
+    }
+    recovered
+}
+
+#[test]
+fn a_cut_does_not_count_on_a_recovery_point_that_is_only_in_the_cache() {
+    for log in after_interrupted_cuts(|log| _ = log.cut(log.bounds().end.min(6))) {
+        assert!((3..=8).contains(&log.bounds().end));
+    }
+}
