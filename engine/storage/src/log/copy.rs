@@ -22,6 +22,9 @@ impl<D: Disk> Log<D> {
         }
         let _appending = self.appending.lock().await;
         let batches = self.continuation(fetched, leader_epoch)?;
+        if !self.state.borrow().is_end_secure {
+            Box::pin(self.secure_end()).await?;
+        }
         let (mut rest, config) = (&batches[..], self.config.get());
         while !rest.is_empty() {
             let mut group = Group::<()>::at(self.written());

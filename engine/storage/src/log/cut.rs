@@ -86,11 +86,21 @@ impl<D: Disk> Log<D> {
             let size = if kind == FileKind::Log { end.position } else { stored_bytes as u64 };
             self.file(key, kind).await?.truncate(size).await.at(self.path(kind, key.base_offset))?;
         }
-        // Should the cut be lost, what follows in a segment of its own no longer fits and is dropped.
-        if end.position > 0 && self.bytes_past_recovery_point() > MAX_SYNCED_BYTES {
-            return self.roll().await;
+        self.secure_end().await
+    }
+
+    /// Keeps a power cut from bringing back what was cut off behind the next batches. Needs `appending`.
+    pub(super) async fn secure_end(&self) -> Result<(), LogError> {
+        if self.written().position > 0 && self.bytes_past_recovery_point() > MAX_SYNCED_BYTES {
+            // Should the cut be lost, what follows in a segment of its own no longer fits and is dropped.
+            self.roll().await?;
+        } else {
+            let key = SegmentKey::from(self.state.borrow().active());
+            let synced = self.file(key, FileKind::Log).await?.sync_data().await;
+            self.note_sync(synced.at(self.path(FileKind::Log, key.base_offset)))?;
         }
-        self.file(key, FileKind::Log).await?.sync_data().await.at(self.path(FileKind::Log, key.base_offset))
+        self.state.borrow_mut().is_end_secure = true;
+        Ok(())
     }
 }
 

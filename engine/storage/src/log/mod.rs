@@ -69,6 +69,9 @@ struct State {
     allocated_bytes: u64,
     /// A failed write has left bytes there that must go before the next one.
     tail_is_soiled: bool,
+    /// False while a cut by recovery or the last process may be in the cache alone. A leader's appends are safe by their
+    /// new epoch, but copies may be of an older epoch than what was cut off.
+    is_end_secure: bool,
     synced: Mark,
     /// Files have been made since the folder was last synced.
     names_are_unsynced: bool,

@@ -152,6 +152,7 @@ impl<D: Disk> Survey<'_, D> {
             high_watermark: self.point.high_watermark.min(active.next_offset),
             allocated_bytes: active.size,
             tail_is_soiled: false,
+            is_end_secure: !self.listing.contains_key(&FileKind::Log.name(active.base_offset)),
             synced,
             names_are_unsynced: true,
             // What was rebuilt is not synced, so the next recovery point must cover everything.

@@ -209,3 +209,16 @@ fn a_cut_does_not_count_on_a_recovery_point_that_is_only_in_the_cache() {
         assert!((3..=8).contains(&log.bounds().end));
     }
 }
+
+#[test]
+fn what_an_interrupted_cut_took_does_not_come_back_behind_later_copies() {
+    let carry_on = |log: &TestLog| {
+        if log.bounds().end == 3 {
+            log.copy(fetched(3..4, 2)).unwrap();
+        }
+    };
+    for log in after_interrupted_cuts(carry_on) {
+        let epochs = log.log.epochs();
+        assert!(epochs.len() <= 2, "two histories are mixed: {epochs:?}");
+    }
+}
