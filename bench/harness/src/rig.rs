@@ -1,6 +1,9 @@
 //! The brokers to measure, and how the machine is shared between them and the load.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use logwheel_report::Environment;
@@ -12,12 +15,17 @@ use crate::{
 };
 
 const MOST_TARGETS: usize = 16;
+const MOST_BROKERS: usize = 100;
 
 /// The flags about brokers and CPUs, as they were given.
 #[derive(Clone, Debug, Default)]
 pub struct RigOptions {
     pub bootstrap_servers: Vec<String>,
-    pub broker_pids: Vec<i32>,
+    /// For each server, the ids of its processes, joined by `+`.
+    pub broker_pids: Vec<String>,
+    pub brokers: Option<usize>,
+    /// What the scenario asks for. It yields to the flag, and does not apply to a running cluster.
+    pub scenario_brokers: Option<usize>,
     pub broker_binaries: Vec<PathBuf>,
     pub broker_cores: Option<Vec<usize>>,
     pub load_cores: Option<Vec<usize>>,
@@ -48,16 +56,25 @@ pub enum Broker {
     /// Started afresh for each run.
     Own {
         binary: PathBuf,
+        nodes: usize,
     },
     Running {
         bootstrap: String,
-        process: Option<Process>,
+        processes: Vec<Process>,
     },
 }
 
 impl Target {
     pub fn is_own(&self) -> bool {
         matches!(self.broker, Broker::Own { .. })
+    }
+
+    /// How many brokers the harness starts for it.
+    pub fn own_nodes(&self) -> usize {
+        match self.broker {
+            Broker::Own { nodes, .. } => nodes,
+            Broker::Running { .. } => 0,
+        }
     }
 
     pub fn is_on_loopback(&self) -> bool {
@@ -85,23 +102,33 @@ impl Rig {
             }
         }
         let mut targets = running_targets(&options)?;
-        let (lower_half, upper_half) = allowed.split_at(allowed.len() / 2);
+        let nodes = options.brokers.or(options.scenario_brokers).unwrap_or(1);
+        ensure!(
+            (1..=MOST_BROKERS).contains(&nodes),
+            "the harness starts from 1 to {MOST_BROKERS} brokers, not {nodes}"
+        );
+        let (lower_part, upper_half) =
+            (&allowed[..cpus_for_brokers(allowed.len(), nodes)], &allowed[allowed.len() / 2..]);
         let own_cpus = match (&options.broker_cores, &options.load_cores) {
             (Some(chosen), _) => chosen.clone(),
             (None, Some(load)) => rest_of(&allowed, load).unwrap_or(allowed.clone()),
             // Beside a pinned broker, contenders get the same CPUs.
-            (None, None) => pinned_cpus(&targets, &allowed).or(rest_of(lower_half, &[])).unwrap_or(allowed.clone()),
+            (None, None) => pinned_cpus(&targets, &allowed).or(rest_of(lower_part, &[])).unwrap_or(allowed.clone()),
         };
         let own = own_binaries(&options)?.into_iter();
         targets.extend(own.map(|(name, binary)| Target {
             name,
-            broker: Broker::Own { binary },
+            broker: Broker::Own { binary, nodes },
             cpus: Some(own_cpus.clone()),
         }));
         ensure!(targets.len() <= MOST_TARGETS, "at most {MOST_TARGETS} brokers can be measured side by side");
         ensure!(
             options.broker_cores.is_none() || targets.iter().any(Target::is_own),
             "--broker-cores is for a broker that the harness starts; pin a running one with taskset"
+        );
+        ensure!(
+            options.brokers.is_none_or(|count| count == 1) || targets.iter().any(Target::is_own),
+            "--brokers is for a cluster that the harness starts; leave it out, or --bootstrap-server"
         );
         number_namesakes(&mut targets);
 
@@ -137,21 +164,40 @@ fn running_targets(options: &RigOptions) -> Result<Vec<Target>> {
     let (servers, pids) = (&options.bootstrap_servers, &options.broker_pids);
     ensure!(
         pids.is_empty() || pids.len() == servers.len(),
-        "give one --broker-pid for each --bootstrap-server, in the same order, or none"
+        "give one --broker-pid for each --bootstrap-server, in the same order, or none; \
+         join the processes of one cluster as 11+12+13"
     );
     let target = |(index, bootstrap): (usize, &String)| {
         let has_port =
             |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.trim().parse::<u16>().is_ok());
         ensure!(bootstrap.split(',').all(has_port), "--bootstrap-server {bootstrap:?}: expected HOST:PORT");
-        let process = pids.get(index).map(|&pid| {
-            let process = Pid::from_raw(pid.max(0)).map(Process).filter(|process| process.cpu_time().is_some());
-            process.with_context(|| format!("--broker-pid {pid}: there is no such process on this machine"))
-        });
-        let process = process.transpose()?;
-        let broker = Broker::Running { bootstrap: bootstrap.clone(), process };
-        Ok(Target { name: bootstrap.clone(), broker, cpus: process.and_then(Process::cpus) })
+        let processes = pids.get(index).map(|pids| named_processes(pids)).transpose()?.unwrap_or_default();
+        let cpus = processes.iter().filter_map(|process| process.cpus()).flatten().collect::<BTreeSet<_>>();
+        let cpus = (!cpus.is_empty()).then(|| cpus.into_iter().collect());
+        Ok(Target {
+            name: bootstrap.clone(),
+            broker: Broker::Running { bootstrap: bootstrap.clone(), processes },
+            cpus,
+        })
     };
     servers.iter().enumerate().map(target).collect()
+}
+
+fn named_processes(text: &str) -> Result<Vec<Process>> {
+    // A set, so that a process named twice is counted once.
+    let pids = text.split('+').map(|pid| pid.trim().parse()).collect::<Result<BTreeSet<i32>, _>>();
+    let pids =
+        pids.ok().with_context(|| format!("--broker-pid {text:?}: expected a process id, or several as 11+12+13"))?;
+    let find = |pid: i32| {
+        let process = Pid::from_raw(pid.max(0)).map(Process).filter(|process| process.cpu_time().is_some());
+        process.with_context(|| format!("--broker-pid {pid}: there is no such process on this machine"))
+    };
+    pids.into_iter().map(find).collect()
+}
+
+/// Half, rounded up to give each broker as many, as far as one is left for the load.
+fn cpus_for_brokers(cpus: usize, brokers: usize) -> usize {
+    (cpus / 2).next_multiple_of(brokers).min(cpus - 1)
 }
 
 fn own_binaries(options: &RigOptions) -> Result<Vec<(String, PathBuf)>> {
@@ -204,6 +250,13 @@ mod tests {
         assert_eq!(split(broker_chosen, &[0, 1, 2, 3]), (Some(vec![3]), vec![0, 1, 2]));
         let load_chosen = RigOptions { load_cores: Some(vec![0]), ..RigOptions::default() };
         assert_eq!(split(load_chosen, &[0, 1, 2, 3]), (Some(vec![1, 2, 3]), vec![0]));
+    }
+
+    #[test]
+    fn a_cluster_gets_equal_shares_and_leaves_the_load_a_cpu() {
+        assert_eq!([1, 2, 3, 4, 6, 8, 16].map(|cpus| cpus_for_brokers(cpus, 3)), [0, 1, 2, 3, 3, 6, 9]);
+        let three = RigOptions { brokers: Some(3), ..RigOptions::default() };
+        assert_eq!(split(three, &[0, 1, 2, 3]), (Some(vec![0, 1, 2]), vec![3]));
     }
 
     #[test]

@@ -16,13 +16,28 @@ macro_rules! embed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".yaml")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 9] =
-    embed!["default", "quick", "batching", "partitions", "latency", "io-mode", "durability", "backlog", "shapes"];
+const BUILT_IN: [(&str, &str); 11] = embed![
+    "default",
+    "quick",
+    "batching",
+    "partitions",
+    "latency",
+    "io-mode",
+    "durability",
+    "backlog",
+    "shapes",
+    "acks",
+    "failover"
+];
+
+const TOP_KEYS: [&str; 4] = ["name", "description", "brokers", "grids"];
 
 #[derive(Clone, Default)]
 pub struct Scenario {
     pub name: String,
     pub description: String,
+    /// How many brokers the harness should start for it.
+    pub brokers: Option<usize>,
     pub(crate) grids: Vec<Settings>,
     /// An OpenMessaging payload, which is a whole file where `payload-file` is a file of lines.
     pub(crate) samples: Option<Samples>,
@@ -59,8 +74,11 @@ impl Scenario {
         };
         let name = take_text("name")?.unwrap_or_else(|| path.file_stem().unwrap_or_default().to_string_lossy().into());
         let description = take_text("description")?.unwrap_or_default();
+        let brokers = take_text("brokers")?
+            .map(|text| text.parse().ok().context("brokers: expected a whole number"))
+            .transpose()?;
         if openmessaging::is_workload(&mapping) {
-            return openmessaging::workload(&name, &mapping, folder);
+            return Ok(Self { brokers, ..openmessaging::workload(&name, &mapping, folder)? });
         }
         ensure!(!mapping.contains_key("driverClass"), "this is an OpenMessaging driver file; give it with --driver");
 
@@ -79,7 +97,7 @@ impl Scenario {
             }
             Some(_) => bail!("grids: expected a list, with a `-` before each grid"),
         };
-        Ok(Self { name, description, grids, ..Self::default() })
+        Ok(Self { name, description, brokers, grids, ..Self::default() })
     }
 }
 
@@ -87,8 +105,8 @@ fn settings(mapping: &Mapping, folder: &Path) -> Result<Settings> {
     let mut settings = Settings::default();
     for (key, value) in mapping {
         let Some(setting) = SETTINGS.iter().find(|setting| setting.name == key) else {
-            let names = SETTINGS.iter().map(|setting| setting.name).chain(["name", "description", "grids"]);
-            ensure!(!["name", "description", "grids"].contains(&key.as_str()), "{key} belongs at the top of the file");
+            let names = SETTINGS.iter().map(|setting| setting.name).chain(TOP_KEYS);
+            ensure!(!TOP_KEYS.contains(&key.as_str()), "{key} belongs at the top of the file");
             ensure!(!is_about_the_machine(key), "{key} is not part of a scenario; give it as the flag --{key}");
             return Err(unknown("key", key, names));
         };
@@ -114,8 +132,7 @@ fn settings(mapping: &Mapping, folder: &Path) -> Result<Settings> {
 
 /// A file from elsewhere must not choose which program runs, or where the load goes.
 fn is_about_the_machine(key: &str) -> bool {
-    let flags =
-        "bootstrap-server broker-pid broker-binary broker-cores load-cores brokers data-dir command-config driver out";
+    let flags = "bootstrap-server broker-pid broker-binary broker-cores load-cores data-dir command-config driver out";
     flags.split(' ').any(|flag| flag == key)
 }
 
@@ -157,6 +174,7 @@ mod tests {
             ("duration: 5", "duration: invalid value \"5\": expected a time"),
             ("repeats: [1, 2]", "one value"),
             ("partitions:", "partitions: it has no value"),
+            ("grids:\n- brokers: 3", "brokers belongs at the top"),
             ("keys: 1\nkeys: 2", "duplicate"),
             ("broker-binary: /bin/true", "give it as the flag --broker-binary"),
             ("", "expected YAML"),

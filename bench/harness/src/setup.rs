@@ -10,6 +10,7 @@ use logwheel_report::Params;
 
 use crate::{
     payloads::Samples,
+    run::Failover,
     shapes::{FETCH_FILL_BYTES, Shape},
     units::{GIB, show_count, show_size},
 };
@@ -42,11 +43,13 @@ pub struct Setup {
     pub consumer_sets: u32,
     pub backlog_bytes: u64,
     pub cold_reads: bool,
+    pub failover: Option<Failover>,
     pub topic_config: BTreeMap<String, String>,
     pub broker_config: BTreeMap<String, String>,
     pub duration: Duration,
     pub warmup: Duration,
     pub repeats: u32,
+    /// Over all replicas.
     pub max_bytes: u64,
     pub seed: u64,
 }
@@ -80,6 +83,7 @@ impl Default for Setup {
             consumer_sets: 1,
             backlog_bytes: 0,
             cold_reads: false,
+            failover: None,
             topic_config: BTreeMap::new(),
             broker_config: BTreeMap::new(),
             duration: Duration::from_secs(5),
@@ -95,7 +99,7 @@ impl Setup {
     /// Applies what one setting implies for another, so that points which would run alike have equal params.
     pub fn settled(mut self) -> Self {
         if let Some(shape) = self.shape {
-            let fill_bytes = shape.replay.fetch_bytes.map_or(u64::MAX, |_| FETCH_FILL_BYTES);
+            let fill_bytes = shape.replay.fetch_bytes.map_or(u64::MAX, |_| FETCH_FILL_BYTES * self.replicas());
             let Self { partitions, replication_factor, duration, warmup, repeats, seed, .. } = self;
             return Self {
                 shape: Some(shape),
@@ -158,12 +162,22 @@ impl Setup {
         ensure!(self.backlog_bytes == 0 || self.consumers > 0, "--backlog needs a reader: add --consumers 1");
         ensure!(!self.cold_reads || self.backlog_bytes > 0, "--cold-reads needs a backlog: add --backlog 512MiB");
         ensure!(
-            self.backlog_bytes < self.max_bytes,
-            "a backlog of {} does not fit in the {} that a run may write; lower --backlog or raise --max-bytes",
+            self.backlog_bytes < self.most_sent_bytes(),
+            "a backlog of {}{} does not fit in the {} that a run may write; lower --backlog or raise --max-bytes",
             show_size(self.backlog_bytes),
+            if self.replicas() > 1 { " on each replica" } else { "" },
             show_size(self.max_bytes)
         );
         Ok(self.workload("check", &[], 0).check()?)
+    }
+
+    pub fn replicas(&self) -> u64 {
+        self.replication_factor.into()
+    }
+
+    /// What the load may send, given that each replica stores it.
+    pub fn most_sent_bytes(&self) -> u64 {
+        self.max_bytes / self.replicas()
     }
 
     /// Whether a batch can hold a value twice, and so compress better than the user's real records would.
@@ -183,7 +197,7 @@ impl Setup {
         self.shape.is_some_and(|shape| shape.replay.fetch_bytes.is_some())
     }
 
-    /// About what a fixed rate writes in a second, before compression.
+    /// About what a fixed rate sends in a second, before compression.
     pub fn bytes_per_sec(&self) -> Option<f64> {
         self.rate.map(|rate| rate as f64 * (self.record_size as u64 + RECORD_OVERHEAD_BYTES) as f64)
     }
@@ -198,7 +212,8 @@ impl Setup {
             },
             warmup: self.warmup,
             duration: self.duration,
-            max_bytes: self.max_bytes,
+            max_bytes: self.most_sent_bytes(),
+            is_disrupted: self.failover.is_some(),
             cpus: cpus.to_vec(),
             seed: self.seed.wrapping_add(repeat.into()),
         }
@@ -266,6 +281,7 @@ impl Setup {
             replay: self.shape.map(|shape| shape.name.into()),
             backlog_bytes: self.backlog_bytes,
             cold_reads: self.cold_reads,
+            failover: self.failover.map(|failover| failover.name.into()),
             topic_config: without_secrets(&self.topic_config),
             broker_config: without_secrets(&self.broker_config),
             client_config: self.client_config(),

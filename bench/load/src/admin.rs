@@ -10,9 +10,11 @@ use logwheel_protocol::{
     ErrorCode, Offset, StrBytes,
     client::{Routes, TopicRoutes},
     messages::{
-        CreateTopicsRequest, DeleteTopicsRequest, InitProducerIdRequest, ListOffsetsRequest, TopicName,
+        CreateTopicsRequest, DeleteTopicsRequest, DescribeQuorumRequest, InitProducerIdRequest, ListOffsetsRequest,
+        TopicName,
         create_topics_request::{CreatableTopic, CreatableTopicConfig},
         delete_topics_request::DeleteTopicState,
+        describe_quorum_request,
         list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic},
     },
 };
@@ -22,6 +24,9 @@ use crate::{Endpoint, LoadError, error::check, net::Dialed};
 const PATIENCE: Duration = Duration::from_secs(60);
 const BROKER_TIMEOUT_MS: i32 = 55_000;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
+
+/// Broker ids, by the places of topic and partition.
+pub type Leaders = BTreeMap<(usize, usize), i32>;
 
 pub struct Admin {
     endpoint: Endpoint,
@@ -67,7 +72,7 @@ impl Admin {
             }
         }
         // A leader may refuse its new partitions for a moment after it is named.
-        self.end_offsets(names).map(drop)
+        retry(PATIENCE, || self.end_offsets(names)).map(drop)
     }
 
     /// A topic that does not exist is no error.
@@ -87,6 +92,33 @@ impl Admin {
             }
         }
         Ok(())
+    }
+
+    /// How many brokers the one that was dialled knows to be up.
+    pub fn count_brokers(&mut self) -> Result<usize, LoadError> {
+        Ok(self.bootstrap.call(&Routes::request(&[]))?.brokers.len())
+    }
+
+    pub fn leaders(&mut self, topics: &[String]) -> Result<Leaders, LoadError> {
+        let (routes, mut leaders) = (self.led_routes(topics, false)?, BTreeMap::new());
+        for (topic, name) in topics.iter().enumerate() {
+            let led = require_topic(&routes, name)?.leaders.iter().flatten().enumerate();
+            leaders.extend(led.map(|(partition, leader)| ((topic, partition), *leader)));
+        }
+        Ok(leaders)
+    }
+
+    /// Metadata does not tell: it names any broker as the controller.
+    pub fn quorum_leader(&mut self) -> Result<i32, LoadError> {
+        let log = describe_quorum_request::TopicData::default()
+            .with_topic_name(TopicName(text("__cluster_metadata")))
+            .with_partitions(vec![Default::default()]);
+        let response = self.bootstrap.call(&DescribeQuorumRequest::default().with_topics(vec![log]))?;
+        let action = || "describe its quorum".to_owned();
+        check(response.error_code, action, None)?;
+        let quorum = response.topics.iter().flat_map(|topic| &topic.partitions).next();
+        let quorum = quorum.ok_or_else(|| LoadError::Protocol("it describes no quorum".to_owned()))?;
+        check(quorum.error_code, action, None).map(|()| quorum.leader_id.0)
     }
 
     fn dial_controller(&mut self) -> Result<Dialed, LoadError> {
@@ -113,10 +145,8 @@ impl Admin {
 
     /// The high watermark of each partition of each topic.
     pub(crate) fn end_offsets(&mut self, topics: &[String]) -> Result<Vec<Vec<Offset>>, LoadError> {
-        retry(PATIENCE, || {
-            let routes = self.led_routes(topics, false)?;
-            topics.iter().map(|name| self.ask_leaders_for_ends(&routes, require_topic(&routes, name)?)).collect()
-        })
+        let routes = self.led_routes(topics, false)?;
+        topics.iter().map(|name| self.ask_leaders_for_ends(&routes, require_topic(&routes, name)?)).collect()
     }
 
     fn ask_leaders_for_ends(&self, routes: &Routes, topic: &TopicRoutes) -> Result<Vec<Offset>, LoadError> {

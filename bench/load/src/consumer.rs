@@ -13,11 +13,11 @@ use logwheel_protocol::{
 };
 
 use crate::{
-    Admin, ConsumerConfig, LoadError, Poller, Tally,
-    clock::{MILLISECOND, NEVER, Nanos, SECOND},
+    Admin, Clients, ConsumerConfig, LoadError, Patience, Poller, Tally,
+    clock::{MILLISECOND, NEVER, Nanos, SECOND, nanos},
     ledger::Read,
     net::{Link, Router},
-    run::{Actor, Meter, OUTAGE_PATIENCE, Stage},
+    run::{Actor, Meter, Stage},
     source::Stamp,
     tally::record_latency,
 };
@@ -32,7 +32,10 @@ pub(crate) struct Consumer {
     config: ConsumerConfig,
     router: Router,
     poller: Poller,
-    links: Vec<Link<()>>,
+    patience: Patience,
+    fetch_timeout: Nanos,
+    /// A fetch in flight is known by when it times out.
+    links: Vec<Link<Nanos>>,
     partitions: BTreeMap<usize, Position>,
     /// Rotates the order of partitions, since the first ones may fill the response.
     fetches: usize,
@@ -73,12 +76,14 @@ impl Consumer {
         admin: &mut Admin,
         (topic, name): (usize, &str),
         partitions: impl Iterator<Item = usize>,
-        config: &ConsumerConfig,
+        clients: &Clients,
         poller: &Poller,
     ) -> Result<Self, LoadError> {
         let mut consumer = Self {
             topic,
-            config: config.clone(),
+            config: clients.consumer.clone(),
+            patience: clients.producer.patience(),
+            fetch_timeout: nanos(clients.consumer.fetch_max_wait) + nanos(clients.producer.request_timeout),
             router: Router::new(admin, name, Duration::from_secs(60))?,
             poller: poller.clone(),
             links: Vec::new(),
@@ -96,12 +101,12 @@ impl Consumer {
         Ok(consumer)
     }
 
-    fn read_reply(&mut self, link: usize, meter: &mut Meter<'_>) -> Result<(), LoadError> {
+    fn read_reply(&mut self, link: usize, now: Nanos, meter: &mut Meter<'_>) -> Result<(), LoadError> {
         let Some(connection) = self.links[link].connection() else { return Ok(()) };
         match connection.flush().and_then(|_| connection.next_reply::<FetchRequest>()) {
-            Ok(Some(((), response))) => self.consume(&response, meter)?,
-            Ok(None) => {}
-            Err(_) => drop(self.links[link].hang_up(&mut self.router, meter.clock.now())),
+            Ok(Some((_, response))) => self.consume(&response, meter)?,
+            Ok(None) if connection.in_flight().all(|timeout| now < *timeout) => {}
+            Ok(None) | Err(_) => drop(self.links[link].hang_up(&mut self.router, now)),
         }
         Ok(())
     }
@@ -159,7 +164,7 @@ impl Consumer {
             partitions.rotate_left(first);
             let positions = partitions.iter().map(|partition| (*partition, self.partitions[partition].offset));
             let request = connection.encode(&fetch_request(self.router.topic(), &self.config, positions))?;
-            connection.queue(request, Some(()));
+            connection.queue(request, Some(now + self.fetch_timeout));
             if connection.flush().is_err() {
                 self.links[link].hang_up(&mut self.router, now);
             }
@@ -199,17 +204,18 @@ impl Actor for Consumer {
         if stage == Stage::BuildingBacklog {
             return Ok(NEVER);
         }
+        let turn_start = meter.clock.now();
         for link in 0..self.links.len() {
-            self.read_reply(link, meter)?;
+            self.read_reply(link, turn_start, meter)?;
         }
         let now = meter.clock.now();
         if stage < Stage::Verifying {
             self.last_progress = now;
         }
         let rerouted = self.router.refresh(now);
-        self.router.check_outage(now, OUTAGE_PATIENCE)?;
+        self.router.check_outage(now, self.patience)?;
         let is_busy =
-            |link: &mut Link<()>| link.connection().is_some_and(|connection| connection.in_flight().len() > 0);
+            |link: &mut Link<Nanos>| link.connection().is_some_and(|connection| connection.in_flight().len() > 0);
         let next_call = if now < self.resume_at {
             self.resume_at
         } else if rerouted || !self.links.iter_mut().all(is_busy) {

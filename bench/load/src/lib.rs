@@ -18,12 +18,12 @@ mod source;
 mod tally;
 mod workload;
 
-pub use admin::Admin;
+pub use admin::{Admin, Leaders};
 pub use clock::{Clock, Nanos};
 pub use error::LoadError;
 pub use librdkafka::connection_config as librdkafka_config;
 pub use logwheel_protocol::Codec;
-pub use net::{Dialed, Endpoint, Poller, Security};
+pub use net::{Dialed, Endpoint, Patience, Poller, Security};
 pub use outcome::*;
 pub use producer::{BatchSample, Contents, Outgoing, Producer, Refused, Sender, Settled, Sink};
 pub use properties::{ClientProperties, parse_properties, read_properties, read_untrimmed_properties};

@@ -12,6 +12,8 @@ pub trait Observer: Sync {
     fn measured(&self) {}
     /// The backlog is written and the consumers wait for this call: the moment to empty the page cache.
     fn backlog_built(&self) {}
+    /// The moment to stop a broker, if the workload asks for it.
+    fn disrupt(&self) {}
     /// Asked about ten times a second; true ends the run with `LoadError::Stopped`.
     fn should_stop(&self) -> bool {
         false
@@ -37,6 +39,9 @@ pub struct Outcome {
     /// Present when the run had consumers.
     pub verdict: Option<Verdict>,
     pub drain: Option<Drain>,
+    /// By topic and partition, the longest that a producer waited there without any acknowledgement, from the
+    /// disruption on. Empty without one.
+    pub gaps: BTreeMap<(usize, usize), Duration>,
 }
 
 /// Counts over a stretch of time. A record counts at its acknowledgement; histograms hold microseconds.

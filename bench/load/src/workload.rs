@@ -16,6 +16,8 @@ pub struct Workload {
     /// One worker thread is pinned to each CPU that finds work. Empty means one thread, not pinned.
     pub cpus: Vec<usize>,
     pub seed: u64,
+    /// A third into the measured period, by time or by bytes, the observer is asked to disrupt the brokers.
+    pub is_disrupted: bool,
 }
 
 #[derive(Clone, Debug)]

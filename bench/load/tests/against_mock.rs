@@ -50,6 +50,7 @@ fn run_at(endpoint: &Endpoint, clients: Clients) -> Result<Outcome, LoadError> {
         max_bytes: 1 << 20,
         cpus: Vec::new(),
         seed: 1,
+        is_disrupted: false,
     };
     run(endpoint, &workload, &Unobserved)
 }
@@ -70,6 +71,7 @@ fn stormy(request: u64) -> Option<Fault> {
         20 | 70 => Some(Fault::MoveLeaders),
         30 => Some(Fault::LoseRequest),
         10 | 11 | 60 => Some(Fault::Refuse(ErrorCode::NotEnoughReplicas)),
+        50 => Some(Fault::Refuse(ErrorCode::NotEnoughReplicasAfterAppend)),
         _ => None,
     }
 }
@@ -164,9 +166,11 @@ fn a_cluster_that_dies_ends_the_run() {
 }
 
 #[test]
-fn one_dead_leader_ends_the_run_though_the_others_answer() {
+fn a_dead_leader_that_is_never_replaced_ends_the_run() {
     for client in [ClientKind::Native, LIBRDKAFKA] {
-        let clients = Clients { rate: Some(100), consumer_sets: 0, ..clients(client) };
+        let mut clients = Clients { rate: Some(100), ..clients(client) };
+        (clients.producer.request_timeout, clients.producer.delivery_timeout) =
+            (Duration::from_secs(1), Duration::from_secs(2));
         assert_a_death_fails_the_run(&Cluster::start(3, 3, |_| None), 1, clients);
     }
 }

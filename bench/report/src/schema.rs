@@ -99,6 +99,8 @@ pub struct Params {
     pub replay: Option<String>,
     pub backlog_bytes: u64,
     pub cold_reads: bool,
+    /// How a leader was stopped under the load: `kill`, `term`, `kill-controller` or `term-controller`.
+    pub failover: Option<String>,
     pub topic_config: BTreeMap<String, String>,
     pub broker_config: BTreeMap<String, String>,
     /// Client properties that no field above holds, without secrets.
@@ -155,6 +157,7 @@ pub struct Detail {
     pub consumed_records_per_sec: Option<f64>,
     pub verification: Option<Verification>,
     pub backlog_drain: Option<BacklogDrain>,
+    pub failover: Option<Failover>,
     /// Busy shares of the cores given to each side, and the share that the hypervisor took, from 0 to 1.
     pub broker_cpu_share: Option<f64>,
     pub client_cpu_share: Option<f64>,
@@ -215,6 +218,18 @@ pub struct BacklogDrain {
     /// `None` when the consumers never caught up.
     pub secs: Option<f64>,
     pub payload_mib_per_sec: f64,
+}
+
+/// What came of stopping a leader.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failover {
+    /// The longest that one of its partitions had records waiting and none acknowledged. `None` if they got no records.
+    pub gap_us: Option<u64>,
+    /// How many it led.
+    pub partitions: usize,
+    /// Whether it also led the metadata quorum, which then had to elect a leader first.
+    pub led_quorum: bool,
 }
 
 /// A reason not to trust a result.

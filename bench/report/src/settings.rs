@@ -6,6 +6,7 @@ use crate::{Params, Point, printable, units};
 
 pub const TARGET: &str = "target";
 pub const BATCH_SIZE: &str = "batch.size";
+pub const FAILOVER: &str = "failover";
 pub const LINGER: &str = "linger.ms";
 pub const PARTITIONS: &str = "partitions";
 pub const RATE: &str = "rate";
@@ -54,6 +55,7 @@ impl Params {
             ("client", self.client.clone()),
             ("backlog", if self.backlog_bytes > 0 { units::size(self.backlog_bytes) } else { String::new() }),
             ("cold-reads", if self.cold_reads { "true".into() } else { String::new() }),
+            (FAILOVER, self.failover.clone().unwrap_or_default()),
             ("duration", units::duration(self.duration_ms)),
             ("warmup", units::duration(self.warmup_ms)),
         ];

@@ -105,6 +105,7 @@ impl<'a> Runs<'a> {
                 reordered: sum.reordered + run.reordered,
             }),
             backlog_drain: self.backlog_drain(),
+            failover: details().filter_map(|detail| detail.failover).max_by_key(|failover| failover.gap_us),
             broker_cpu_share: self.median(|run| run.detail.broker_cpu_share),
             client_cpu_share: self.median(|run| run.detail.client_cpu_share),
             stolen_cpu_share: self.median(|run| run.detail.stolen_cpu_share),

@@ -1,7 +1,7 @@
 //! A report's points as tables, one for each kind of point.
 
 use crate::{
-    Detail, Labels, Metric, Point, Report,
+    Detail, Labels, Metric, Point, Report, Verification,
     kind::Kind,
     printable,
     settings::{RATE, group_by},
@@ -108,7 +108,15 @@ pub fn results(kind: Kind, points: &[&Point]) -> Table {
             mib_per_sec,
         ],
     };
+    let verified = |heading, cell: fn(Verification) -> String| {
+        Column::figures(heading, &rows, |point| {
+            point.params.failover.as_ref().and(point.summary.detail.verification).map(cell)
+        })
+    };
     let common = [
+        column("longest\ngap", |point| Some(units::micros(point.summary.detail.failover?.gap_us? as f64))),
+        verified("records\nchecked", |found| units::count(found.checked)).spare(1),
+        verified("lost/doubled\n/reordered", |found| format!("{}/{}/{}", found.lost, found.doubled, found.reordered)),
         column("backlog\ndrained in", |point| {
             Some(point.summary.detail.backlog_drain?.secs.map_or("never".into(), |secs| units::nanos(secs * 1e9)))
         }),

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
-use logwheel_harness::{ClientFile, Form, Request, Rig, RigOptions, SETTINGS, Settings, parse_cpus};
+use logwheel_harness::{ClientFile, Form, Request, Rig, RigOptions, SETTINGS, Scenario, Settings, parse_cpus};
 
 const BROKERS: &str = "Brokers and CPUs";
 const WORKLOAD: &str = "Workload (lists such as 1,16 form a grid)";
@@ -30,16 +30,16 @@ pub struct Flags {
     /// Measure this broker; repeat it to interleave several. Without it, the harness starts Logwheel
     #[arg(long, value_name = "HOST:PORT", help_heading = BROKERS)]
     bootstrap_server: Vec<String>,
-    /// A local broker's process, one for each --bootstrap-server, to report its CPU
+    /// A local broker's process, one for each --bootstrap-server, to report its CPU. For a cluster: 11+12+13
     #[arg(long, value_name = "PID", value_delimiter = ',', help_heading = BROKERS)]
-    broker_pid: Vec<i32>,
+    broker_pid: Vec<String>,
     /// Builds of Logwheel to start and interleave, also beside --bootstrap-server [default: this one]
     #[arg(long, value_name = "OLD,NEW", value_delimiter = ',', help_heading = BROKERS)]
     broker_binary: Vec<PathBuf>,
-    /// How many brokers the harness starts; only 1 is supported
-    #[arg(long, value_name = "N", default_value_t = 1, help_heading = BROKERS)]
-    brokers: usize,
-    /// CPUs for the broker that the harness starts [default: the first half]
+    /// How many brokers the harness starts, of which the first three vote [default: the scenario's, or 1]
+    #[arg(long, value_name = "N", help_heading = BROKERS)]
+    brokers: Option<usize>,
+    /// CPUs for the brokers that the harness starts, split among them [default: about the first half]
     #[arg(long, value_name = "CPUS", help_heading = BROKERS)]
     broker_cores: Option<String>,
     /// CPUs for the load [default: those that no broker is pinned to]
@@ -51,16 +51,14 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn rig(&self) -> Result<Rig> {
-        ensure!(
-            self.brokers == 1,
-            "--brokers: the harness starts one broker; measure a cluster with --bootstrap-server"
-        );
+    pub fn rig(&self, scenario: Option<&Scenario>) -> Result<Rig> {
         let cpus =
             |flag: &'static str, text: &Option<String>| text.as_deref().map(parse_cpus).transpose().context(flag);
         Rig::new(RigOptions {
             bootstrap_servers: self.bootstrap_server.clone(),
             broker_pids: self.broker_pid.clone(),
+            brokers: self.brokers,
+            scenario_brokers: scenario.and_then(|scenario| scenario.brokers),
             broker_binaries: self.broker_binary.clone(),
             broker_cores: cpus("--broker-cores", &self.broker_cores)?,
             load_cores: cpus("--load-cores", &self.load_cores)?,

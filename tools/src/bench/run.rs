@@ -43,7 +43,7 @@ pub fn execute(args: Args) -> CommandResult {
 
 fn prepare(Args { scenario, flags }: &Args) -> anyhow::Result<(Plan, Rig, PathBuf)> {
     let scenario = scenario.as_deref().map(Scenario::find).transpose()?;
-    let rig = flags.rig()?;
+    let rig = flags.rig(scenario.as_ref())?;
     let plan = Plan::new(Request { scenario, ..flags.request()? }, &rig)?;
     Ok((plan, rig, report_path(flags.out.as_deref())?))
 }

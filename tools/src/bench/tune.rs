@@ -51,7 +51,7 @@ pub fn execute(args: Args) -> CommandResult {
 }
 
 fn prepare(Args { p99, flags }: &Args) -> anyhow::Result<(Tuning, Rig, PathBuf)> {
-    let rig = flags.rig()?;
+    let rig = flags.rig(None)?;
     let tuning = Tuning::new(flags.request()?, &rig, *p99)?;
     Ok((tuning, rig, report_path(flags.out.as_deref())?))
 }

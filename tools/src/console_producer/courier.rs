@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use logwheel_load::{
-    Clock, Endpoint, Nanos, Outgoing, Poller, Producer, ProducerConfig, Refused, Sender, Settled, Sink,
+    Clock, Endpoint, Nanos, Outgoing, Patience, Poller, Producer, ProducerConfig, Refused, Sender, Settled, Sink,
 };
 use logwheel_protocol::{ErrorCode, error_name};
 
@@ -66,7 +66,7 @@ impl Courier {
             self.poller.wait(Duration::from_nanos(next_call.saturating_sub(self.clock.now())))?;
             self.producer.receive(&mut self.losses)?;
             next_call = self.producer.transmit(&mut self.losses)?;
-            if let Err(outage) = self.producer.check_outage(OUTAGE_NOTICE)
+            if let Err(outage) = self.producer.check_outage(Patience::of(OUTAGE_NOTICE))
                 && !std::mem::replace(&mut has_warned, true)
             {
                 warn(format_args!("{outage}\n  Trying again until delivery.timeout.ms has passed."));

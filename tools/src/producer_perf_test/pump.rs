@@ -7,7 +7,9 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use logwheel_load::{Arrivals, Clock, Nanos, Outgoing, Poller, Producer, Refused, Schedule, Sender, ValuePool, Values};
+use logwheel_load::{
+    Arrivals, Clock, Nanos, Outgoing, Patience, Poller, Producer, Refused, Schedule, Sender, ValuePool, Values,
+};
 
 use super::{
     Args,
@@ -78,7 +80,7 @@ impl<'a> Pump<'a> {
     }
 
     fn watch_outage(&mut self, patience: Duration) -> Result<()> {
-        let Err(error) = self.producer.check_outage(OUTAGE_NOTICE) else { return Ok(()) };
+        let Err(error) = self.producer.check_outage(Patience::of(OUTAGE_NOTICE)) else { return Ok(()) };
         let (now, acknowledged) = (self.clock.now(), self.figures.total.records + self.figures.window.records);
         match self.outage.filter(|(_, then)| *then == acknowledged) {
             Some((since, _)) if Duration::from_nanos(now - since) >= patience => return Err(error.into()),

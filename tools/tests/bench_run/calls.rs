@@ -11,7 +11,19 @@ fn every_listed_scenario_has_a_plan_and_a_dry_run_writes_nothing() {
     let names: Vec<_> = listed.lines().filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(
         names,
-        ["default", "quick", "batching", "partitions", "latency", "io-mode", "durability", "backlog", "shapes"]
+        [
+            "default",
+            "quick",
+            "batching",
+            "partitions",
+            "latency",
+            "io-mode",
+            "durability",
+            "backlog",
+            "shapes",
+            "acks",
+            "failover"
+        ]
     );
     for name in names {
         let plan = workshop.expect(0, &format!("bench run {name} --dry-run --max-bytes 600MiB --data-dir new")).stdout;
@@ -32,7 +44,15 @@ fn a_wrong_call_exits_2_and_names_the_way_out() {
         ("run --duration 5", "500ms, 5s or 2m"),
         ("run --replay fetch1", "did you mean `fetch1m`?"),
         ("run --topic-config flush.messages", "expected KEY=VALUE"),
-        ("run --brokers 3", "--bootstrap-server"),
+        ("run --brokers 0", "from 1 to 100 brokers"),
+        ("run --brokers 3 --replication-factor 4", "--brokers 4 or --replication-factor 3"),
+        ("run --brokers 3 --bootstrap-server localhost:1", "--brokers is for a cluster that the harness starts"),
+        ("run --brokers 3 --broker-set node.id=7", "the harness chooses node.id"),
+        ("run --failover kill", "--brokers 3 --replication-factor 3"),
+        ("run failover --bootstrap-server localhost:1", "stops only those that it started"),
+        ("run failover --replication-factor 2", "fewer replicas than min.insync.replicas"),
+        ("run failover --partitions 2", "--partitions 3 or more"),
+        ("run --bootstrap-server localhost:1 --broker-pid 1+", "several as 11+12+13"),
         ("run --broker-cores 1023", "may use only"),
         ("run --broker-set log.dirs=elsewhere", "--data-dir"),
         ("run --bootstrap-server localhost", "expected HOST:PORT"),

@@ -68,7 +68,8 @@ fn on_a_running_broker_only_its_own_topics_come_and_go() {
     admin.create_topics(&["orders".into()], 1, 1, &BTreeMap::new()).unwrap();
     let target = format!("--bootstrap-server {address} --broker-pid {}", broker.pid().as_raw_pid());
 
-    workshop.expect(0, &format!("bench run {target} --topics 2 --repeats 2 {A_FEW_RECORDS}"));
+    let both = format!("{target}+{}", std::process::id());
+    workshop.expect(0, &format!("bench run {both} --topics 2 --repeats 2 {A_FEW_RECORDS}"));
     assert!(workshop.report().points[0].summary.broker_cpu_ns_per_record.is_some());
     assert!(workshop.bench_partitions().is_empty());
 

@@ -23,6 +23,12 @@ pub fn show(cpus: &[usize]) -> String {
     cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(",")
 }
 
+/// The share of one among `parts`, counting from 0. Neighbours share a CPU when there are too few.
+pub fn share(cpus: &[usize], part: usize, parts: usize) -> &[usize] {
+    let start = part * cpus.len() / parts;
+    &cpus[start..((part + 1) * cpus.len() / parts).max(start + 1)]
+}
+
 /// The CPUs that a thread may run on; by default the calling one.
 pub fn allowed(thread: Option<Pid>) -> io::Result<Vec<usize>> {
     let set = sched_getaffinity(thread)?;
@@ -49,6 +55,12 @@ pub fn stolen_time(cpus: &[usize]) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_part_gets_a_cpu_and_every_cpu_a_part() {
+        let thirds = |cpus: &[usize]| [0, 1, 2].map(|part| show(share(cpus, part, 3))).join(" ");
+        assert_eq!([&[4][..], &[4, 5], &[0, 1, 2, 3, 4, 5, 6]].map(thirds), ["4 4 4", "4 4 5", "0,1 2,3 4,5,6"]);
+    }
 
     #[test]
     fn lists_hold_numbers_and_ranges() {

@@ -37,6 +37,11 @@ impl Process {
     }
 }
 
+/// `None` if there are no processes, or if one is gone and has taken its clock with it.
+pub fn total_cpu_time(processes: &[Process]) -> Option<Duration> {
+    processes.iter().map(|process| process.cpu_time()).reduce(|sum, one| Some(sum? + one?))?
+}
+
 /// Every client has sockets of its own, and the usual soft limit is 1,024.
 pub fn raise_open_file_limit() {
     let limit = getrlimit(Resource::Nofile);
@@ -48,4 +53,17 @@ pub fn raise_open_file_limit() {
 pub fn ignores_hang_up() -> bool {
     let ignored = proc_text("/proc/self/status", "SigIgn").and_then(|mask| u64::from_str_radix(&mask, 16).ok());
     ignored.is_none_or(|mask| mask & (1 << (Signal::HUP.as_raw() - 1)) != 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_time_adds_up_and_is_unknown_if_a_part_is() {
+        let (this, gone) = (Process::this(), Process(Pid::from_raw(1 << 23).unwrap()));
+        let once = this.cpu_time().unwrap();
+        assert!(total_cpu_time(&[this; 3]).unwrap() >= 3 * once);
+        assert_eq!([total_cpu_time(&[]), total_cpu_time(&[this, gone])], [None; 2]);
+    }
 }

@@ -33,7 +33,13 @@ impl Plan {
         lines.extend(rig.targets.iter().map(|target| {
             let place = target.cpus.as_ref().map(|cpus| format!(" on CPU {}", cpus::show(cpus)));
             let data = target.is_own().then(|| format!(", data under {}", rig.data_dir.display()));
-            printable(&format!("  broker: {}{}{}", target.name, place.unwrap_or_default(), data.unwrap_or_default()))
+            let nodes = if target.own_nodes() > 1 { format!(", {} nodes", target.own_nodes()) } else { String::new() };
+            printable(&format!(
+                "  broker: {}{nodes}{}{}",
+                target.name,
+                place.unwrap_or_default(),
+                data.unwrap_or_default()
+            ))
         }));
         lines.push(format!("  load: on CPU {}", cpus::show(&rig.load_cpus)));
         lines.join("\n")

@@ -5,7 +5,7 @@ mod trial;
 
 use std::{rc::Rc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use logwheel_load::ClientProperties;
 use logwheel_report::Params;
 
@@ -13,6 +13,7 @@ pub use self::trial::{ASSUMED_BYTES_PER_SEC, Trial};
 use crate::{
     client::ClientFile,
     rig::{Rig, Target},
+    run::{CLUSTER_KEYS, MOST_VOTERS},
     scenario::Scenario,
     settings::{Scope, Settings, check_point_count},
     setup::Setup,
@@ -108,11 +109,15 @@ impl Plan {
         let (target, setup) = (&rig.targets[trial.target], &mut trial.setup);
         let replicas = setup.replication_factor;
         if target.is_own() {
+            let nodes = target.own_nodes();
             ensure!(
-                replicas == 1,
-                "a replication factor of {replicas} needs {replicas} brokers, and the harness starts one; \
-                 give --replication-factor 1, or --bootstrap-server for a cluster"
+                usize::from(replicas) <= nodes,
+                "a replication factor of {replicas} needs {replicas} brokers, and the harness starts {nodes}; \
+                 give --brokers {replicas} or --replication-factor {nodes}"
             );
+            if let Some(key) = CLUSTER_KEYS.iter().find(|key| nodes > 1 && setup.broker_config.contains_key(**key)) {
+                bail!("the harness chooses {key} for the nodes of its cluster; leave it out of --broker-set");
+            }
             ensure!(
                 needed <= free,
                 "a run may write {}, and {} has {} free; lower --max-bytes or choose another --data-dir",
@@ -129,6 +134,7 @@ impl Plan {
                 ));
             }
         }
+        check_failover(setup, target)?;
         let in_sync = setup.topic_config.get(MIN_IN_SYNC).and_then(|count| count.parse::<u16>().ok());
         if in_sync.is_some_and(|count| count > replicas) {
             setup.topic_config.insert(MIN_IN_SYNC.into(), replicas.to_string());
@@ -189,6 +195,31 @@ impl Plan {
             .map(|trial| trial.expected_time(rig) * trial.setup.repeats)
             .fold(Duration::ZERO, Duration::saturating_add)
     }
+}
+
+fn check_failover(setup: &Setup, target: &Target) -> Result<()> {
+    let Some(failover) = setup.failover else { return Ok(()) };
+    ensure!(
+        target.is_own(),
+        "a failover stops a broker, and the harness stops only those that it started; \
+         leave out --bootstrap-server, or give --failover none"
+    );
+    let (nodes, replicas) = (target.own_nodes(), setup.replication_factor);
+    ensure!(
+        nodes >= MOST_VOTERS && replicas > 1,
+        "a failover needs a quorum and a replica to be left; give --brokers 3 --replication-factor 3"
+    );
+    let in_sync = setup.topic_config.get(MIN_IN_SYNC).or(setup.broker_config.get(MIN_IN_SYNC));
+    ensure!(
+        in_sync.and_then(|count| count.parse::<u16>().ok()).is_none_or(|count| count < replicas),
+        "a failover leaves fewer replicas than {MIN_IN_SYNC}; lower that, or raise --replication-factor"
+    );
+    ensure!(
+        !failover.of_controller || setup.partitions as usize >= nodes,
+        "--failover {} needs every broker to lead a partition; give --partitions {nodes} or more",
+        failover.name
+    );
+    Ok(())
 }
 
 #[cfg(test)]

@@ -2,8 +2,18 @@ use super::*;
 use crate::rig::RigOptions;
 
 fn rig(servers: &[&str]) -> Rig {
-    let bootstrap_servers = servers.iter().map(|&server| server.into()).collect();
-    let mut rig = Rig::new(RigOptions { bootstrap_servers, ..RigOptions::default() }).unwrap();
+    roomy(RigOptions {
+        bootstrap_servers: servers.iter().map(|&server| server.into()).collect(),
+        ..RigOptions::default()
+    })
+}
+
+fn cluster(brokers: Option<usize>) -> Rig {
+    roomy(RigOptions { brokers, ..RigOptions::default() })
+}
+
+fn roomy(options: RigOptions) -> Rig {
+    let mut rig = Rig::new(options).unwrap();
     (rig.filesystem.free_bytes, rig.memory_bytes) = (Some(100 << 30), Some(16 << 30));
     rig
 }
@@ -17,7 +27,8 @@ fn plan(scenario: Option<&str>, flags: &[&str], rig: &Rig) -> Result<Plan> {
 fn every_built_in_scenario_makes_a_plan_without_surprises() {
     for scenario in Scenario::built_in().map(Result::unwrap) {
         assert!(!scenario.description.is_empty());
-        let plan = Plan::new(Request { scenario: Some(scenario), ..Request::default() }, &rig(&[])).unwrap();
+        let rig = cluster(scenario.brokers);
+        let plan = Plan::new(Request { scenario: Some(scenario), ..Request::default() }, &rig).unwrap();
         assert_eq!(plan.notes, [""; 0], "{}", plan.name);
     }
 }
@@ -61,6 +72,15 @@ fn the_byte_budget_leaves_most_of_a_small_disk_free() {
     rig.filesystem.free_bytes = Some(400 << 20);
     assert!(plan(None, &[], &rig).unwrap().trials().all(|trial| trial.setup.max_bytes == 100 << 20));
     assert!(plan(None, &["max-bytes 1g"], &rig).err().unwrap().to_string().contains("400 MiB free"));
+}
+
+#[test]
+fn every_replica_counts_in_the_disk_plan_and_the_byte_budget() {
+    let rig = cluster(Some(3));
+    let plan = plan(None, &["rate 1000", "replication-factor 1,3", "max-bytes 30m"], &rig).unwrap();
+    let [one, three] = plan.trials().collect::<Vec<_>>()[..] else { panic!("two points") };
+    assert_eq!(three.most_bytes(), 3 * one.most_bytes());
+    assert_eq!([one, three].map(|trial| trial.setup.workload("", &[], 0).max_bytes), [30 << 20, 10 << 20]);
 }
 
 #[test]

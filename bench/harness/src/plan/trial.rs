@@ -8,6 +8,8 @@ use crate::{rig::Rig, setup::Setup, units::GIB};
 
 /// Starting a broker, making topics and payloads, cleaning up and saving.
 const OVERHEAD_PER_RUN: Duration = Duration::from_millis(200);
+/// Electing its first leader.
+const OVERHEAD_OF_A_CLUSTER: Duration = Duration::from_secs(1);
 /// What a saturated run is taken to write until one has shown it.
 pub const ASSUMED_BYTES_PER_SEC: f64 = 1e9;
 /// Any broker worth measuring takes this much.
@@ -29,7 +31,7 @@ impl Trial {
         Point { target: rig.targets[self.target].name.clone(), params: self.setup.params(), ..Point::default() }
     }
 
-    /// What a run will write: by its fixed rate, or else by the speed that is given.
+    /// What a run will write over all replicas: by its fixed rate, or else by the speed that it is given to send at.
     pub fn expected_bytes(&self, saturated_bytes_per_sec: f64) -> u64 {
         let setup = &self.setup;
         if setup.is_fetch_shape() {
@@ -37,7 +39,7 @@ impl Trial {
         }
         let bytes_per_sec = setup.bytes_per_sec().unwrap_or(saturated_bytes_per_sec);
         let bytes = (bytes_per_sec * (setup.warmup + setup.duration).as_secs_f64()) as u64;
-        bytes.saturating_add(setup.backlog_bytes).min(setup.max_bytes)
+        bytes.saturating_add(setup.backlog_bytes).saturating_mul(setup.replicas()).min(setup.max_bytes)
     }
 
     /// At a fixed rate, each record may have a batch to itself.
@@ -45,7 +47,8 @@ impl Trial {
         const BATCH_HEADER_BYTES: f64 = 61.0;
         let Setup { rate, warmup, duration, max_bytes, .. } = self.setup;
         let header_bytes = rate.unwrap_or(0) as f64 * (warmup + duration).as_secs_f64() * BATCH_HEADER_BYTES;
-        self.expected_bytes(f64::INFINITY).saturating_add(header_bytes as u64).min(max_bytes)
+        let header_bytes = (header_bytes as u64).saturating_mul(self.setup.replicas());
+        self.expected_bytes(f64::INFINITY).saturating_add(header_bytes).min(max_bytes)
     }
 
     /// Only a broker on this machine shares its memory.
@@ -61,7 +64,8 @@ impl Trial {
         let load = self
             .time_to_spend_budget()
             .unwrap_or(self.setup.warmup + self.setup.duration + Duration::from_secs_f64(backlog_secs));
-        load + Duration::from_secs_f64(touch_secs) + OVERHEAD_PER_RUN
+        let founding = if rig.targets[self.target].own_nodes() > 1 { OVERHEAD_OF_A_CLUSTER } else { Duration::ZERO };
+        load + Duration::from_secs_f64(touch_secs) + OVERHEAD_PER_RUN + founding
     }
 
     /// For a run that will end at its bytes and not at its time. A saturated one may well end sooner.
@@ -69,6 +73,6 @@ impl Trial {
         let setup = &self.setup;
         let is_spent = !setup.is_fetch_shape() && self.expected_bytes(MODEST_BYTES_PER_SEC) == setup.max_bytes;
         let bytes_per_sec = setup.bytes_per_sec().unwrap_or(MODEST_BYTES_PER_SEC);
-        is_spent.then(|| Duration::from_secs_f64(setup.max_bytes as f64 / bytes_per_sec))
+        is_spent.then(|| Duration::from_secs_f64(setup.most_sent_bytes() as f64 / bytes_per_sec))
     }
 }

@@ -3,21 +3,21 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
+    io,
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use logwheel_report::printable;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_process_group, waitid};
 use tempfile::TempDir;
 
 use crate::machine::{cpus, process::Process};
 
-const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// The kernel frees a dead process's rings, and the memory locked for them, a moment later.
 const RING_TEARDOWN: Duration = Duration::from_millis(50);
 const LOG_LINES_SHOWN: usize = 12;
@@ -32,14 +32,20 @@ pub struct OwnBroker {
 }
 
 impl OwnBroker {
-    pub fn start(binary: &Path, cpus: &[usize], config: &BTreeMap<String, String>, parent: &Path) -> Result<Self> {
+    pub fn start(
+        binary: &Path,
+        port: u16,
+        cpus: &[usize],
+        config: &BTreeMap<String, String>,
+        parent: &Path,
+    ) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("logwheel-bench-").tempdir_in(parent);
         let scratch = scratch.with_context(|| {
             format!("cannot make a scratch folder under {}; choose another with --data-dir", parent.display())
         })?;
         let log = File::create(scratch.path().join("log"))?;
         let mut command = Command::new(binary);
-        command.args(["serve", "--listen", "127.0.0.1:0", "--cores", &cpus::show(cpus)]);
+        command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--cores", &cpus::show(cpus)]);
         command.arg("--data-dir").arg(scratch.path().join("data"));
         command.args(config.iter().flat_map(|(key, value)| ["--override".into(), format!("{key}={value}")]));
         // In a group of its own it misses the terminal's Ctrl-C, which would look like a crash to the load.
@@ -57,24 +63,15 @@ impl OwnBroker {
         Ok(Self { child, watchdog: watchdog.spawn().ok(), scratch })
     }
 
-    /// Waits until it listens.
-    pub fn address(&self, should_stop: impl Fn() -> bool) -> Result<String> {
-        let deadline = Instant::now() + START_TIMEOUT;
-        while !should_stop() {
-            let log = self.log();
-            let mut lines = log.split_inclusive('\n');
-            if let Some(address) = lines.find_map(|line| line.strip_prefix("listening on ")?.strip_suffix('\n')) {
-                return Ok(address.to_owned());
-            }
-            if let Some(ending) = self.ending() {
-                bail!("the broker did not start: it {ending}");
-            }
-            if Instant::now() > deadline {
-                bail!("the broker did not listen within {START_TIMEOUT:?}{}", self.last_words());
-            }
-            thread::sleep(Duration::from_millis(2));
-        }
-        bail!("interrupted")
+    /// `None` until it listens.
+    pub fn address(&self) -> Option<String> {
+        let log = self.log();
+        log.split_inclusive('\n')
+            .find_map(|line| Some(line.strip_prefix("listening on ")?.strip_suffix('\n')?.to_owned()))
+    }
+
+    pub fn signal(&self, signal: Signal) -> io::Result<()> {
+        Ok(kill_process_group(self.process().0, signal)?)
     }
 
     pub fn process(&self) -> Process {
@@ -87,9 +84,7 @@ impl OwnBroker {
 
     /// How it ended and what it said last, if it has ended.
     pub fn ending(&self) -> Option<String> {
-        // Not reaped yet, so that no other process can take its id before its group is killed.
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let status = waitid(WaitId::Pid(self.process().0), options).ok()??;
+        let status = self.status()?;
         let how = match status.terminating_signal() {
             Some(signal) => format!("was killed by signal {signal}"),
             None => format!("exited with status {}", status.exit_status()?),
@@ -97,11 +92,21 @@ impl OwnBroker {
         Some(how + &self.last_words())
     }
 
+    pub fn has_exited_cleanly(&self) -> bool {
+        self.status().is_some_and(|status| status.exit_status() == Some(0))
+    }
+
+    fn status(&self) -> Option<WaitIdStatus> {
+        // Not reaped yet, so that its CPU clock stays, and no other process can take its id before its group is killed.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(self.process().0), options).ok()?
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.scratch.path().join("log")).unwrap_or_default()).into_owned()
     }
 
-    fn last_words(&self) -> String {
+    pub fn last_words(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("listening on ")).collect();
         let last = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
@@ -112,7 +117,7 @@ impl OwnBroker {
 impl Drop for OwnBroker {
     /// A clean stop would only write out data that is about to be removed.
     fn drop(&mut self) {
-        let _ = kill_process_group(self.process().0, Signal::KILL);
+        let _ = self.signal(Signal::KILL);
         if let Some(watchdog) = &mut self.watchdog {
             let _ = watchdog.kill().and_then(|()| watchdog.wait());
         }

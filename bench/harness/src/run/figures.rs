@@ -8,7 +8,7 @@ use logwheel_report::{
     units::counted,
 };
 
-use super::{meter::Usage, warnings};
+use super::{failover::Victim, meter::Usage, warnings};
 use crate::{setup::Setup, units::MIB};
 
 /// All that is known of a finished run.
@@ -17,6 +17,9 @@ pub struct Evidence<'a> {
     pub setup: &'a Setup,
     pub outcome: Outcome,
     pub usage: Usage,
+    pub victim: Option<Victim>,
+    /// How many brokers the harness started.
+    pub own_nodes: usize,
     pub load_cpus: &'a [usize],
     pub broker_cpus: Option<&'a [usize]>,
     pub is_local: bool,
@@ -86,6 +89,7 @@ impl Evidence<'_> {
                 secs: took.map(|took| took.as_secs_f64()),
                 payload_mib_per_sec: over(payload_bytes, took.unwrap_or(*measured)) / MIB as f64,
             }),
+            failover: self.victim.as_ref().map(|victim| victim.figures(&self.outcome.gaps)),
             broker_cpu_share: self.broker_cpus.and_then(|cpus| busy_share(self.usage.broker_cpu, cpus)),
             client_cpu_share: busy_share(self.usage.harness_cpu, self.load_cpus),
             stolen_cpu_share: self.usage.stolen_share,
@@ -129,7 +133,7 @@ fn skew(partition_records: &[u64]) -> Option<f64> {
     ratio(partition_records.iter().max()? * partition_records.len() as u64, partition_records.iter().sum())
 }
 
-fn distinct(cpus: &[usize]) -> u64 {
+pub(super) fn distinct(cpus: &[usize]) -> u64 {
     std::collections::BTreeSet::from_iter(cpus).len() as u64
 }
 
@@ -196,6 +200,7 @@ pub(super) mod tests {
             busiest_worker_share: 0.1,
             verdict: None,
             drain: None,
+            gaps: BTreeMap::new(),
         };
         let usage = Usage {
             broker_cpu: Some(Duration::from_secs(1)),
@@ -211,6 +216,8 @@ pub(super) mod tests {
             setup,
             outcome,
             usage,
+            victim: None,
+            own_nodes: 1,
             load_cpus,
             broker_cpus,
             is_local: true,

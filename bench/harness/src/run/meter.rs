@@ -1,7 +1,6 @@
-//! What the machine spent during the measured period.
+//! Follows a run: what the machine spent during the measured period, and what is done to the brokers meanwhile.
 
 use std::{
-    io,
     path::PathBuf,
     sync::{
         OnceLock,
@@ -13,18 +12,32 @@ use std::{
 use anyhow::{Context, Result};
 use logwheel_load::Observer;
 
-use crate::machine::{cpus, disk, process::Process};
+use super::{OwnCluster, failover::Victim};
+use crate::machine::{
+    cpus, disk,
+    process::{Process, total_cpu_time},
+};
 
 pub struct Meter<'a> {
-    broker: Option<Process>,
+    brokers: &'a [Process],
     /// Those of the load and of a local broker.
     cpus: Vec<usize>,
-    /// To be dropped from the page cache once the backlog is built.
-    cold_folder: Option<PathBuf>,
+    duties: Duties<'a>,
     stop: &'a AtomicBool,
     start: OnceLock<Reading>,
     usage: OnceLock<Usage>,
-    eviction_error: OnceLock<io::Error>,
+    victim: OnceLock<Victim>,
+    /// Why a duty failed.
+    error: OnceLock<anyhow::Error>,
+}
+
+/// Towards brokers that the harness started.
+pub struct Duties<'a> {
+    /// The run ends if one of its nodes dies, although the load could go on without it.
+    pub cluster: Option<&'a OwnCluster>,
+    /// To be dropped from the page cache once the backlog is built.
+    pub cold_folders: Vec<PathBuf>,
+    pub strike: Option<&'a (dyn Fn() -> Result<Victim> + Sync)>,
 }
 
 struct Reading {
@@ -47,28 +60,22 @@ pub struct Usage {
 }
 
 impl<'a> Meter<'a> {
-    pub fn new(
-        broker: Option<Process>,
-        mut cpus: Vec<usize>,
-        cold_folder: Option<PathBuf>,
-        stop: &'a AtomicBool,
-    ) -> Self {
+    pub fn new(brokers: &'a [Process], mut cpus: Vec<usize>, duties: Duties<'a>, stop: &'a AtomicBool) -> Self {
         cpus.sort_unstable();
         cpus.dedup();
-        let (start, usage, eviction_error) = Default::default();
-        Self { broker, cpus, cold_folder, stop, start, usage, eviction_error }
+        let (start, usage, victim, error) = Default::default();
+        Self { brokers, cpus, duties, stop, start, usage, victim, error }
     }
 
-    pub fn finish(self) -> Result<Usage> {
-        let evicted = self.eviction_error.into_inner().map_or(Ok(()), Err);
-        evicted.context("cannot drop the backlog from the page cache")?;
-        Ok(self.usage.into_inner().unwrap_or_default())
+    pub fn finish(self) -> Result<(Usage, Option<Victim>)> {
+        self.error.into_inner().map_or(Ok(()), Err)?;
+        Ok((self.usage.into_inner().unwrap_or_default(), self.victim.into_inner()))
     }
 
     fn read(&self) -> Reading {
         Reading {
             at: Instant::now(),
-            broker_cpu: self.broker.and_then(Process::cpu_time),
+            broker_cpu: total_cpu_time(self.brokers),
             harness_cpu: Process::this().cpu_time(),
             stolen: cpus::stolen_time(&self.cpus),
             disk_bytes: disk::traffic_bytes(),
@@ -92,17 +99,31 @@ impl Observer for Meter<'_> {
             stolen_share: spent(|reading| reading.stolen).map(|stolen| stolen.div_duration_f64(available).min(1.0)),
             disk_read_bytes: disk_bytes.map(|(before, after)| after.0.saturating_sub(before.0)),
             disk_written_bytes: disk_bytes.map(|(before, after)| after.1.saturating_sub(before.1)),
-            broker_anonymous_memory_bytes: self.broker.and_then(Process::anonymous_memory_bytes),
+            broker_anonymous_memory_bytes: self
+                .brokers
+                .iter()
+                .filter_map(|broker| broker.anonymous_memory_bytes())
+                .reduce(u64::saturating_add),
         });
     }
 
     fn backlog_built(&self) {
-        if let Some(Err(error)) = self.cold_folder.as_deref().map(disk::evict) {
-            self.eviction_error.get_or_init(|| error);
+        let evicted = self.duties.cold_folders.iter().try_for_each(|folder| disk::evict(folder));
+        if let Err(error) = evicted.context("cannot drop the backlog from the page cache") {
+            self.error.get_or_init(|| error);
+        }
+    }
+
+    fn disrupt(&self) {
+        match self.duties.strike.map(|strike| strike().context("cannot stop a leader")) {
+            Some(Ok(victim)) => drop(self.victim.set(victim)),
+            Some(Err(error)) => drop(self.error.set(error)),
+            None => {}
         }
     }
 
     fn should_stop(&self) -> bool {
-        self.stop.load(Ordering::Relaxed) || self.eviction_error.get().is_some()
+        let has_casualty = self.duties.cluster.is_some_and(|cluster| cluster.check().is_err());
+        self.stop.load(Ordering::Relaxed) || self.error.get().is_some() || has_casualty
     }
 }

@@ -10,9 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use logwheel_load::{Admin, Endpoint, LoadError};
+use logwheel_load::{Admin, Endpoint, Leaders, LoadError};
 
-use crate::{machine::process::Process, setup::Setup};
+use crate::{
+    machine::process::{Process, total_cpu_time},
+    setup::Setup,
+};
 
 /// How long a call may still take once the harness is on its way out.
 const GRACE: Duration = Duration::from_secs(4);
@@ -34,6 +37,16 @@ impl Remote<'_> {
     /// The congestion control that a connection to it really gets.
     pub fn greet(&self) -> Result<Option<String>> {
         self.call(|admin| Ok(admin.tcp_congestion()))
+    }
+
+    pub fn count_brokers(&self) -> Result<usize> {
+        self.call(Admin::count_brokers)
+    }
+
+    /// Who leads each partition, and who leads the quorum.
+    pub fn leadership(&self, topics: &[String]) -> Result<(Leaders, i32)> {
+        let topics = topics.to_vec();
+        self.call(move |admin| Ok((admin.leaders(&topics)?, admin.quorum_leader()?)))
     }
 
     pub fn create_topics(&self, names: &[String], setup: &Setup) -> Result<()> {
@@ -71,12 +84,14 @@ impl Remote<'_> {
 }
 
 /// Kafka removes a topic's files after it has answered, which must not count towards the next run.
-pub fn await_quiet(broker: Process, stop: &AtomicBool) {
+pub fn await_quiet(brokers: &[Process], stop: &AtomicBool) {
     let deadline = Instant::now() + QUIET_TIMEOUT;
-    while Instant::now() < deadline && !stop.load(Ordering::Relaxed) {
-        let before = broker.cpu_time();
+    while !brokers.is_empty() && Instant::now() < deadline && !stop.load(Ordering::Relaxed) {
+        let before = total_cpu_time(brokers);
         thread::sleep(QUIET_WINDOW);
-        if before.zip(broker.cpu_time()).is_none_or(|(before, after)| after.saturating_sub(before) < QUIET_WINDOW / 10)
+        if before
+            .zip(total_cpu_time(brokers))
+            .is_none_or(|(before, after)| after.saturating_sub(before) < QUIET_WINDOW / 10)
         {
             return;
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use logwheel_load::Interval;
 use logwheel_report::{Measurement, Warning, units};
 
-use super::figures::Evidence;
+use super::figures::{Evidence, distinct};
 use crate::machine::{cpus, network};
 
 /// A thread or a broker that is this busy has nothing to spare.
@@ -16,7 +16,7 @@ const TAIL_SAMPLES: u64 = 10;
 
 type Check = fn(&Evidence, &Measurement) -> Option<String>;
 
-const CHECKS: [(&str, Check); 12] = [
+const CHECKS: [(&str, Check); 13] = [
     ("generator_limited", generator_limited),
     ("rate_missed", rate_missed),
     ("few_samples", few_samples),
@@ -25,6 +25,7 @@ const CHECKS: [(&str, Check); 12] = [
     ("page_cache_only", page_cache_only),
     ("tmpfs", tmpfs),
     ("cores_shared", cores_shared),
+    ("brokers_crowded", brokers_crowded),
     ("cpu_stolen", cpu_stolen),
     ("bbr_on_loopback", bbr_on_loopback),
     ("backlog_not_drained", backlog_not_drained),
@@ -84,7 +85,7 @@ fn few_samples(evidence: &Evidence, figures: &Measurement) -> Option<String> {
 fn drifting(Evidence { setup, outcome, .. }: &Evidence, _: &Measurement) -> Option<String> {
     let seconds = || outcome.series.iter().filter(|second| second.length >= Duration::from_millis(900));
     let (what, values, least_factor): (_, Vec<f64>, _) = match setup.rate {
-        _ if setup.backlog_bytes > 0 => return None,
+        _ if setup.backlog_bytes > 0 || setup.failover.is_some() => return None,
         None => ("throughput", seconds().map(records_per_sec).collect(), 1.25),
         Some(_) => {
             let medians = seconds().filter_map(|second| Some(second.ack_latency_us?[0] as f64));
@@ -152,6 +153,13 @@ fn cores_shared(evidence: &Evidence, _: &Measurement) -> Option<String> {
             "the broker and the load shared CPU {}, so each slowed the other. Give each its own",
             cpus::show(&shared)
         )
+    })
+}
+
+fn brokers_crowded(evidence: &Evidence, _: &Measurement) -> Option<String> {
+    let (nodes, cpus) = (evidence.own_nodes, distinct(evidence.broker_cpus?) as usize);
+    (cpus < nodes).then(|| {
+        format!("{nodes} brokers took turns on {}, so rates and latencies understate a real cluster. Compare CPU per record", units::counted(cpus, "CPU"))
     })
 }
 
@@ -240,6 +248,7 @@ mod tests {
         assert_eq!(codes(SATURATED, |run| run.is_data_in_memory = true), "tmpfs");
         assert_eq!(codes(SATURATED, |run| run.load_cpus = &[1, 2]), "cores_shared");
         assert_eq!(codes(SATURATED, |run| run.broker_cpus = None), "cores_shared");
+        assert_eq!(codes(SATURATED, |run| run.own_nodes = 3), "brokers_crowded");
         assert_eq!(codes(SATURATED, |run| run.usage.stolen_share = Some(0.1)), "cpu_stolen");
         assert_eq!(codes(SATURATED, |run| run.loopback_congestion = Some("bbr".into())), "bbr_on_loopback");
         let undrained =

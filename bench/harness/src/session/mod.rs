@@ -135,7 +135,7 @@ fn rehearse(plan: &Plan, stage: &Stage, progress: &dyn Progress) -> Result<BTree
             controls.extend(contact.congestion);
             // A key that the broker only warns of would make a sweep of nothing.
             let keys = || setup.broker_config.keys().chain(setup.topic_config.keys());
-            let log = contact.own.map(|own| own.log()).unwrap_or_default();
+            let log = contact.own.map(|own| own.logs()).unwrap_or_default();
             let warnings = log.lines().filter_map(|line| Some(line.split_once(" WARN ")?.1));
             let about_config = warnings.filter(|warning| keys().any(|key| warning.contains(key)));
             remarks.extend(about_config.map(|warning| format!("{} says: {warning}", target.name)));
@@ -152,10 +152,10 @@ fn describe(target: &Target) -> logwheel_report::Target {
         Broker::Running { bootstrap, .. } => {
             logwheel_report::Target { bootstrap_server: Some(bootstrap.clone()), ..described }
         }
-        Broker::Own { binary } => logwheel_report::Target {
+        Broker::Own { binary, nodes } => logwheel_report::Target {
             binary: binary.file_name().map(|name| name.to_string_lossy().into_owned()),
             version: version(binary),
-            brokers: 1,
+            brokers: *nodes,
             ..described
         },
     }

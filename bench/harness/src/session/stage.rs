@@ -18,7 +18,7 @@ use crate::{
     },
     plan::Trial,
     rig::{Broker, Rig, Target},
-    run::{self, Evidence, Meter, OwnBroker, Remote},
+    run::{self, Duties, Evidence, Meter, OwnCluster, Remote},
     setup::Setup,
 };
 
@@ -34,12 +34,12 @@ pub struct Stage<'a> {
     made_folders: Vec<PathBuf>,
 }
 
-/// A broker that answers.
+/// Brokers that answer.
 pub struct Contact {
     pub congestion: Option<String>,
-    pub own: Option<OwnBroker>,
+    pub own: Option<OwnCluster>,
     endpoint: Endpoint,
-    process: Option<Process>,
+    processes: Vec<Process>,
 }
 
 impl<'a> Stage<'a> {
@@ -85,15 +85,25 @@ impl<'a> Stage<'a> {
                 format!("cannot write a scratch file under {}; choose another --data-dir", rig.data_dir.display())
             })?;
             let watched_cpus = rig.load_cpus.iter().chain(target.cpus.iter().flatten()).copied().collect();
-            let cold_folder = contact.own.as_ref().filter(|_| setup.cold_reads).map(OwnBroker::data_dir);
-            let meter = Meter::new(contact.process, watched_cpus, cold_folder, self.stop);
+            let (cluster, remote) = (contact.own.as_ref(), Remote { endpoint: &contact.endpoint, hurry: self.stop });
+            let topics = &workload.topics;
+            let strike = setup.failover.zip(cluster).map(|(how, cluster)| move || how.strike(cluster, &remote, topics));
+            let duties = Duties {
+                cluster,
+                cold_folders: cluster.filter(|_| setup.cold_reads).map(OwnCluster::data_dirs).unwrap_or_default(),
+                strike: strike.as_ref().map(|strike| strike as _),
+            };
+            let meter = Meter::new(&contact.processes, watched_cpus, duties, self.stop);
             let outcome = logwheel_load::run(&contact.endpoint, &workload, &meter).map_err(|error| match error {
                 LoadError::Stopped => anyhow!("interrupted"),
                 error => error.into(),
             });
+            let (usage, victim) = meter.finish()?;
             Ok(Evidence {
                 setup,
-                usage: meter.finish()?,
+                usage,
+                victim,
+                own_nodes: target.own_nodes(),
                 outcome: outcome?,
                 load_cpus: &rig.load_cpus,
                 broker_cpus: target.cpus.as_deref(),
@@ -105,26 +115,30 @@ impl<'a> Stage<'a> {
     }
 
     fn contact(&self, target: &Target, config: &BTreeMap<String, String>) -> Result<Contact> {
-        let (endpoint, own, process);
+        let (endpoint, own, processes);
         match &target.broker {
-            Broker::Running { bootstrap, process: named } => {
+            Broker::Running { bootstrap, processes: named } => {
                 endpoint = self.properties.endpoint(bootstrap);
-                (process, own) = (*named, None);
+                (processes, own) = (named.clone(), None);
             }
-            Broker::Own { binary } => {
+            Broker::Own { binary, nodes } => {
                 let mut config = config.clone();
                 if let Some(control) = self.congestion {
                     config.entry(CONGESTION_KEY.into()).or_insert(control.into());
                 }
                 let cpus = target.cpus.as_deref().unwrap_or_default();
-                let broker = OwnBroker::start(binary, cpus, &config, &self.rig.data_dir)?;
-                let address = broker.address(|| self.should_stop())?;
-                endpoint = Endpoint { congestion: config.remove(CONGESTION_KEY), ..self.properties.endpoint(&address) };
-                (process, own) = (Some(broker.process()), Some(broker));
+                let cluster = OwnCluster::start(binary, *nodes, cpus, &config, &self.rig.data_dir)?;
+                let count_brokers_at = |address: &str| {
+                    Remote { endpoint: &self.properties.endpoint(address), hurry: self.stop }.count_brokers().ok()
+                };
+                let addresses = cluster.await_ready(count_brokers_at, || self.should_stop())?.join(",");
+                endpoint =
+                    Endpoint { congestion: config.remove(CONGESTION_KEY), ..self.properties.endpoint(&addresses) };
+                (processes, own) = (cluster.processes(), Some(cluster));
             }
         }
         let congestion = Remote { endpoint: &endpoint, hurry: self.stop }.greet()?;
-        Ok(Contact { congestion, own, endpoint, process })
+        Ok(Contact { congestion, own, endpoint, processes })
     }
 
     /// Makes the topics, does the work, and deletes them whatever came of it. Also says how deleting them went.
@@ -139,13 +153,11 @@ impl<'a> Stage<'a> {
         let worked = remote.create_topics(topics, setup).and_then(|()| work());
         match (worked, &contact.own) {
             // Its topics go with its folder.
-            (Ok(result), Some(_)) => Ok((result, Ok(()))),
-            (Err(error), Some(own)) => Err(own.ending().map_or(error, |ending| anyhow!("the broker {ending}"))),
+            (Ok(result), Some(own)) => own.check().map(|()| (result, Ok(()))),
+            (Err(error), Some(own)) => own.check().and(Err(error)),
             (Ok(result), None) => {
                 let deleted = remote.delete_topics(topics);
-                if let Some(process) = contact.process {
-                    run::await_quiet(process, self.stop);
-                }
+                run::await_quiet(&contact.processes, self.stop);
                 Ok((result, deleted))
             }
             // The broker may be the reason for the error, so it is not waited for long.

@@ -8,6 +8,7 @@ use logwheel_load::{Acks, Arrivals, Codec};
 use crate::{
     input::choose,
     payloads::Samples,
+    run::FAILOVERS,
     setup::{KeyDistribution, Setup},
     shapes::SHAPES,
     units::{self, KIB, MIB, TIB, count, size},
@@ -45,7 +46,7 @@ pub enum Scope {
 pub(super) type Edit = Rc<dyn Fn(&mut Setup)>;
 
 /// Later settings are applied over earlier ones, and vary faster in a grid.
-pub static SETTINGS: [Setting; 28] = [
+pub static SETTINGS: [Setting; 29] = [
     list("replay", "NAME", Scope::Load, replay)
         .help("Replay ready-made requests in place of clients: single, 16k, 256k, 1000p, fsync, fetch16k, fetch1m"),
     list("rate", "max|N", Scope::Clients, |text| edit(rate(text)?, |setup, rate| setup.rate = rate))
@@ -111,6 +112,8 @@ pub static SETTINGS: [Setting; 28] = [
         edit(count(text, 1..=1000)?, |setup, n| setup.replication_factor = n)
     })
     .help("Replicas of each partition [default: 1]"),
+    list("failover", "HOW", Scope::Clients, failover)
+        .help("Stop a leader under the load: kill, term, kill-controller, term-controller or none [default: none]"),
     list("topic-config", "KEY=VALUE", Scope::Load, |text| {
         edit(pair(text)?, |setup, pair| setup.topic_config.extend([pair]))
     })
@@ -139,7 +142,7 @@ pub static SETTINGS: [Setting; 28] = [
     method("max-bytes", "SIZE", |text| {
         edit(size(text, 64 * KIB..=1024 * TIB)?, |setup, bytes| setup.max_bytes = bytes)
     })
-    .help("End a run once it has written this much [default: 2GiB, or a quarter of free disk if that is less]"),
+    .help("End a run once it has written this much, over all replicas [default: 2GiB, or a quarter of free disk if that is less]"),
     method("seed", "N", |text| edit(text.parse().context("expected a whole number")?, |setup, n| setup.seed = n))
         .help("Decides keys, payloads and arrivals [default: 1]"),
 ];
@@ -176,6 +179,11 @@ fn replay(name: &str) -> Result<Edit> {
         setup.partitions = shape.partitions;
         setup.topic_config.extend(shape.topic_config.iter().map(|&(key, value)| (key.into(), value.into())));
     })
+}
+
+fn failover(name: &str) -> Result<Edit> {
+    let choices: Vec<_> = FAILOVERS.iter().map(|how| (how.name, Some(*how))).chain([("none", None)]).collect();
+    edit(choose("failover", name, &choices)?, |setup, how| setup.failover = how)
 }
 
 fn rate(text: &str) -> Result<Option<u64>> {

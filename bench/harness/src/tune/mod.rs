@@ -39,7 +39,10 @@ impl Tuning {
         ensure!(rig.targets.len() == 1, "tune measures one broker; `bench run` compares several");
         for (setting, values) in request.flags.lengths() {
             let name = setting.name;
-            ensure!(!["replay", "backlog", "cold-reads"].contains(&name), "--{name} is for `bench run`, not for tune");
+            ensure!(
+                !["replay", "backlog", "cold-reads", "failover"].contains(&name),
+                "--{name} is for `bench run`, not for tune"
+            );
             if values > 1 && !SEARCHED.contains(&name) {
                 bail!("tune takes one value for --{name}; it chooses only among --{}", SEARCHED.join(", --"));
             }

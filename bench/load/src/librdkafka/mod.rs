@@ -14,8 +14,8 @@ pub(crate) use self::config::check_build;
 pub use self::config::connection_config;
 use self::inbox::{Delivery, Inbox};
 use crate::{
-    Clock, Contents, Endpoint, LoadError, Nanos, Outgoing, Poller, ProducerConfig, Refused, STAMP_BYTES, Sender,
-    Settled, Sink,
+    Clock, Contents, Endpoint, LoadError, Nanos, Outgoing, Patience, Poller, ProducerConfig, Refused, STAMP_BYTES,
+    Sender, Settled, Sink,
     clock::{NEVER, nanos},
     net::{CONNECT_TIMEOUT, Readiness},
 };
@@ -157,12 +157,15 @@ impl Sender for Librdkafka {
         self.sent.front()?.map(|(record, _)| record.intended)
     }
 
-    fn check_outage(&mut self, patience: Nanos) -> Result<(), LoadError> {
+    fn check_outage(&mut self, patience: Patience) -> Result<(), LoadError> {
         let Some(oldest) = self.oldest_unsettled() else { return Ok(()) };
+        let now = self.clock.now();
         // Only a delivery shows that the brokers are back, so the time counts while a record waits.
-        let is_long = |(since, _): &mut (Nanos, String)| self.clock.now() >= oldest.max(*since) + patience;
+        let lasts = |time| move |(since, _): &mut (Nanos, String)| now >= oldest.max(*since) + time;
         let mut news = self.producer.context().news();
-        let (address, cause) = match (news.outage.take_if(is_long), news.dead_leader.take_if(is_long)) {
+        let (outage, dead_leader) =
+            (news.outage.take_if(lasts(patience.cluster)), news.dead_leader.take_if(lasts(patience.leader)));
+        let (address, cause) = match (outage, dead_leader) {
             (Some((_, reason)), _) => (self.address.clone(), reason),
             (None, Some((_, address))) => (address, "records wait for a leader that is down".to_owned()),
             (None, None) => return Ok(()),

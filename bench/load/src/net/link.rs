@@ -84,7 +84,7 @@ impl<T> Link<T> {
 
     /// Closes the connection, and returns what was in flight on it.
     pub fn hang_up(&mut self, router: &mut Router, now: Nanos) -> Vec<T> {
-        router.invalidate();
+        router.lost(self.broker);
         match self.go_down(now) {
             State::Up(connection) => connection.into_in_flight().collect(),
             _ => Vec::new(),

@@ -16,6 +16,7 @@ pub use dial::{Dialed, Endpoint};
 pub(crate) use link::Link;
 pub use poller::Poller;
 pub(crate) use poller::Readiness;
+pub use router::Patience;
 pub(crate) use router::Router;
 pub(crate) use sasl::Sasl;
 pub use security::Security;

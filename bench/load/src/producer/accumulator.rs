@@ -63,13 +63,15 @@ impl Accumulator {
 
     /// Sets the partitions that each of `links` leads.
     pub fn route(&mut self, links: usize, mut led: BTreeMap<usize, Vec<usize>>) {
-        self.partitions.iter_mut().for_each(|partition| partition.link = None);
+        let former: Vec<_> = self.partitions.iter_mut().map(|partition| partition.link.take()).collect();
         self.leaders.clear();
         for link in 0..links {
             let partitions = led.remove(&link).unwrap_or_default();
             partitions.iter().for_each(|partition| self.partitions[*partition].link = Some(link));
             self.leaders.push(Leader { partitions, cursor: 0, quiet_until: 0 });
         }
+        let moved = self.partitions.iter_mut().zip(former).filter(|(partition, former)| partition.link != *former);
+        moved.for_each(|(partition, _)| partition.leader_changed());
     }
 
     #[inline]

@@ -22,7 +22,7 @@ pub use sender::{BatchSample, Contents, Outgoing, Refused, Sender, Settled, Sink
 
 use self::accumulator::{Accumulator, Drained};
 use crate::{
-    Acks, Admin, Clock, Endpoint, LoadError, Poller, ProducerConfig,
+    Acks, Admin, Clock, Endpoint, LoadError, Patience, Poller, ProducerConfig,
     clock::{MILLISECOND, Nanos, nanos},
     net::{Link, Router},
 };
@@ -232,7 +232,7 @@ impl Sender for Producer {
         queued.or_else(|| self.links.iter().any(Link::has_unwritten).then(|| self.clock.now()))
     }
 
-    fn check_outage(&mut self, patience: Nanos) -> Result<(), LoadError> {
+    fn check_outage(&mut self, patience: Patience) -> Result<(), LoadError> {
         self.router.check_outage(self.clock.now(), patience)
     }
 }

@@ -21,6 +21,9 @@ pub(super) struct Partition {
     established: bool,
     /// A numbered batch was given up, so the numbers after it can never be accepted.
     sequence_broken: bool,
+    /// What is in flight went to a former leader. Batches that overtook it could push it out of the last five, which
+    /// are all that a broker can tell a retry by.
+    moved: bool,
 }
 
 impl Partition {
@@ -39,7 +42,8 @@ impl Partition {
     /// The first batch, unless it must wait for the replies to earlier ones.
     pub fn head(&self, one_in_flight: bool) -> Option<&PendingBatch> {
         let head = self.queue.front()?;
-        let unsure = self.next_stamp.is_some() && (!self.established || self.sequence_broken || head.stamp.is_some());
+        let unsure = self.next_stamp.is_some()
+            && (!self.established || self.moved || self.sequence_broken || head.stamp.is_some());
         (self.in_flight.is_empty() || !(one_in_flight || unsure)).then_some(head)
     }
 
@@ -48,6 +52,7 @@ impl Partition {
         if std::mem::take(&mut self.sequence_broken) {
             self.start_new_epoch();
         }
+        self.moved = false;
         let mut batch = self.queue.pop_front().expect("the head was looked at");
         if let (None, Some(next)) = (batch.stamp, &mut self.next_stamp) {
             batch.stamp = Some(*next);
@@ -64,6 +69,12 @@ impl Partition {
         }
         self.established = false;
         self.queue.iter_mut().for_each(|batch| batch.stamp = None);
+    }
+
+    /// As in Java, a retry does not back off from a leader that it has not tried.
+    pub fn leader_changed(&mut self) {
+        self.moved = true;
+        self.queue.iter_mut().for_each(|batch| batch.retry_at = 0);
     }
 
     /// The batch is no longer in flight, however that came about.

@@ -2,7 +2,7 @@
 
 use logwheel_protocol::ErrorCode;
 
-use crate::{Departure, LoadError, STAMP_BYTES, clock::Nanos};
+use crate::{Departure, LoadError, Patience, STAMP_BYTES, clock::Nanos};
 
 /// A producer for one topic. Its caller loops: `receive`, `send` what is due, `transmit`, wait.
 pub trait Sender {
@@ -29,8 +29,8 @@ pub trait Sender {
     /// The earliest intended time among the records that are not settled.
     fn oldest_unsettled(&self) -> Option<Nanos>;
 
-    /// Fails once the cluster, or a leader that is needed, has been out of reach for `patience`.
-    fn check_outage(&mut self, patience: Nanos) -> Result<(), LoadError>;
+    /// Fails once the cluster, or a leader that is needed, has been out of reach for too long.
+    fn check_outage(&mut self, patience: Patience) -> Result<(), LoadError>;
 }
 
 #[derive(Clone, Copy, Debug, Default)]

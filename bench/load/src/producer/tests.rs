@@ -253,6 +253,20 @@ fn retries_keep_their_order_and_their_sequence() {
 }
 
 #[test]
+fn a_new_leader_gets_retries_at_once_and_nothing_that_would_overtake_them() {
+    let move_to = |story: &mut Story, link| story.accumulator.route(2, [(link, vec![0])].into());
+    let (mut story, [first]) = Story::in_flight();
+    story.send(2, LARGE);
+    move_to(&mut story, 1);
+    assert_eq!(story.accumulator.ready_at(1, 0), NEVER);
+    story.answer(first, Err(ErrorCode::NotLeaderOrFollower));
+    move_to(&mut story, 1);
+    assert_eq!(story.accumulator.ready_at(1, 0), BACKOFF);
+    move_to(&mut story, 0);
+    assert_eq!((story.ready_at(), story.deliver_numbered().1), (0, 1));
+}
+
+#[test]
 fn the_backoff_doubles_up_to_its_limit_until_the_batch_expires() {
     let (mut story, [mut sent]) = Story::in_flight();
     for backoff in [1, 2, 4, 8, 10, 10].map(|factor| factor * BACKOFF) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Actor, feed::Feed};
+use super::{Actor, feed::Feed, gaps::Gaps};
 use crate::{
     Admin, ClientKind, Clients, Clock, Codec, LoadError, Poller, Producer, Traffic, Workload,
     admin::require_topic,
@@ -19,6 +19,8 @@ pub(super) struct Cast<'a> {
     pub workload: &'a Workload,
     pub partition_counts: Vec<usize>,
     pub parts: Vec<Part>,
+    /// The addresses of all that were up at the start.
+    pub brokers: Vec<String>,
     clock: Clock,
     props: Props<'a>,
 }
@@ -59,7 +61,8 @@ impl<'a> Cast<'a> {
                 Props::Replay(Script::prepare(admin, &workload.topics[0], *shape, workload.max_bytes, clock)?),
             ),
         };
-        Ok(Self { workload, partition_counts, parts, clock, props })
+        let brokers = routes.brokers.values().map(ToString::to_string).collect();
+        Ok(Self { workload, partition_counts, parts, brokers, clock, props })
     }
 
     pub fn clients(&self) -> Option<&'a Clients> {
@@ -88,21 +91,22 @@ impl<'a> Cast<'a> {
             (Part::Producer { topic, number }, Props::Clients(clients, values)) => {
                 let seed = self.workload.seed.wrapping_add(1 + number as u64);
                 let (endpoint, name) = (admin.endpoint(), &topics[topic]);
+                let gaps = self.workload.is_disrupted.then(|| Gaps::new(self.partition_counts[topic]));
                 let (config, topic) = (&clients.producer, (topic, topics.len()));
                 match &clients.client {
                     ClientKind::Native => {
                         let producer = Producer::connect(endpoint, name, config, poller, self.clock, seed)?;
-                        Box::new(Feed::new(producer, clients, values, topic, number, seed))
+                        Box::new(Feed::new(producer, clients, values, topic, number, seed, gaps))
                     }
                     ClientKind::Librdkafka(properties) => {
                         let producer = Librdkafka::connect(endpoint, name, config, properties, poller, self.clock)?;
-                        Box::new(Feed::new(producer, clients, values, topic, number, seed))
+                        Box::new(Feed::new(producer, clients, values, topic, number, seed, gaps))
                     }
                 }
             }
             (Part::Consumer { topic, member }, Props::Clients(clients, _)) => {
                 let partitions = (member..self.partition_counts[topic]).step_by(clients.consumers_per_set as usize);
-                Box::new(Consumer::connect(admin, (topic, &topics[topic]), partitions, &clients.consumer, poller)?)
+                Box::new(Consumer::connect(admin, (topic, &topics[topic]), partitions, clients, poller)?)
             }
             (Part::Replayer { number }, Props::Replay(script)) => {
                 Box::new(Replayer::connect(admin, &topics[0], script, number, poller)?)

@@ -6,6 +6,8 @@ use std::{
     time::Duration,
 };
 
+use logwheel_protocol::Offset;
+
 use super::{Stage, cast::Cast, meter::Totals, series::Series, stage::Board, worker::Event};
 use crate::{
     Admin, BatchSample, Drain, Endpoint, LoadError, Observer, Outcome,
@@ -64,6 +66,14 @@ impl<'a> Conductor<'a> {
         let start = self.board.enter(Stage::Measuring);
         // However small the budget, the measured period holds an acknowledgement.
         let max_bytes = workload.max_bytes.max(self.bytes_written() + 1);
+        if workload.is_disrupted {
+            let written = self.bytes_written();
+            self.wait(start + nanos(workload.duration) / 3, written + max_bytes.saturating_sub(written) / 3, |_| {
+                false
+            })?;
+            self.board.disrupted_at.store(self.board.clock.now(), SeqCst);
+            self.observer.disrupt();
+        }
         self.wait(start + nanos(workload.duration), max_bytes, |_| false)?;
         let ended_by_bytes = self.bytes_written() >= max_bytes;
         let closing = self.board.enter(Stage::Closing);
@@ -114,10 +124,9 @@ impl<'a> Conductor<'a> {
 
     /// With fewer acks than all, records may become visible some time after they were settled.
     fn publish_end_offsets(&mut self) -> Result<(), LoadError> {
-        let mut admin = Admin::connect(self.endpoint)?;
         let (mut most, mut grew_at) = (0, self.board.clock.now());
         loop {
-            let ends = admin.end_offsets(&self.cast.workload.topics)?;
+            let ends = self.end_offsets()?;
             let (visible, now) = (ends.iter().flatten().sum::<i64>() as u64, self.board.clock.now());
             if visible > most {
                 (most, grew_at) = (visible, now);
@@ -127,6 +136,22 @@ impl<'a> Conductor<'a> {
                 return Ok(());
             }
             self.wait(now + 20 * MILLISECOND, u64::MAX, |_| false)?;
+        }
+    }
+
+    /// From whichever brokers are left, once they have replaced any leader that is gone.
+    fn end_offsets(&mut self) -> Result<Vec<Vec<Offset>>, LoadError> {
+        let mut endpoint = self.endpoint.clone();
+        endpoint.bootstrap.extend(self.cast.brokers.iter().cloned());
+        let patience = self.cast.clients().map_or(0, |clients| clients.producer.patience().leader);
+        let deadline = self.board.clock.now() + patience;
+        let may_pass = |error: &LoadError| error.is_retriable() || matches!(error, LoadError::Unreachable { .. });
+        loop {
+            match Admin::connect(&endpoint)?.end_offsets(&self.cast.workload.topics) {
+                Err(error) if may_pass(&error) && self.board.clock.now() < deadline => {}
+                result => return result,
+            }
+            self.wait(self.board.clock.now() + STOP_POLL, u64::MAX, |_| false)?;
         }
     }
 
@@ -145,7 +170,14 @@ impl<'a> Conductor<'a> {
         let (mut ledger, mut errors_outside) = (Ledger::default(), BTreeMap::new());
         let (mut records_behind, mut most_cpu) = (0, Duration::ZERO);
         let mut batch_sample = BatchSample::default();
+        let mut gaps = BTreeMap::<_, Duration>::new();
         for totals in self.finished {
+            for (topic, longest) in totals.gaps {
+                for (partition, gap) in longest.into_iter().enumerate() {
+                    let known = gaps.entry((topic, partition)).or_default();
+                    *known = Duration::from_nanos(gap).max(*known);
+                }
+            }
             batch_sample.add(totals.batch_sample);
             ledger.merge(totals.ledger);
             add_errors(&mut errors_outside, &totals.errors_outside);
@@ -165,6 +197,7 @@ impl<'a> Conductor<'a> {
             busiest_worker_share: most_cpu.div_duration_f64(measured).min(1.0),
             verdict: ledger.verdict(),
             drain,
+            gaps,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Feeds one producer: on a schedule, or as fast as it takes records.
 
-use super::{Actor, Meter, OUTAGE_PATIENCE, Stage};
+use super::{Actor, Meter, Stage, gaps::Gaps};
 use crate::{
     BatchSample, Clients, LoadError, Outgoing, Refused, Schedule, Sender, Settled, Sink,
     clock::{MILLISECOND, NEVER, Nanos, SECOND},
@@ -25,6 +25,8 @@ pub(super) struct Feed<'a, S> {
     values: Values<'a>,
     sequence: u64,
     stopped: bool,
+    /// Only in a run that is disrupted.
+    gaps: Option<Gaps>,
 }
 
 impl<'a, S: Sender> Feed<'a, S> {
@@ -35,6 +37,7 @@ impl<'a, S: Sender> Feed<'a, S> {
         (topic, topics): (usize, usize),
         number: usize,
         seed: u64,
+        gaps: Option<Gaps>,
     ) -> Self {
         Self {
             values: Values::new(values, sender.lanes()),
@@ -45,6 +48,7 @@ impl<'a, S: Sender> Feed<'a, S> {
             schedule: None,
             sequence: 0,
             stopped: false,
+            gaps,
             sender,
             clients,
             topic,
@@ -94,8 +98,8 @@ impl<'a, S: Sender> Feed<'a, S> {
 impl<S: Sender> Actor for Feed<'_, S> {
     fn drive(&mut self, stage: Stage, meter: &mut Meter<'_>) -> Result<Nanos, LoadError> {
         let (topic, verified) = (self.topic, self.clients.is_verified());
-        self.sender.receive(&mut Counter { meter, topic, verified })?;
-        self.sender.check_outage(OUTAGE_PATIENCE)?;
+        self.sender.receive(&mut Counter { meter, topic, verified, gaps: &mut self.gaps })?;
+        self.sender.check_outage(self.clients.producer.patience())?;
         // This stage ends by bytes alone, which failed records never add up to.
         if let Some(error) = meter.tally.errors.keys().next().filter(|_| stage == Stage::BuildingBacklog) {
             return Err(std::io::Error::other(format!("cannot write the backlog: {error}")).into());
@@ -106,7 +110,7 @@ impl<S: Sender> Actor for Feed<'_, S> {
             meter.totals.records_behind += self.schedule.as_ref().map_or(0, |schedule| schedule.behind(end));
         }
         let next_record = if self.stopped { NEVER } else { self.generate(meter)? };
-        Ok(next_record.min(self.sender.transmit(&mut Counter { meter, topic, verified })?))
+        Ok(next_record.min(self.sender.transmit(&mut Counter { meter, topic, verified, gaps: &mut self.gaps })?))
     }
 
     fn is_ready(&self) -> bool {
@@ -121,12 +125,17 @@ impl<S: Sender> Actor for Feed<'_, S> {
     fn is_done(&self, _: &Meter<'_>) -> bool {
         self.stopped && self.sender.oldest_unsettled().is_none()
     }
+
+    fn finish(self: Box<Self>, meter: &mut Meter<'_>) {
+        meter.totals.gaps.extend(self.gaps.map(|gaps| (self.topic, gaps.longest)));
+    }
 }
 
 struct Counter<'m, 'b> {
     meter: &'m mut Meter<'b>,
     topic: usize,
     verified: bool,
+    gaps: &'m mut Option<Gaps>,
 }
 
 impl Sink for Counter<'_, '_> {
@@ -134,6 +143,9 @@ impl Sink for Counter<'_, '_> {
         self.meter.tally.settled(self.topic, settled);
         if self.verified {
             self.meter.totals.ledger.settled(self.topic, settled);
+        }
+        if let Some(gaps) = self.gaps {
+            gaps.settled(settled, self.meter.disrupted_at());
         }
         if settled.result.is_ok() {
             const RECORD_FRAMING_BYTES: u64 = 20;

@@ -40,6 +40,8 @@ pub(crate) struct Totals {
     pub(super) cpu: Duration,
     pub(super) drained_payload_bytes: u64,
     pub(super) last_caught_up: Nanos,
+    /// For each producer, its topic and the longest gap in each partition.
+    pub(super) gaps: Vec<(usize, Vec<Nanos>)>,
 }
 
 enum Period {
@@ -61,6 +63,10 @@ impl<'a> Meter<'a> {
 
     pub fn entered_at(&self, stage: Stage) -> Nanos {
         self.board.entered_at(stage)
+    }
+
+    pub(super) fn disrupted_at(&self) -> Nanos {
+        self.board.disrupted_at.load(SeqCst)
     }
 
     pub fn end_offsets(&self, topic: usize) -> Option<&[Offset]> {

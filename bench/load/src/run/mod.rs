@@ -3,6 +3,7 @@
 mod cast;
 mod conductor;
 mod feed;
+mod gaps;
 mod meter;
 mod series;
 mod stage;
@@ -16,13 +17,20 @@ pub(crate) use worker::Actor;
 
 use self::{cast::Cast, conductor::Conductor, stage::Board};
 use crate::{
-    Admin, ClientKind, Clock, Endpoint, LoadError, Observer, Outcome, Traffic, Workload,
-    clock::{Nanos, SECOND},
+    Admin, ClientKind, Clock, Endpoint, LoadError, Observer, Outcome, Patience, ProducerConfig, Traffic, Workload,
+    clock::{Nanos, SECOND, nanos},
     librdkafka,
 };
 
 /// A run fails once no broker has answered for this long.
-pub(crate) const OUTAGE_PATIENCE: Nanos = 3 * SECOND;
+const OUTAGE_PATIENCE: Nanos = 3 * SECOND;
+
+impl ProducerConfig {
+    /// A new leader is waited for as long as a record would wait.
+    pub(crate) fn patience(&self) -> Patience {
+        Patience { cluster: OUTAGE_PATIENCE, leader: nanos(self.delivery_timeout) }
+    }
+}
 
 pub fn run(endpoint: &Endpoint, workload: &Workload, observer: &dyn Observer) -> Result<Outcome, LoadError> {
     workload.check()?;

@@ -45,6 +45,8 @@ pub(super) struct Board {
     pub partition_counts: Vec<usize>,
     stage: AtomicU8,
     entered_at: [AtomicU64; Stage::ALL.len()],
+    /// `NEVER` until then.
+    pub disrupted_at: AtomicU64,
     pub bytes_written: AtomicU64,
     pub records_written: AtomicU64,
     /// The worker that writes past this many bytes wakes the conductor.
@@ -62,6 +64,7 @@ impl Board {
             partition_counts: cast.partition_counts.clone(),
             stage: AtomicU8::new(Stage::Connecting as u8),
             entered_at: Stage::ALL.map(|_| AtomicU64::new(NEVER)),
+            disrupted_at: AtomicU64::new(NEVER),
             bytes_written: AtomicU64::new(0),
             records_written: AtomicU64::new(0),
             byte_alarm: AtomicU64::new(u64::MAX),
