@@ -5,6 +5,8 @@ use std::fmt;
 use crate::{Params, Point, printable, units};
 
 pub const TARGET: &str = "target";
+const ACKS: &str = "acks";
+const IDEMPOTENCE: &str = "idempotence";
 pub const BATCH_SIZE: &str = "batch.size";
 pub const FAILOVER: &str = "failover";
 pub const LINGER: &str = "linger.ms";
@@ -40,7 +42,7 @@ impl Params {
             (PARTITIONS, self.partitions.to_string()),
             (RATE, self.rate.map_or("max".into(), |rate| rate.to_string())),
             ("record-size", units::size(self.record_size as u64)),
-            ("acks", self.acks.clone()),
+            (ACKS, self.acks.clone()),
             ("compression", self.compression.clone()),
             ("keys", self.keys.to_string()),
             ("key-distribution", self.key_distribution.clone()),
@@ -51,7 +53,7 @@ impl Params {
             ("consumers", self.consumers.to_string()),
             ("consumer-sets", self.consumer_sets.to_string()),
             ("replication-factor", self.replication_factor.to_string()),
-            ("idempotence", self.idempotence.to_string()),
+            (IDEMPOTENCE, self.idempotence.to_string()),
             ("client", self.client.clone()),
             ("backlog", if self.backlog_bytes > 0 { units::size(self.backlog_bytes) } else { String::new() }),
             ("cold-reads", if self.cold_reads { "true".into() } else { String::new() }),
@@ -118,6 +120,10 @@ impl Labels {
                         .iter()
                         .any(|one| first_alike(one).is_some_and(|first| value_of(first, name) != value_of(one, name)))
             });
+        }
+        // Only acks=all allows idempotence, so there the two are one choice.
+        if all.iter().all(|one| (value_of(one, ACKS) == "all") == (value_of(one, IDEMPOTENCE) == "true")) {
+            varying.retain(|name| name != IDEMPOTENCE);
         }
         varying.sort_by_key(|name| name == TARGET);
         Labels { shared, varying }

@@ -143,3 +143,12 @@ impl OwnCluster {
         self.nodes.iter().map(OwnBroker::log).collect()
     }
 }
+
+impl Drop for OwnCluster {
+    /// All at once, so that none sets about replacing another.
+    fn drop(&mut self) {
+        for node in &self.nodes {
+            let _ = node.signal(Signal::KILL);
+        }
+    }
+}

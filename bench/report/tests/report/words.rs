@@ -16,6 +16,13 @@ fn labels_hold_only_what_differs() {
 }
 
 #[test]
+fn idempotence_is_no_label_where_acks_decide_it() {
+    let with = |acks: &str, idempotence| Params { acks: acks.into(), idempotence, ..saturated() };
+    assert_eq!(Labels::of_params(&[with("1", false), with("all", true)]).varying, ["acks"]);
+    assert_eq!(Labels::of_params(&[with("all", false), with("all", true)]).varying, ["idempotence"]);
+}
+
+#[test]
 fn each_kind_of_point_has_its_table() {
     let tables =
         render_tables(&report(&[saturated(), fixed_rate(), replayed("single", 200), replayed("16k", 16 << 10)], 2));
