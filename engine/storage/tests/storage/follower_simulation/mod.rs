@@ -1,6 +1,8 @@
 //! A follower copies, cuts, starts over and now and then leads, beside syncs, recovery points, deletion and compaction,
 //! on a disk that fails. It dies at a random call, with or without a power cut. What it recovers must be the start of the
 //! history before a cut or of the one after, never a mix. `LOGWHEEL_SEEDS=0..10000` runs other seeds.
+//!
+//! The log's locks turn fair by the clock, so on a busy machine a failing seed may take a few runs to fail again.
 
 mod derived;
 mod history;
@@ -23,7 +25,7 @@ const ANY_EPOCH: i32 = i32::MAX;
 struct Model {
     random: Rng,
     history: History,
-    /// Those that a crash may still bring back.
+    /// Those that a crash may still bring back, until a cut or a copy has succeeded.
     former: Vec<History>,
     /// While a cut is unfinished, only this much of a former history is sure to be on disk.
     synced_before_cut: Option<Offset>,
@@ -59,17 +61,19 @@ impl Model {
         let found = tested.entries().split_off(&start);
         let synced = synced.min(self.synced_before_cut.take().unwrap_or(synced));
         assert!(end >= synced, "the log ends at {end}, and was synced to {synced}");
-        let mut histories = std::mem::take(&mut self.former);
-        histories.push(std::mem::take(&mut self.history));
-        let differences: Vec<_> = histories.iter().map(|history| history.difference(tested, &found)).collect();
-        let kept = differences.iter().rposition(Option::is_none);
-        self.history =
-            histories.swap_remove(kept.unwrap_or_else(|| panic!("the log is of no history: {differences:?}")));
-        // A power cut may take the name of a first segment that was never synced.
-        let may_start_at = self.may_start_at.max(self.history.start);
-        assert!(start <= may_start_at || synced <= may_start_at, "the log starts at {start}");
+        self.former.push(std::mem::take(&mut self.history));
+        let difference = |history: &History| {
+            // A power cut may take the name of a first segment that was never synced.
+            let is_headless = start.min(synced) > self.may_start_at.max(history.start);
+            is_headless.then(|| format!("it starts at {start}")).or_else(|| history.difference(tested, &found))
+        };
+        let differences: Vec<_> = self.former.iter().map(difference).collect();
+        let Some(kept) = differences.iter().rposition(Option::is_none) else {
+            panic!("the log is of no history: {differences:?}");
+        };
+        self.history = self.former[kept].clone();
         self.history.cut_at(end);
-        (self.history.start, self.may_start_at, self.epoch) = (start, may_start_at.max(start), None);
+        (self.history.start, self.may_start_at, self.epoch) = (start, self.may_start_at.max(start), None);
 
         derived::check_indexes(tested, &found, &mut self.random);
         derived::check_epochs(tested);
