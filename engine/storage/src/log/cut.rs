@@ -113,7 +113,11 @@ impl State {
         self.segments.push_back(last);
         if end.offset > old_end.offset {
             // Nothing is known of what lies between.
-            (self.epochs, self.producers) = Default::default();
+            self.epochs = Default::default();
+        }
+        if starts_over {
+            // Going back too, since what it would expect of them follows batches that it never held.
+            self.producers = Default::default();
         }
         self.epochs.forget_from(end.offset);
         self.producers.forget_from(end.offset);

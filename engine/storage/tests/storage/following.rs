@@ -144,6 +144,15 @@ fn a_log_that_started_over_inside_a_batch_takes_the_whole_batch() {
 }
 
 #[test]
+fn a_log_that_started_over_further_back_expects_nothing_of_its_producers() {
+    let log = TestLog::copying([]);
+    log.cut(10);
+    log.copy(placed(stamped(0, 8, 2), 10, 0)).unwrap();
+    log.cut(4);
+    assert_eq!(log.append(stamped(0, 2, 2)), Ok(4));
+}
+
+#[test]
 fn a_cut_that_fails_half_way_stops_all_writes() {
     let log = TestLog::copying([fetched(0..25, 1)]);
     log.disk.0.borrow_mut().broken = Some(("truncate", ENOSPC));
