@@ -3,5 +3,6 @@
 mod bench;
 mod brokers;
 mod elections;
+mod leading;
 mod simulation;
 mod topics;
