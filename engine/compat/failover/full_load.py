@@ -43,7 +43,7 @@ def under_full_load(cluster: Cluster, binary: Path) -> list[Finding]:
     [summary] = summaries()
     if summary["measured_secs"] < LOAD_SECS - 1:
         raise MeasurementError(f"the load ended after {summary['measured_secs']:.1f} of {LOAD_SECS} s")
-    progress(f"full load was {summary['payload_mib_per_sec']:,.0f} MiB/s")
+    progress(f"full load was {summary['payload_mib_per_sec']:,.1f} MiB/s")
     return [
         Finding(
             "full load: partitions whose leader epoch changed", sum(len(seen) > 1 for seen in epochs.values()), 0, 0

@@ -11,7 +11,7 @@ from functools import partial
 from threading import Event
 from typing import Any, cast
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message, Producer, TopicPartition
 
 from crashes.history import Outcome, Read, Send
 from crashes.load import number_in, value_of
@@ -37,7 +37,6 @@ CLIENT = {
 }
 # A record that timed out would start a new epoch, under which the client itself may double others.
 PRODUCER = {"enable.idempotence": True, "acks": "all", "message.timeout.ms": 0, "linger.ms": 0}
-MISLED_ERRORS = (KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER, KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
 CONSUMER = {"auto.offset.reset": "error", "check.crcs": True, "auto.commit.interval.ms": 500}
 CONSUMERS: dict[str, dict[str, int]] = {"usual": {}, "tiny-fetches": {"max.partition.fetch.bytes": 1}}
 # The log has lost what the consumer had read, or is corrupt. It gets over other errors by itself.
@@ -52,10 +51,6 @@ class Load:
         """Those acknowledged. Each has a group to itself, so that no later one hides its loss."""
         self.failures: list[str] = []
         """Errors that no fault should cause a client."""
-        self.may_be_misled = False
-        """Set while the only node alive is an isolated one. librdkafka then starts over and takes it for the leader.
-        That node lacks the latest records and refuses the next as out of order, which is fatal to the producer."""
-        self.misled_producers = 0
         self.stop_writing, self.stop_reading = Event(), Event()
         self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, **CLIENT}
         self._numbers = itertools.count()
@@ -105,34 +100,24 @@ class Load:
 
     def _produce(self, kind: int) -> None:
         while not self.stop_writing.is_set():
-            try:
-                self._run_producer(kind)
-            except KafkaException as error:
-                if not (self.may_be_misled and error.args[0].code() == KafkaError.OUT_OF_ORDER_SEQUENCE_NUMBER):
-                    raise
-                logging.warning("replacing a producer: %s", error)
-                self.misled_producers += 1
-
-    def _run_producer(self, kind: int) -> None:
-        producer, identity = Producer(self._config | PRODUCER), self.mark()
-        retirement = time.monotonic() + PRODUCER_LIVES_SECS[kind]
-        while time.monotonic() < retirement and not self.stop_writing.wait(SEND_PAUSE_SECS):
-            producer.poll(0)
-            partition = random.choice(PARTITIONS)
-            for _ in range(RECORDS_PER_SEND if len(producer) < MAX_WAITING_RECORDS else 0):
-                send = Send(self.mark(), producer=identity)
-                self.sends[partition].append(send)
-                settle = partial(self._settle, kind, partition, send)
-                producer.produce(TOPIC, value_of(send.number), partition=partition, on_delivery=settle)
-        while producer.flush(0.1) and not self.stop_reading.is_set():
-            pass
+            producer, identity = Producer(self._config | PRODUCER), self.mark()
+            retirement = time.monotonic() + PRODUCER_LIVES_SECS[kind]
+            while time.monotonic() < retirement and not self.stop_writing.wait(SEND_PAUSE_SECS):
+                producer.poll(0)
+                partition = random.choice(PARTITIONS)
+                for _ in range(RECORDS_PER_SEND if len(producer) < MAX_WAITING_RECORDS else 0):
+                    send = Send(self.mark(), producer=identity)
+                    self.sends[partition].append(send)
+                    settle = partial(self._settle, kind, partition, send)
+                    producer.produce(TOPIC, value_of(send.number), partition=partition, on_delivery=settle)
+            while producer.flush(0.1) and not self.stop_reading.is_set():
+                pass
 
     def _settle(self, kind: int, partition: int, send: Send, error: KafkaError | None, message: Message) -> None:
         if error is None:
             send.outcome, send.offset = Outcome.ACKNOWLEDGED, message.offset()
             self._newest_acknowledged[kind][partition] = send.number
-        # The first comes with a fatal error, and the others follow from it.
-        elif not (self.may_be_misled and error.code() in MISLED_ERRORS):
+        else:
             self.failures.append(f"an idempotent producer gave up record {send.number}: {error}")
 
     def _probe(self, address: str) -> None:

@@ -63,7 +63,6 @@ def strike_repeatedly(cluster: Cluster, load: Load, nemesis: Nemesis, rounds: It
     for fault, seed in rounds:
         struck[fault] += 1
         tell(f"round {struck.total()}: {fault}, from record {load.mark()}")
-        load.may_be_misled = fault == "isolate-and-lose-tail"
         nemesis.strike(fault, seed)
         healed_at = time.monotonic()
         await_progress(cluster, load)
@@ -120,6 +119,5 @@ def judge(cluster: Cluster, load: Load, logs: Sequence[Sequence[Read]]) -> list[
 
     outcomes = Counter(send.outcome for sends in load.sends for send in sends)
     print("records:", ", ".join(f"{outcomes[outcome]} {outcome.name.lower()}" for outcome in Outcome))
-    print(f"producers replaced after an isolated node refused their sequence: {load.misled_producers}")
     print(f"offsets committed: {len(load.commits)}")
     return [Finding(subject, counts[subject], 0, 0) for subject in (*Anomaly, *ClusterAnomaly, "failures of clients")]
