@@ -23,6 +23,8 @@ impl<D: Disk> Log<D> {
         let _appending = self.appending.lock().await;
         let batches = self.continuation(fetched, leader_epoch)?;
         if !self.state.borrow().is_end_secure {
+            // The last process may have died between deleting a segment and syncing the folder.
+            Box::pin(self.sync_directory(&self.directory)).await?;
             Box::pin(self.secure_end()).await?;
         }
         let (mut rest, config) = (&batches[..], self.config.get());

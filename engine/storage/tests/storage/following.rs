@@ -192,10 +192,10 @@ fn a_mark_lets_a_reader_see_the_whole_batches_before_its_offset() {
 }
 
 /// The process dies at each call of a cut at 3 in turn, the next does `carry_on`, and the power fails in various ways.
-fn after_interrupted_cuts(carry_on: impl Fn(&TestLog)) -> Vec<TestLog> {
+fn after_interrupted_cuts<T>(end: Offset, carry_on: impl Fn(&TestLog) -> T) -> Vec<(T, TestLog)> {
     let mut recovered = Vec::new();
     for (calls, seed) in (0..).flat_map(|calls| (0..30).map(move |seed| (calls, seed))) {
-        let log = TestLog::copying([fetched(0..3, 1), fetched(3..8, 5)]);
+        let log = TestLog::copying([fetched(0..3, 1), fetched(3..end, 5)]);
         log.run(log.log.checkpoint()).unwrap();
         log.disk.0.borrow_mut().calls_until_crash = Some(calls);
         if run_until_crash(&log.disk, log.log.cut_at(3)).is_some() {
@@ -206,15 +206,14 @@ fn after_interrupted_cuts(carry_on: impl Fn(&TestLog)) -> Vec<TestLog> {
             (disk.calls_until_crash, disk.has_crashed, disk.random) = (None, false, fastrand::Rng::with_seed(seed));
         }
         let log = TestLog { log: log.run(open(&log.disk, LEADER_EPOCH, log.config)).unwrap(), ..log };
-        carry_on(&log);
-        recovered.push(log.after_power_cut());
+        recovered.push((carry_on(&log), log.after_power_cut()));
     }
     recovered
 }
 
 #[test]
 fn a_cut_does_not_count_on_a_recovery_point_that_is_only_in_the_cache() {
-    for log in after_interrupted_cuts(|log| _ = log.cut(log.bounds().end.min(6))) {
+    for (_, log) in after_interrupted_cuts(8, |log| log.cut(log.bounds().end.min(6))) {
         assert!((3..=8).contains(&log.bounds().end));
     }
 }
@@ -226,8 +225,16 @@ fn what_an_interrupted_cut_took_does_not_come_back_behind_later_copies() {
             log.copy(fetched(3..4, 2)).unwrap();
         }
     };
-    for log in after_interrupted_cuts(carry_on) {
+    for ((), log) in after_interrupted_cuts(8, carry_on) {
         let epochs = log.log.epochs();
         assert!(epochs.len() <= 2, "two histories are mixed: {epochs:?}");
+    }
+}
+
+#[test]
+fn a_segment_that_an_interrupted_cut_deleted_does_not_replace_later_copies() {
+    let carry_on = |log: &TestLog| (log.bounds().end == 10).then(|| log.copy(fetched(10..11, 7)).unwrap());
+    for (copied, log) in after_interrupted_cuts(15, carry_on) {
+        assert!(copied.is_none() || log.bounds().end <= 11, "the log is back to {:?}", log.bounds());
     }
 }
