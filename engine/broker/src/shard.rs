@@ -122,6 +122,12 @@ impl Shard {
         }
     }
 
+    /// For a verdict that a client is ahead of the log, which ends a producer or rewinds a consumer. A leader that may have
+    /// been replaced could be the one that is behind, so it has the client ask again.
+    pub fn unless_replaced<T>(&self, verdict: Result<T, ErrorCode>) -> Result<T, ErrorCode> {
+        if self.quorum.may_be_replaced() { Err(ErrorCode::NotLeaderOrFollower) } else { verdict }
+    }
+
     /// Runs `job` on a core: at once if it is this one. Jobs for one core run in the order they were sent.
     pub fn send(&'static self, core: usize, job: impl FnOnce(&'static Self) + Send + 'static) {
         if core == self.index { job(self) } else { self.cores.post(core, || job(Self::current())) }

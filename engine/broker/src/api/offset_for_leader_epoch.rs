@@ -39,9 +39,12 @@ pub(super) async fn handle(
 }
 
 async fn end_of_epoch(shard: &'static Shard, route: Route, epoch: i32) -> Result<(i32, Offset), ErrorCode> {
+    if epoch > route.leader_epoch {
+        return shard.unless_replaced(Ok(UNDEFINED));
+    }
     Ok(shard.partition(route)?.with_history(|history| match epoch {
         _ if epoch == route.leader_epoch => (epoch, history.offsets.end),
-        0.. if epoch < route.leader_epoch => {
+        0.. => {
             let (known, end) = history.end_of_epoch(epoch);
             (known, end.max(history.offsets.start))
         }

@@ -13,6 +13,7 @@ use crate::{catalog::Route, metrics, now_ms, shard::Shard};
 
 fn error_code(error: AppendError) -> ErrorCode {
     match error {
+        AppendError::OutOfSequence if Shard::current().quorum.may_be_replaced() => ErrorCode::NotLeaderOrFollower,
         AppendError::OutOfSequence => ErrorCode::OutOfOrderSequenceNumber,
         AppendError::StaleProducerEpoch => ErrorCode::InvalidProducerEpoch,
         AppendError::LargerThanSegment => ErrorCode::RecordListTooLarge,

@@ -13,7 +13,15 @@ mod state_machine;
 mod tests;
 mod wire;
 
-use std::{collections::BTreeMap, fmt, net::TcpListener, path::PathBuf, pin::pin, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    net::TcpListener,
+    path::PathBuf,
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use futures_util::{
     FutureExt,
@@ -110,6 +118,8 @@ pub struct Quorum {
     runtime: Handle,
     network: Network,
     seat: Seat,
+    /// When the last heartbeat that was answered was sent.
+    in_touch_at: Arc<Mutex<Instant>>,
 }
 
 #[derive(Clone)]
@@ -155,9 +165,19 @@ impl Quorum {
     pub fn heartbeat(&self, epoch: BrokerEpoch, patience: Duration) -> BoxFuture<'static, Option<BrokerEpoch>> {
         let request =
             Request::Heartbeat { node: self.network.config.node, epoch, version: self.network.images.borrow().version };
-        self.ask_leader(request, patience)
-            .map(|reply| if let Reply::Epoch(epoch) = reply? { epoch } else { None })
-            .boxed()
+        let (sent_at, in_touch_at) = (Instant::now(), self.in_touch_at.clone());
+        let note = move |reply| {
+            let Some(Reply::Epoch(epoch)) = reply else { return None };
+            *in_touch_at.lock().unwrap() = sent_at;
+            epoch
+        };
+        self.ask_leader(request, patience).map(note).boxed()
+    }
+
+    /// Whether this broker has been out of touch for so long that others may lead its partitions without its knowing.
+    pub fn may_be_replaced(&self) -> bool {
+        let silence = self.in_touch_at.lock().unwrap().elapsed();
+        matches!(self.seat, Seat::Member(_)) && silence > self.network.config.session_timeout / 2
     }
 
     /// Of the leader's image.

@@ -29,6 +29,7 @@ const MAX_IDLE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// A node that takes longer to say whether it leads is passed over.
 const SEARCH_PATIENCE: Duration = Duration::from_millis(500);
+const LEASE: Duration = Duration::from_secs(1);
 const STEP_DOWN_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Node {
@@ -94,6 +95,12 @@ impl Node {
             Request::Heartbeat { node, epoch, version } => {
                 let image = self.image();
                 self.sessions.lock().unwrap().hear(node, epoch, version, image.version);
+                // A leader that is cut off may have a successor, and vouches for nobody.
+                let is_cut_off = self.config.voters.len() > 1
+                    && self.metrics().last_quorum_acked.is_none_or(|time| time.elapsed() > LEASE);
+                if is_cut_off {
+                    return None;
+                }
                 Reply::Epoch(image.brokers.get(&node).map(|broker| broker.epoch))
             }
             Request::Version => Reply::Version(self.image().version),

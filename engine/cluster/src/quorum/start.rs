@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::Arc,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_util::future::join_all;
@@ -51,7 +51,7 @@ pub(super) fn start(
     let handle = runtime.handle().clone();
     let run = move || runtime.block_on(std::future::pending::<()>());
     thread::Builder::new().name("quorum".to_owned()).spawn(run).map_err(stopped)?;
-    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)? })
+    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)?, in_touch_at: Arc::new(Instant::now().into()) })
 }
 
 pub(super) fn open(

@@ -186,3 +186,20 @@ fn a_group_outlasts_a_silent_follower_and_too_few_in_sync() {
     assert_eq!(commit(3), Err(CoordinatorNotAvailable));
     assert_eq!((client.call(&member.heartbeat()).error_code, client.committed("g")), (0, vec![2]));
 }
+
+#[test]
+fn a_leader_without_a_quorum_serves_but_tells_no_client_that_it_is_ahead() {
+    let mut cluster = Cluster::of_three(&["broker.session.timeout.ms=4000"]);
+    let (topic, id) = (cluster.create("t", &[1], &[]), cluster.connect(1).new_producer_id());
+    cluster.stop(&[2, 3], Stop::Kill);
+    let mut client = cluster.connect(1);
+    wait_until(|| client.fetch(&topic.fetch([(0, 9, 1)])) == [Err(NotLeaderOrFollower)]);
+    assert_eq!(
+        [0, 5].map(|sequence| client.produce(&topic, 0, &sequenced(id, 0, sequence, 1))),
+        [Ok(0), Err(NotLeaderOrFollower)]
+    );
+    assert_eq!(epoch_end(&client.call(&topic.end_of_epoch(7))), Err(NotLeaderOrFollower));
+
+    cluster.start(&[2]);
+    wait_until(|| client.fetch(&topic.fetch([(0, 9, 1)])) == [Err(OffsetOutOfRange)]);
+}
