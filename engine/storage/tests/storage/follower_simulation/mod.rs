@@ -140,7 +140,8 @@ async fn cut(log: &Log<SimDisk>, model: &RefCell<Model>) {
         let (model, new_end) = (&mut *model.borrow_mut(), log.written().offset);
         let starts_over = new_end == offset && log.log_start_offset() == offset;
         assert!(starts_over || new_end <= offset && (model.is_compacted || new_end > offset - RECORDS_PER_BATCH));
-        if starts_over {
+        // Going back, the records before the log's start may still be there for a later cut to uncover.
+        if offset > end {
             model.history = History::starting_at(offset);
         }
         model.history.cut_at(new_end);
