@@ -97,20 +97,11 @@ class Nemesis:
         self._tell(f"cutting node {nodes[0]} off from the other nodes")
         self._links.cut(nodes[0], nodes[1:])
         self._hold(MAX_LAG_SECS + 1)
-        # When all the brokers that it knows are down, librdkafka starts over and forgets leader epochs. It would take
-        # the isolated node for the leader, and its answers for proof of a lost log. So it must not hear that node.
-        self._links.drop(nodes[0], CLIENTS)
+        # When all the brokers that it knows are down, librdkafka forgets leader epochs and asks the isolated node.
         self._kill(nodes[1:])
         self._cut_tails(self._chance.choice(nodes[1:]))
-        self._links.heal(NODES)
-        self._revive(nodes[1:])
-
-        def absence() -> str | None:
-            with self._cluster.connect(nodes[1]) as connection:
-                return None if len(connection.metadata()[0]) == len(NODES) else "not every node has rejoined"
-
-        self._cluster.wait_for(absence)
         self._links.heal()
+        self._revive(nodes[1:])
 
     @property
     def _links(self) -> Network:

@@ -42,8 +42,8 @@ class Network:
             self.drop(other, end)
             self.drop(end, other)
 
-    def heal(self, receivers: Iterable[int] = (*NODES, CLIENTS)) -> None:
-        for end in receivers:
+    def heal(self) -> None:
+        for end in (*NODES, CLIENTS):
             self._nft(end, EMPTY_RULES)
 
     def _nft(self, end: int, rules: str) -> None:

@@ -21,7 +21,10 @@ pub(super) async fn handle(context: &Context, request: DescribeClusterRequest, _
         return DescribeClusterResponse::default().with_error_code(code.code()).with_error_message(message);
     }
     let image = &context.shard.catalog().image;
-    let fenced = image.brokers.iter().filter(|(_, broker)| broker.is_fenced && request.include_fenced_brokers);
+    let fenced = image
+        .brokers
+        .iter()
+        .filter(|(node, _)| request.include_fenced_brokers && context.address_of(image, **node).is_none());
     let fenced = fenced
         .filter_map(|(node, broker)| Some((BrokerId(*node), broker.registration.listeners.get(context.listener)?)));
     let brokers = context.brokers(image).chain(fenced).map(|(node, address)| {

@@ -69,7 +69,9 @@ pub(crate) struct Context {
 impl Context {
     /// `None` for a broker that is fenced, or lacks this client's listener.
     fn address_of<'a>(&'a self, image: &'a Image, node: NodeId) -> Option<&'a Address> {
-        let broker = image.brokers.get(&node).filter(|broker| !broker.is_fenced)?;
+        // A client that is told of no broker at all forgets those that it knew.
+        let is_last_resort = || node == self.shard.config.node_id && image.active_brokers().next().is_none();
+        let broker = image.brokers.get(&node).filter(|broker| !broker.is_fenced || is_last_resort())?;
         if image.brokers.len() == 1 { Some(&self.advertised) } else { broker.registration.listeners.get(self.listener) }
     }
 

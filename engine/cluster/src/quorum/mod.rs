@@ -118,7 +118,7 @@ pub struct Quorum {
     runtime: Handle,
     network: Network,
     seat: Seat,
-    /// When the last heartbeat that was answered was sent.
+    /// When the last heartbeat that renewed the session was sent.
     in_touch_at: Arc<Mutex<Instant>>,
 }
 
@@ -167,8 +167,10 @@ impl Quorum {
             Request::Heartbeat { node: self.network.config.node, epoch, version: self.network.images.borrow().version };
         let (sent_at, in_touch_at) = (Instant::now(), self.in_touch_at.clone());
         let note = move |reply| {
-            let Some(Reply::Epoch(epoch)) = reply else { return None };
-            *in_touch_at.lock().unwrap() = sent_at;
+            let Some(Reply::Heard { epoch, is_renewed }) = reply else { return None };
+            if is_renewed {
+                *in_touch_at.lock().unwrap() = sent_at;
+            }
             epoch
         };
         self.ask_leader(request, patience).map(note).boxed()

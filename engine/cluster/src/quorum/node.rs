@@ -94,14 +94,14 @@ impl Node {
             Request::Propose(proposal) => self.commit(proposal).await?,
             Request::Heartbeat { node, epoch, version } => {
                 let image = self.image();
-                self.sessions.lock().unwrap().hear(node, epoch, version, image.version);
+                let counts = self.sessions.lock().unwrap().hear(node, epoch, version, image.version);
                 // A leader that is cut off may have a successor, and vouches for nobody.
                 let is_cut_off = self.config.voters.len() > 1
                     && self.metrics().last_quorum_acked.is_none_or(|time| time.elapsed() > LEASE);
-                if is_cut_off {
-                    return None;
+                Reply::Heard {
+                    epoch: image.brokers.get(&node).map(|broker| broker.epoch),
+                    is_renewed: counts && !is_cut_off,
                 }
-                Reply::Epoch(image.brokers.get(&node).map(|broker| broker.epoch))
             }
             Request::Version => Reply::Version(self.image().version),
             Request::Status => Reply::Status(self.status()),

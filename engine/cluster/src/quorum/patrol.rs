@@ -45,10 +45,10 @@ impl Drop for Session {
 }
 
 impl Sessions {
-    pub fn hear(&mut self, node: NodeId, epoch: BrokerEpoch, version: u64, latest_version: u64) {
-        if let Some(session) = self.0.get_mut(&(node, epoch)).filter(|session| version >= session.version_due) {
-            (session.heard_at, session.version_due) = (Instant::now(), latest_version);
-        }
+    /// Says whether the heartbeat counts.
+    pub fn hear(&mut self, node: NodeId, epoch: BrokerEpoch, version: u64, latest_version: u64) -> bool {
+        let session = self.0.get_mut(&(node, epoch)).filter(|session| version >= session.version_due);
+        session.map(|session| (session.heard_at, session.version_due) = (Instant::now(), latest_version)).is_some()
     }
 }
 

@@ -59,7 +59,11 @@ pub(super) enum Reply {
     Installed(SnapshotResponse<Types>),
     TookOver(TransferLeaderResponse<Types>),
     Proposed(Proposed),
-    Epoch(Option<BrokerEpoch>),
+    /// The epoch that the leader has for the broker, and whether its session was renewed.
+    Heard {
+        epoch: Option<BrokerEpoch>,
+        is_renewed: bool,
+    },
     Version(u64),
     Status(QuorumStatus),
     OtherCluster,
