@@ -112,6 +112,10 @@ impl<'a, D: Disk> Survey<'a, D> {
             let (from, folder) = (gone.base_offset, self.directory.display());
             tracing::warn!(%folder, from, to = first, "the first segments are gone, so the log starts later");
         }
+        if first > self.point.offset {
+            // On a full disk, batches were deleted that no recovery point had seen, so what it knows is outdated.
+            (self.producers, self.point.epochs) = Default::default();
+        }
         for (&base_offset, &file_size) in &logs {
             match self.segments.back() {
                 Some(last) if base_offset != last.next_offset && self.is_point_damaged => {

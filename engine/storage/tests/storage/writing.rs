@@ -156,3 +156,14 @@ fn sealed_segments_go_even_if_there_is_no_room_to_empty_the_log() {
     assert!(log.run(log.log.delete_before(25)).is_err());
     assert_eq!(log.segment_bases(), [20]);
 }
+
+#[test]
+fn a_producer_goes_on_after_a_full_disk_had_its_batches_deleted_with_no_recovery_point() {
+    let log = TestLog::new(small_segments());
+    log.append(stamped(0, 0, 2)).unwrap();
+    log.run(log.log.checkpoint()).unwrap();
+    log.append(stamped(0, 2, 2)).unwrap();
+    log.disk.0.borrow_mut().broken = Some(("rename", ENOSPC));
+    assert!(log.run(log.log.delete_before(4)).is_err());
+    assert_eq!(log.reopened().append(stamped(0, 4, 2)), Ok(4));
+}
