@@ -4,7 +4,8 @@ use std::cell::Cell;
 
 use logwheel_runtime::Signal;
 
-/// Larger requests may fill only half of the budget, so that they cannot keep ordinary ones out.
+/// A larger request is read only while all of it would fit in three quarters of the budget. So the larger it is, the sooner
+/// it waits, and ones that stall cannot keep smaller ones out.
 const ORDINARY_REQUEST_BYTES: usize = 2 << 20;
 
 pub(crate) struct Budget {
@@ -39,7 +40,11 @@ impl Budget {
 
     pub(super) fn admits(&self, request_bytes: usize) -> bool {
         let used = self.used.get() - self.overdraft.get().unwrap_or(0);
-        used < if request_bytes > ORDINARY_REQUEST_BYTES { self.limit / 2 } else { self.limit }
+        if request_bytes > ORDINARY_REQUEST_BYTES {
+            used + request_bytes < self.limit / 4 * 3
+        } else {
+            used < self.limit
+        }
     }
 
     /// Whether a request may hold its bytes while it waits for something else.
