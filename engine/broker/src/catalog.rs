@@ -109,19 +109,20 @@ impl HostedTopic {
 
     /// For a partition that this broker leads.
     pub fn route(&self, index: i32) -> Result<Route, ErrorCode> {
-        let leads = self.partition(index)?.leader == Some(self.node);
-        self.replica(index).filter(|_| leads).map(|replica| replica.route).ok_or(ErrorCode::NotLeaderOrFollower)
+        let replica = self.replica(index)?;
+        if replica.state.leader == Some(self.node) { Ok(replica.route) } else { Err(ErrorCode::NotLeaderOrFollower) }
     }
 
     pub fn replicas(&self) -> impl Iterator<Item = Replica<'_>> {
-        (0..self.cores.len() as i32).filter_map(|index| self.replica(index))
+        (0..self.cores.len() as i32).flat_map(|index| self.replica(index))
     }
 
-    fn replica(&self, index: i32) -> Option<Replica<'_>> {
-        let (state, core) = (&self.topic.partitions[index as usize], self.cores[index as usize]?);
+    pub fn replica(&self, index: i32) -> Result<Replica<'_>, ErrorCode> {
+        let state = self.partition(index)?;
+        let core = self.cores[index as usize].ok_or(ErrorCode::NotLeaderOrFollower)?;
         let route =
             Route { key: PartitionKey { topic_id: self.topic.id, index }, core, leader_epoch: state.leader_epoch };
-        Some(Replica { hosted: self, state, route })
+        Ok(Replica { hosted: self, state, route })
     }
 }
 

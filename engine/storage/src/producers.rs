@@ -25,7 +25,7 @@ pub(crate) struct Producer {
     epoch: i16,
     /// By the broker's clock, so that a producer of old records does not expire at once.
     last_seen_ms: i64,
-    /// What is expected while there is no batch yet.
+    /// The latest that it may start at, while there is no batch yet.
     first_sequence: i32,
     /// Oldest first.
     batches: SmallVec<[KeptBatch; BATCHES_KEPT]>,
@@ -93,15 +93,19 @@ impl Producers {
         last.is_some_and(|last| last.base_offset == batch.base_offset())
     }
 
-    /// Holds a new producer to this batch even if its write fails, so that the next cannot overtake its retry.
+    /// Holds a new producer to this batch even if it is refused, so that the next cannot overtake its retry. The producer
+    /// would take the next one's acknowledgement for both.
     pub fn meet(&mut self, stamp: ProducerStamp, now_ms: i64) {
         let (epoch, first_sequence) = (stamp.epoch, stamp.base_sequence);
-        self.0.entry(stamp.id).or_insert_with(|| Producer {
+        let producer = self.0.entry(stamp.id).or_insert_with(|| Producer {
             epoch,
             first_sequence,
             last_seen_ms: now_ms,
             batches: SmallVec::new(),
         });
+        if producer.batches.is_empty() && producer.epoch == epoch {
+            producer.first_sequence = producer.first_sequence.min(first_sequence);
+        }
     }
 
     /// For [`Self::restore`].

@@ -137,7 +137,8 @@ fn admit(
     now_ms: i64,
 ) -> Result<(Route, Batch<BytesMut>), Refusal> {
     let hosted = hosted.as_ref().map_err(|error| *error)?;
-    let route = hosted.route(index)?;
+    // A follower sees the batch too, before it refuses it.
+    let route = hosted.replica(index)?.route;
     if is_internal(&hosted.topic.name) {
         return Err(Refusal::new(ErrorCode::InvalidTopicException, "Clients cannot write to an internal topic."));
     }

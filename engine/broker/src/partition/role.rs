@@ -62,7 +62,7 @@ impl Partition {
     /// Returns when the log's end has stopped moving and nobody waits.
     pub(super) async fn resign(&self, error: ErrorCode) {
         self.role.replace(Role::Idle);
-        self.queue.take().into_iter().for_each(|(_, receipt)| receipt.refuse(error));
+        self.queue.take().into_iter().for_each(|(batch, receipt)| self.turn_away(&batch, receipt, error));
         self.until_written().await;
         self.waiters.fail(error);
     }

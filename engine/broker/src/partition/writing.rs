@@ -25,16 +25,25 @@ impl Shard {
     pub fn append(&self, route: Route, batch: Batch<BytesMut>, receipt: Receipt) {
         match self.partition(route) {
             Ok(partition) => partition.append(batch, receipt),
-            Err(error) => receipt.refuse(error),
+            Err(error) => match self.replica(route.key) {
+                Some(replica) => replica.turn_away(&batch, receipt, error),
+                None => receipt.refuse(error),
+            },
         }
     }
 }
 
 impl Partition {
+    /// The producer's next batch may be on its way, and arrive when this replica does take writes.
+    pub(super) fn turn_away(&self, batch: &Batch<BytesMut>, receipt: Receipt, error: ErrorCode) {
+        self.log.expect_retry(batch, now_ms());
+        receipt.refuse(error);
+    }
+
     fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
         if receipt.deadline().is_some() && self.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync())
         {
-            return receipt.refuse(ErrorCode::NotEnoughReplicas);
+            return self.turn_away(&batch, receipt, ErrorCode::NotEnoughReplicas);
         }
         self.queue.borrow_mut().push((batch, receipt));
         if !self.is_writing.replace(true) {

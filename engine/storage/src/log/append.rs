@@ -79,6 +79,11 @@ impl<D: Disk> Log<D> {
         self.store_indexes_if_due().await;
     }
 
+    /// For a batch that is refused before it reaches the log, and that its producer will send again.
+    pub fn expect_retry(&self, batch: &Batch<BytesMut>, now_ms: i64) {
+        batch.producer().into_iter().for_each(|stamp| self.state.borrow_mut().producers.meet(stamp, now_ms));
+    }
+
     pub(super) async fn store_indexes_if_due(&self) {
         if self.state.borrow().active().index(FileKind::OffsetIndex).unstored.len() >= MAX_UNSTORED_INDEX_BYTES {
             // After a failure the entries stay in memory, where they serve as well.

@@ -203,3 +203,22 @@ fn a_leader_without_a_quorum_serves_but_tells_no_client_that_it_is_ahead() {
     cluster.start(&[2]);
     wait_until(|| client.fetch(&topic.fetch([(0, 9, 1)])) == [Err(OffsetOutOfRange)]);
 }
+
+#[test]
+fn a_new_producers_second_batch_cannot_overtake_a_first_that_was_refused() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS, MIN_ISR_2]);
+    let topic = cluster.create("t", &[1, 2], &[]);
+    let [early, late] = [(); 2].map(|()| cluster.connect(2).new_producer_id());
+    cluster.await_state(2, &topic, |_| true);
+    assert_eq!(cluster.produce(2, &topic, &sequenced(early, 0, 0, 2), -1), Err(NotLeaderOrFollower));
+    cluster.stop(&[1], Stop::Clean);
+    cluster.await_in_sync(2, &topic, 1);
+    assert_eq!(cluster.produce(2, &topic, &sequenced(late, 0, 0, 2), -1), Err(NotEnoughReplicas));
+
+    cluster.start(&[1]);
+    cluster.await_in_sync(2, &topic, 2);
+    for (id, offset) in [(early, 0), (late, 4)] {
+        let outcomes = [2, 0, 2].map(|sequence| cluster.produce(2, &topic, &sequenced(id, 0, sequence, 2), -1));
+        assert_eq!(outcomes, [Err(OutOfOrderSequenceNumber), Ok(offset), Ok(offset + 2)]);
+    }
+}
