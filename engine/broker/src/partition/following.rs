@@ -50,7 +50,10 @@ impl Partition {
     async fn cut_back(&self, divergence: Divergence) -> Result<(), LogError> {
         let (from, to) = self.with_history(|history| (history.offsets.end, history.cut_for(divergence)));
         tracing::info!(folder = %self.log.directory().display(), from, to, "moving the log's end to where it meets the leader's");
-        let cut = self.log.cut_at(to).await;
+        let cut = match divergence {
+            Divergence::After { .. } => self.log.cut_at(to).await,
+            Divergence::StartOver(_) => self.log.start_over_at(to).await,
+        };
         self.committed.take();
         self.sync_debt.forgive();
         cut

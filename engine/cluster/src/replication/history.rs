@@ -22,7 +22,7 @@ pub struct History<'a> {
 pub enum Divergence {
     /// The latest epoch that the two may share, and where it ends at the leader.
     After { epoch: i32, end: Offset },
-    /// They share nothing that the leader still has, and it starts here.
+    /// They share nothing that the leader still has, and it starts here. The follower must drop all that it holds.
     StartOver(Offset),
 }
 
@@ -54,8 +54,10 @@ impl History<'_> {
 
     /// At the leader, for a follower whose log ends at `offset`.
     pub fn divergence_of(&self, offset: Offset, last_epoch: Option<i32>) -> Option<Divergence> {
+        // A leader that has started over itself cannot vouch for what came before its first epoch.
+        let is_unknown = last_epoch.is_some_and(|last| self.epochs.first().is_none_or(|(first, _)| last < *first));
         match last_epoch.map(|epoch| self.end_of_epoch(epoch)) {
-            _ if offset < self.offsets.start => Some(Divergence::StartOver(self.offsets.start)),
+            _ if offset < self.offsets.start || is_unknown => Some(Divergence::StartOver(self.offsets.start)),
             Some((epoch, end)) => {
                 (Some(epoch) < last_epoch || end < offset).then_some(Divergence::After { epoch, end })
             }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod brokers;
+mod divergence;
 mod elections;
 mod leading;
 mod simulation;

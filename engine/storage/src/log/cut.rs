@@ -41,6 +41,24 @@ impl<D: Disk> Log<D> {
         self.note_sync(self.end_with(last, holder.is_none()).await)
     }
 
+    /// Leaves the log empty at `offset`, and without its epochs and producers, which may be of another history.
+    pub async fn start_over_at(&self, offset: Offset) -> Result<(), LogError> {
+        // The first cut may go further back.
+        while self.written().offset != offset {
+            self.cut_at(offset).await?;
+        }
+        if self.log_start_offset() == offset && self.epochs().is_empty() {
+            return Ok(());
+        }
+        self.delete_before(offset).await?;
+        {
+            let state = &mut *self.state.borrow_mut();
+            (state.epochs, state.producers) = Default::default();
+        }
+        // A restart would bring them back behind later batches, so a failure is final.
+        self.note_sync(self.checkpoint().await)
+    }
+
     /// Goes back to the last index entry that stays, and takes note of the batches from there again.
     async fn shortened(&self, segment: &Segment, offset: Offset) -> Result<Segment, LogError> {
         let (key, id) = (SegmentKey::from(segment), self.store.new_segment_id());

@@ -74,7 +74,8 @@ impl<'a, D: Disk> Survey<'a, D> {
         point.segments.drain(..begun.saturating_sub(1));
 
         let snapshot = survey.read(&FileKind::Snapshot.name(point.offset)).await?;
-        let producers = snapshot.and_then(|bytes| Producers::from_snapshot(&bytes));
+        // One that an earlier point at this offset had may outlive its deletion.
+        let producers = snapshot.filter(|_| point.has_snapshot).and_then(|bytes| Producers::from_snapshot(&bytes));
         if producers.is_some() || !point.has_snapshot {
             (survey.producers, survey.replay_from) = (producers.unwrap_or_default(), point.offset);
         } else {

@@ -136,6 +136,17 @@ fn a_log_starts_over_beyond_its_end_and_before_its_start() {
 }
 
 #[test]
+fn starting_over_anywhere_leaves_no_record_epoch_or_producer() {
+    for offset in [0, 3, 4, 8, 20] {
+        let log = TestLog::copying((0..4).map(|number| placed(stamped(0, 2 * number, 2), 2 * Offset::from(number), 1)));
+        log.run(log.log.start_over_at(offset)).unwrap();
+        let log = log.after_power_cut();
+        assert_eq!((log.bounds(), log.log.epochs().len()), (offset..offset, 0));
+        assert_eq!((log.append(stamped(0, 0, 2)), log.bounds()), (Ok(offset), offset..offset + 2));
+    }
+}
+
+#[test]
 fn a_log_that_started_over_inside_a_batch_takes_the_whole_batch() {
     let log = TestLog::copying([]);
     log.cut(11);

@@ -50,10 +50,11 @@ impl Log {
         self.high_watermark = self.high_watermark.max(offset.min(self.end()));
     }
 
+    pub fn start_over_at(&mut self, start: Offset) {
+        *self = Self { start, high_watermark: start, synced: start, synced_high_watermark: start, ..Self::default() };
+    }
+
     pub fn cut_at(&mut self, offset: Offset) {
-        if offset > self.end() {
-            *self = Self { start: offset, ..Self::default() };
-        }
         self.start = self.start.min(offset);
         self.records.truncate((offset - self.start) as usize);
         self.epochs.retain(|(_, start)| *start < offset);

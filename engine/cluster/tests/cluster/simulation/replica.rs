@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use logwheel_cluster::{Fetch, Leadership};
+use logwheel_cluster::{Divergence, Fetch, Leadership};
 use logwheel_protocol::Offset;
 
 use super::{
@@ -84,6 +84,7 @@ impl Node {
         let (old_end, log) = (self.log.end(), &mut self.log);
         match answer {
             Answer::Refused => {}
+            Answer::Diverging(Divergence::StartOver(offset)) => log.start_over_at(offset),
             Answer::Diverging(divergence) => log.cut_at(log.history().cut_for(divergence)),
             Answer::Records { records, high_watermark, log_start_offset } => {
                 records.into_iter().for_each(|(epoch, record)| log.append(epoch, record));
