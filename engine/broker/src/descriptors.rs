@@ -1,5 +1,7 @@
 //! How the limit on open files is shared out, so that no number of clients or partitions can starve the others.
 
+use logwheel_runtime::File;
+
 /// For each core's rings, pipes and helpers, and for the process's own files.
 const RESERVED_PER_CORE: usize = 48;
 const MAX_CACHED_FILES_PER_CORE: usize = 16_384;
@@ -9,7 +11,9 @@ pub(crate) struct Descriptors {
     pub cached_files_per_core: usize,
     /// Appends and syncs in flight, each of which holds a file that the cache may have let go.
     pub busy_files_per_core: usize,
-    pub files_per_fetch: usize,
+    files_per_fetch: usize,
+    /// Past this many, replies are holding files that the caches have let go.
+    crowded_files: usize,
     pub connections: usize,
 }
 
@@ -22,7 +26,13 @@ impl Descriptors {
             cached_files_per_core: cached,
             busy_files_per_core: cached / 2,
             files_per_fetch: cached / 4,
+            crowded_files: cores * (cached + cached / 2),
             connections: limit.saturating_sub(for_files).max(limit / 4),
         }
+    }
+
+    /// Replies that are stuck behind slow readers must not take every descriptor, nor slow replication down.
+    pub fn files_for_fetch(self, is_follower: bool) -> usize {
+        if is_follower || File::open_count() < self.crowded_files { self.files_per_fetch } else { 1 }
     }
 }

@@ -10,12 +10,9 @@ use std::{
 };
 
 use futures_channel::oneshot;
-use futures_util::{
-    FutureExt,
-    future::{Either, select, select_all},
-};
+use futures_util::{FutureExt, future::select_all};
 use logwheel_cluster::{BrokerEpoch, NodeId, Quorum, QuorumError, Registration};
-use logwheel_runtime::{Features, Queue, StartError, raise_limits, run_cores, sleep, spawn, unblock};
+use logwheel_runtime::{Features, Queue, StartError, raise_limits, run_cores, spawn, timeout, unblock};
 use uuid::Uuid;
 
 use crate::{
@@ -156,9 +153,9 @@ impl Life {
         let (shard, address, mut ready) = (steward.shard, endpoints.clients[0].1, Some(ready));
         let mut announce = || ready.take().into_iter().for_each(|ready| ready(address));
         let mut registering = pin!(steward.register(registration));
-        let mut patience = sleep(if shard.config.cluster.is_lone() { Duration::MAX } else { QUORUM_PATIENCE });
+        let mut patience = if shard.config.cluster.is_lone() { Duration::MAX } else { QUORUM_PATIENCE };
         let image = loop {
-            if let Either::Left((image, _)) = select(registering.as_mut(), patience).await {
+            if let Some(image) = timeout(patience, registering.as_mut()).await {
                 break image;
             }
             announce();
@@ -166,7 +163,7 @@ impl Life {
                 "clients must wait until this node has joined its cluster. {}",
                 shard.quorum.diagnose().await
             );
-            patience = sleep(REMINDER_INTERVAL);
+            patience = REMINDER_INTERVAL;
         };
         let known = image.clone();
         unblock(move || folder.tidy(&known)).await?;

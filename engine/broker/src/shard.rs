@@ -26,7 +26,7 @@ use crate::{
     following::Fetchers,
     groups::Hosts,
     metrics::Counters,
-    partition::{Arrival, Partition},
+    partition::{Arrival, Growth, Partition, Writers},
 };
 
 /// In `hybrid` mode, larger appends still go through the ring, where its worker thread costs next to nothing.
@@ -48,10 +48,10 @@ pub(crate) struct Shard {
     /// Each append or sync in flight holds a file open, so their number is bounded like the cache's.
     pub file_permits: Semaphore,
     pub descriptors: Descriptors,
-    /// Ranges in the replies that this core is sending.
-    pub files_in_replies: Cell<usize>,
     pub validator: RefCell<Validator>,
     pub budget: Budget,
+    pub growth: Growth,
+    pub writers: Writers,
     pub counters: Counters,
 }
 
@@ -91,7 +91,8 @@ impl Shard {
             store: Store::new(RingDisk { inline_write_bytes }, descriptors.cached_files_per_core),
             file_permits: Semaphore::new(descriptors.busy_files_per_core),
             descriptors,
-            files_in_replies: Cell::new(0),
+            growth: Growth::default(),
+            writers: Writers::new(),
             counters: Counters::default(),
             validator: RefCell::default(),
             budget: Budget::new(config.max_queued_bytes / cores.count()),

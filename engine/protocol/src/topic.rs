@@ -9,7 +9,7 @@ use crate::wire::{Malformed, Reader, Writer};
 pub(crate) const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 /// `Name` is whatever holds the text: a slice of the request, or a string that outlives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TopicRef<Name> {
     Name(Name),
     Id(Uuid),

@@ -101,7 +101,9 @@ impl Core {
         let mut ring = self.ring.borrow_mut();
         self.lanes.send_letters(&mut ring);
         let is_idle = self.tasks.runnable(Queue::Requests) + self.tasks.runnable(Queue::Background) == 0;
-        if may_park && is_idle && self.lanes.announce_parking(&mut ring) {
+        if ring.has_new_writes() {
+            ring.await_new_writes(|notice| self.lanes.notice(notice));
+        } else if may_park && is_idle && self.lanes.announce_parking(&mut ring) {
             ring.park(self.timers.next_deadline());
             self.lanes.announce_awake();
         } else {
@@ -110,10 +112,10 @@ impl Core {
         let now = Instant::now();
         self.turn_started.set(now);
         self.turn_is_over.set(false);
-        let orphans = ring.reap(|notice| self.lanes.notice(notice));
+        ring.reap(|notice| self.lanes.notice(notice));
+        let released = std::mem::take(&mut ring.released);
         drop(ring);
-        // Dropping these may start more work.
-        drop(orphans);
+        drop(released);
         self.lanes.read_letters();
         self.timers.fire(now);
     }

@@ -19,4 +19,6 @@ pub use io::{File, IoBytes, Listener, Mapping, Receiving, Socket, SocketOptions,
 pub use lanes::Cores;
 pub use limits::{allowed_cpus, raise_limits};
 pub use start::{StartError, run_cores};
-pub use task::{Queue, Signal, Sleep, now, sleep, sleep_until, spawn, spawn_into, unblock, yield_if_due, yield_now};
+pub use task::{
+    Queue, Signal, Sleep, now, sleep, sleep_until, spawn, spawn_into, timeout, unblock, yield_if_due, yield_now,
+};

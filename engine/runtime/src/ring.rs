@@ -22,8 +22,8 @@ const COMPLETION_ENTRIES: u32 = 2048;
 /// The kernel's worker threads for each core: for files, and for splices.
 const MAX_WORKERS: [u32; 2] = [64, 16];
 
-/// How long a parked core lets its worker go on through a batch of writes before it looks at what is done.
-const WRITE_BATCH_PATIENCE: Duration = Duration::from_millis(1);
+/// How long a core waits for a turn's writes, and so what a stall in the file system adds to each turn that starts one.
+const WRITE_PATIENCE: Duration = Duration::from_micros(500);
 
 /// A completion that no operation waits for. It lives in the top bits of the user data, above any slot's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,8 +61,10 @@ pub(crate) struct Ring {
     uring: IoUring,
     slots: Slab<Slot>,
     wait_flags: EnterFlags,
-    /// File writes that the kernel has not been given yet.
-    new_writes: usize,
+    /// The slots of the file writes that have begun in this turn.
+    new_writes: Vec<usize>,
+    /// What orphaned operations held. Dropping it may start more work, so the ring must not be borrowed then.
+    pub released: Vec<Box<dyn Any>>,
 }
 
 enum Slot {
@@ -91,7 +93,7 @@ impl Ring {
         uring.submitter().register_iowq_max_workers(&mut MAX_WORKERS.clone())?;
         let no_iowait = features == Features::Probed && uring.params().is_feature_no_iowait();
         let wait_flags = if no_iowait { EnterFlags::NO_IOWAIT } else { EnterFlags::empty() };
-        Ok(Self { uring, slots: Slab::new(), wait_flags, new_writes: 0 })
+        Ok(Self { uring, slots: Slab::new(), wait_flags, new_writes: Vec::new(), released: Vec::new() })
     }
 
     pub fn fd(&self) -> RawFd {
@@ -109,7 +111,6 @@ impl Ring {
 
     /// Hands over new operations and collects completions, without waiting.
     pub fn submit(&mut self) {
-        self.new_writes = 0;
         let queue = self.uring.submission();
         let is_needed = !queue.is_empty() || queue.taskrun() || queue.cq_overflow();
         drop(queue);
@@ -120,10 +121,27 @@ impl Ring {
 
     /// As [`Self::submit`], but sleeps until something completes or the deadline passes.
     pub fn park(&mut self, deadline: Option<Instant>) {
-        // Writes run on a worker that shares this CPU. Waking for each would cost two context switches a write.
-        let wanted = std::mem::take(&mut self.new_writes).max(1);
-        let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let timeout = timeout.into_iter().chain((wanted > 1).then_some(WRITE_BATCH_PATIENCE)).min().map(Timespec::from);
+        self.enter(1, deadline);
+    }
+
+    pub fn has_new_writes(&self) -> bool {
+        !self.new_writes.is_empty()
+    }
+
+    /// As [`Self::submit`], but waits for this turn's file writes. They run on a worker that shares this CPU, which is
+    /// idle only if that blocks. Going on beside them would split up the replies and the writes that follow.
+    pub fn await_new_writes(&mut self, mut notify: impl FnMut(Notice)) {
+        let deadline = Instant::now() + WRITE_PATIENCE;
+        while self.has_new_writes() {
+            self.enter(self.new_writes.len(), Some(deadline));
+            self.reap(&mut notify);
+            let is_late = Instant::now() >= deadline;
+            self.new_writes.retain(|key| !is_late && matches!(self.slots.get(*key), Some(Slot::Waiting(_))));
+        }
+    }
+
+    fn enter(&mut self, wanted: usize, deadline: Option<Instant>) {
+        let timeout = deadline.map(|deadline| Timespec::from(deadline.saturating_duration_since(Instant::now())));
         let arguments = match &timeout {
             Some(timeout) => SubmitArgs::new().timespec(timeout),
             None => SubmitArgs::new(),
@@ -131,9 +149,8 @@ impl Ring {
         tolerate(self.uring.submitter().submit_with_args_and_flags(wanted, &arguments, self.wait_flags));
     }
 
-    /// Wakes the tasks whose operations have completed, and returns what the orphaned ones held.
-    pub fn reap(&mut self, mut notify: impl FnMut(Notice)) -> Vec<Box<dyn Any>> {
-        let mut orphans = Vec::new();
+    /// Wakes the tasks whose operations have completed.
+    pub fn reap(&mut self, mut notify: impl FnMut(Notice)) {
         for completion in self.uring.completion() {
             if let Some(notice) = Notice::from_user_data(completion.user_data()) {
                 notify(notice);
@@ -144,12 +161,11 @@ impl Ring {
                 Slot::Waiting(waker) => waker.into_iter().for_each(Waker::wake),
                 Slot::Orphaned(held) => {
                     self.slots.remove(key);
-                    orphans.push(held);
+                    self.released.push(held);
                 }
                 Slot::Done(_) => unreachable!("an operation completes once"),
             }
         }
-        orphans
     }
 
     fn cancel(&mut self, key: usize) {
@@ -184,7 +200,7 @@ impl<Held> Operation<Held> {
         let key = ring.slots.insert(Slot::Waiting(None));
         // SAFETY: `held` is kept until the completion, here or in the slot.
         unsafe { ring.push(&entry.user_data(key as u64)) };
-        ring.new_writes += usize::from(is_write);
+        ring.new_writes.extend(is_write.then_some(key));
         Self { core, key, held: Some(held) }
     }
 

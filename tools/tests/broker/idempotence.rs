@@ -38,6 +38,18 @@ fn an_unknown_producer_may_start_anywhere_and_its_sequence_wraps() {
 }
 
 #[test]
+fn a_batch_that_came_before_its_partition_is_not_overtaken() {
+    on_each_setup(&[], |broker| {
+        let mut client = broker.connect();
+        let (topic, id) = (client.create("early", 1, &[]), client.new_producer_id());
+        assert_eq!(client.produce(&topic, 1, &sequenced(id, 0, 0, 1)), Err(UnknownTopicOrPartition));
+        assert_eq!(client.call(&topic.grow_to(2)).results[0].error_code, 0);
+        let mut send = |sequence| client.produce(&topic, 1, &sequenced(id, 0, sequence, 1));
+        assert_eq!([1, 0, 1].map(&mut send), [Err(OutOfOrderSequenceNumber), Ok(0), Ok(1)]);
+    });
+}
+
+#[test]
 fn a_retry_that_races_its_original_on_another_connection_is_stored_once() {
     on_each_setup(&["log.flush.interval.messages=1"], |broker| {
         let mut clients = [broker.connect(), broker.connect()];

@@ -52,7 +52,8 @@ fn every_executor_and_every_worker_of_its_ring_may_run_on_its_one_cpu() {
 
 #[test]
 fn a_partition_is_written_by_the_same_executor_whichever_connection_produced() {
-    const BATCH_BYTES: usize = 50_000;
+    // Too large to have zeros written behind it, and small enough for `pwritev`.
+    const BATCH_BYTES: usize = 150_000;
     on_each_setup(&[], |broker| {
         let mut clients: Vec<_> = broker.cpus.iter().map(|_| broker.connect()).collect();
         let (topic, batch) = (clients[0].create("owned", 8, &[]), batch(1, BATCH_BYTES));

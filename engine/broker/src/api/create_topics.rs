@@ -1,8 +1,7 @@
 //! CreateTopics. The reply comes once the partitions serve.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::future::select;
 use logwheel_cluster::{Command, Image, Partition, Rejection, Topic, check_assignment, check_topic_name, place};
 use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
@@ -13,7 +12,7 @@ use logwheel_protocol::{
         create_topics_response::{CreatableTopicConfigs, CreatableTopicResult},
     },
 };
-use logwheel_runtime::sleep;
+use logwheel_runtime::timeout;
 use uuid::Uuid;
 
 use super::{Context, first_of_each, repeated, status, text};
@@ -63,7 +62,7 @@ pub(super) async fn create(
     let voters = shard.config.cluster.voters.len();
     if !asked.is_empty() && shard.catalog().image.topics.is_empty() {
         let all_are_up = shard.adopted.until(|| shard.catalog().image.active_brokers().count() >= voters);
-        select(pin!(all_are_up), sleep(FOUNDING_PATIENCE)).await;
+        timeout(FOUNDING_PATIENCE, all_are_up).await;
     }
     let image = shard.catalog().image.clone();
     let (repeated, mut allowance) = (repeated(asked.iter().map(|topic| &topic.name)), Allowance::default());
@@ -73,7 +72,16 @@ pub(super) async fn create(
         }
         plan(topic, &shard.config, &image, &mut allowance).map(Command::CreateTopic)
     };
-    steward::carry_out(shard, asked.iter().map(plan).collect(), validate_only).await
+    let results = steward::carry_out(shard, asked.iter().map(plan).collect(), validate_only).await;
+    if let Some(topic) = shard.catalog().image.topics.get(OFFSETS_TOPIC)
+        && !image.topics.contains_key(OFFSETS_TOPIC)
+        && let factor = topic.partitions[0].replicas.len()
+        && factor < shard.config.groups.topic_replication_factor as usize
+        && !shard.config.cluster.is_lone()
+    {
+        tracing::warn!("{OFFSETS_TOPIC} has only {factor} replica(s), and will not get more when nodes are added");
+    }
+    results
 }
 
 pub(super) fn offsets_topic(shard: &Shard) -> CreatableTopic {

@@ -102,16 +102,17 @@ async fn look_up(
     max_bytes: usize,
     alarm: Option<Arc<Alarm>>,
 ) -> Vec<Answer> {
-    // Replies that are stuck behind slow readers must not take every descriptor.
-    let descriptors = shard.descriptors;
-    let max_files =
-        if shard.files_in_replies.get() < descriptors.busy_files_per_core { descriptors.files_per_fetch } else { 1 };
     let catalog = shard.catalog();
     let topics = request.topics.iter().flat_map(|(topic, count)| std::iter::repeat_n(catalog.topic(*topic), *count));
     let questions = topics
         .zip(&request.partitions)
         .map(|(hosted, asked)| Ok((hosted?.route(asked.index)?.for_epoch(asked.current_leader_epoch)?, *asked)));
-    let terms = Terms { follower: request.follower, max_bytes, max_files, alarm };
+    let terms = Terms {
+        follower: request.follower,
+        max_bytes,
+        max_files: shard.descriptors.files_for_fetch(request.follower.is_some()),
+        alarm,
+    };
     shard.ask_owners(questions, async move |shard, questions| look_up_here(shard, questions, terms).await).await
 }
 

@@ -53,25 +53,17 @@ pub(super) async fn handle(
 
 async fn create_offsets_topic(shard: &'static Shard) -> Result<(), String> {
     static HAS_WARNED: AtomicBool = AtomicBool::new(false);
-    let topic = create_topics::offsets_topic(shard);
-    let factor = topic.replication_factor;
-    match create_topics::create(shard, &[topic], false).await.remove(0) {
-        Ok(_) if factor < shard.config.groups.topic_replication_factor && !shard.config.cluster.is_lone() => {
-            tracing::warn!(
-                "{OFFSETS_TOPIC} has {factor} replica(s), as the cluster has no more nodes yet, and will not get more"
-            );
-        }
+    match create_topics::create(shard, &[create_topics::offsets_topic(shard)], false).await.remove(0) {
         Err(refusal) if refusal.code != ErrorCode::TopicAlreadyExists => {
             let problem =
                 format!("Groups wait for {OFFSETS_TOPIC}, see offsets.topic.replication.factor. {}", refusal.message);
             if !HAS_WARNED.swap(true, Ordering::Relaxed) {
                 tracing::warn!("{problem}");
             }
-            return Err(problem);
+            Err(problem)
         }
-        _ => {}
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 fn coordinator_of(context: &Context, group: &str) -> Option<Coordinator> {

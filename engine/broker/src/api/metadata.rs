@@ -19,7 +19,7 @@ use super::{
     ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, is_internal, offline_replicas,
     text,
 };
-use crate::shard::Shard;
+use crate::{config::Address, shard::Shard};
 
 pub(super) async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
     let shard = context.shard;
@@ -50,6 +50,7 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
             }
         }
     };
+    let names_topics = asked.as_ref().is_some_and(|asked| !asked.is_empty());
     let mut topics: Vec<_> = match asked {
         Some(asked) => asked.into_iter().map(find).collect(),
         None => catalog.image.topics.values().map(|topic| describe(&catalog.image, topic, version)).collect(),
@@ -58,7 +59,8 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
         topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
     }
 
-    let brokers = context.brokers(&catalog.image).map(|(node, address)| {
+    let departed = departed_brokers(context, &catalog.image).filter(|_| names_topics);
+    let brokers = context.brokers(&catalog.image).chain(departed).map(|(node, address)| {
         MetadataResponseBroker::default()
             .with_node_id(node)
             .with_host(text(&address.host))
@@ -73,6 +75,16 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
         response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
     }
     response
+}
+
+/// Those that have been fenced since this connection last asked. They are listed once more, because librdkafka drops a
+/// partition's new leader, for a second, if the old one leaves the list in the same reply.
+fn departed_brokers<'a>(context: &'a Context, image: &'a Image) -> impl Iterator<Item = (BrokerId, &'a Address)> {
+    let listed = context.listed_brokers.replace(image.active_brokers().map(|(node, _)| node).collect());
+    let departed = listed.into_iter().filter(|node| context.address_of(image, *node).is_none());
+    departed.filter_map(|node| {
+        Some((BrokerId(node), image.brokers.get(&node)?.registration.listeners.get(context.listener)?))
+    })
 }
 
 /// Returns why each topic that is still missing could not be created.

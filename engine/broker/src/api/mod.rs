@@ -64,6 +64,8 @@ pub(crate) struct Context {
     pub advertised: Address,
     pub client_address: IpAddr,
     pub is_follower: Cell<bool>,
+    /// Those that were active at its last Metadata request.
+    pub listed_brokers: Cell<Vec<NodeId>>,
 }
 
 impl Context {

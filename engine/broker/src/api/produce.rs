@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 use super::is_internal;
 use crate::{
     catalog::{HostedTopic, Route},
-    connection::{Closed, Lease, Outlet},
+    connection::{Closed, EarlyBatches, Lease, Outlet},
     metrics, now_ms,
     partition::{Acks, Outcomes, Receipt},
     shard::{ByCore, Shard},
@@ -55,6 +55,7 @@ pub(crate) async fn start_produce(
     header: RequestHeader,
     mut body: BytesMut,
     lease: Lease,
+    early_batches: &mut EarlyBatches,
 ) -> Result<PendingProduce, Malformed> {
     let ProduceRequest { acks, timeout_ms, topics, partitions } = ProduceRequest::read(&body, header.version)?;
     let mut pending = PendingProduce {
@@ -70,17 +71,20 @@ pub(crate) async fn start_produce(
     for (topic, count) in topics {
         let hosted = shard.catalog.borrow().topic(topic).cloned();
         pending.topics.push((own(topic, hosted.as_deref().ok()), count));
-        targets.push((if (-1..=1).contains(&acks) { hosted } else { Err(ErrorCode::InvalidRequiredAcks) }, count));
+        targets.push(if (-1..=1).contains(&acks) { hosted } else { Err(ErrorCode::InvalidRequiredAcks) });
     }
 
     let (mut by_core, now_ms) = (ByCore::<SmallVec<[Delivery; 1]>>::default(), now_ms());
     let (mut consumed, mut paused_at, mut grown_bytes) = (0, 0, 0);
-    let targets = targets.iter().flat_map(|(hosted, count)| std::iter::repeat_n(hosted, *count));
-    for (place, (hosted, partition)) in targets.zip(partitions).enumerate() {
+    let targets = pending.topics.iter().zip(&targets);
+    let targets = targets.flat_map(|((topic, count), hosted)| std::iter::repeat_n((topic.borrowed(), hosted), *count));
+    for (place, ((topic, hosted), partition)) in targets.zip(partitions).enumerate() {
         body.advance(partition.records.start - consumed);
         let records = body.split_to(partition.records.len());
         consumed = partition.records.end;
-        let is_compressed = Batch::new(&records[..]).is_some_and(|batch| batch.codec() != Some(Codec::None));
+        let unchecked = Batch::new(&records[..]);
+        let is_compressed = unchecked.is_some_and(|batch| batch.codec() != Some(Codec::None));
+        let stamp = unchecked.and_then(|batch| batch.producer());
         let admitted =
             admit(shard, hosted, partition.index, records, header.version, now_ms).and_then(|(route, batch)| {
                 // A topic's own compression.type can make a batch far larger than it came.
@@ -93,10 +97,16 @@ pub(crate) async fn start_produce(
                 }
                 grown_bytes += growth;
                 pending.lease.grow(growth);
+                if let Some(early) = stamp.and_then(|stamp| early_batches.take(topic, partition.index, stamp)) {
+                    shard.send(route.core, move |shard| shard.expect_retry(route, early));
+                }
                 let core = by_core.place(route.core);
                 by_core.0[core].1.push(Delivery { route, batch, place });
                 Ok(())
             });
+        if let Some(stamp) = stamp.filter(|_| admitted.as_ref().is_err_and(is_for_want_of_partition)) {
+            early_batches.remember(topic, partition.index, stamp);
+        }
         // An admitted batch keeps this error only if its core never answers.
         pending.partitions.push((partition.index, admitted.and(Err(ErrorCode::NotLeaderOrFollower.into()))));
         if is_compressed || consumed - paused_at > BYTES_BETWEEN_PAUSES {
@@ -118,6 +128,10 @@ pub(crate) async fn start_produce(
         shard.send(core, move |shard| deliver(shard, deliveries, acks, destination));
     }
     Ok(pending)
+}
+
+fn is_for_want_of_partition(refusal: &Refusal) -> bool {
+    matches!(refusal.code, ErrorCode::UnknownTopicOrPartition | ErrorCode::UnknownTopicId)
 }
 
 /// A known topic's name is shared, not copied.

@@ -19,8 +19,8 @@ use crate::shard::Shard;
 
 /// Every connection may have this much, whatever the budget says.
 const SMALL_BUFFER_BYTES: usize = 4 << 10;
-/// For frames that share a buffer.
-const MAX_SHARED_BUFFER_BYTES: usize = 512 << 10;
+/// For frames that share a buffer. Larger ones are no faster, since they fall out of the CPU's cache.
+const MAX_SHARED_BUFFER_BYTES: usize = 128 << 10;
 /// From this size a frame gets a buffer to itself, so that the next one's start is all that is ever copied.
 const LARGE_FRAME_BYTES: usize = 96 << 10;
 /// A buffer for a larger frame grows by doubling, as the frame arrives.

@@ -2,6 +2,7 @@
 
 mod accept;
 mod budget;
+mod early_batches;
 mod intake;
 mod outlet;
 
@@ -16,6 +17,7 @@ use std::{
 pub(crate) use accept::{Doorway, accept_connections};
 pub(crate) use budget::{Budget, Lease};
 use bytes::{Buf, BytesMut};
+pub(crate) use early_batches::EarlyBatches;
 use logwheel_protocol::{
     Malformed,
     api::ApiKey,
@@ -65,6 +67,7 @@ struct Connection {
     intake: Intake,
     outlet: Outlet,
     produces: VecDeque<PendingProduce>,
+    early_batches: EarlyBatches,
 }
 
 async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: SocketAddr, listener: usize) {
@@ -82,11 +85,13 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: Socket
             listener: name,
             advertised,
             is_follower: false.into(),
+            listed_brokers: Default::default(),
             client_address: peer.ip().to_canonical(),
         },
         intake: Intake::new(shard, socket.clone()),
         outlet: Outlet::new(shard, socket.clone()),
         produces: VecDeque::new(),
+        early_batches: EarlyBatches::new(),
     };
     let Err(reason) = connection.serve().await;
     if !matches!(reason, Closed::Socket(_) | Closed::Idle | Closed::Stalled | Closed::Unacknowledged) {
@@ -135,7 +140,8 @@ impl Connection {
             if !self.context.shard.budget.admits(0) {
                 self.finish_produces().await?;
             }
-            self.produces.push_back(api::start_produce(self.context.shard, header, frame, lease).await?);
+            let started = api::start_produce(self.context.shard, header, frame, lease, &mut self.early_batches);
+            self.produces.push_back(started.await?);
             return Ok(());
         }
         self.finish_produces().await?;

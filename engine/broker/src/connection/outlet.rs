@@ -43,8 +43,6 @@ impl Outlet {
         let bytes = self.bytes.split().freeze();
         let length = bytes.len();
         let ranges = std::mem::take(&mut self.ranges);
-        let (held, files) = (&self.shard.files_in_replies, ranges.len());
-        held.update(|count| count + files);
         let sending = async {
             if ranges.is_empty() {
                 self.socket.send_all(&[bytes], false).await
@@ -53,12 +51,10 @@ impl Outlet {
             }
         };
         // A client that never reads would otherwise keep its files open, deleted ones too.
-        let sent = match select(pin!(sending), pin!(self.out_of_patience(holds_memory))).await {
-            Either::Left((sent, _)) => sent.map_err(Closed::from),
-            Either::Right((reason, _)) => Err(reason),
-        };
-        held.update(|count| count - files);
-        sent?;
+        match select(pin!(sending), pin!(self.out_of_patience(holds_memory))).await {
+            Either::Left((sent, _)) => sent?,
+            Either::Right((reason, _)) => return Err(reason),
+        }
         if length > KEPT_BUFFER_BYTES {
             self.bytes = BytesMut::new();
         }
@@ -86,9 +82,11 @@ impl Outlet {
                 range.length <= MAX_COPIED_RANGE_BYTES
                     && room.checked_sub(range.length).map(|left| room = left).is_some()
             };
-            let run = std::iter::from_fn(|| ranges.next_if(&mut fits));
+            // Collected, because `try_join_all` makes a task of each future unless it knows that they are few.
+            let run: Vec<_> = std::iter::from_fn(|| ranges.next_if(&mut fits)).collect();
             let copies =
-                try_join_all(run.map(async |(place, range)| range.read().await.map(|copy| (place, copy)))).await?;
+                try_join_all(run.into_iter().map(async |(place, range)| range.read().await.map(|copy| (place, copy))))
+                    .await?;
             let mut buffers = Vec::with_capacity(2 * copies.len() + 1);
             for (place, copy) in copies {
                 buffers.extend([bytes.slice(std::mem::replace(&mut sent, place)..place), copy]);

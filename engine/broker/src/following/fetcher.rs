@@ -22,7 +22,7 @@ use logwheel_protocol::{
         fetch_response::PartitionData,
     },
 };
-use logwheel_runtime::{now, sleep, sleep_until};
+use logwheel_runtime::{now, sleep, sleep_until, timeout};
 
 use super::{Errand, link::Link};
 use crate::{catalog::Route, partition::Partition, shard::Shard};
@@ -162,10 +162,7 @@ impl Fetcher {
             }
             link.as_mut().expect("it has been dialled").fetch(request).await
         };
-        match select(pin!(exchange), sleep(self.shard.config.cluster.fetch_wait + REPLY_PATIENCE)).await {
-            Either::Left((response, _)) => response,
-            Either::Right(_) => Err(io::ErrorKind::TimedOut.into()),
-        }
+        timeout(self.shard.config.cluster.fetch_wait + REPLY_PATIENCE, exchange).await.ok_or(io::ErrorKind::TimedOut)?
     }
 
     /// A leader answers in the order of asking.

@@ -3,7 +3,6 @@
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
-    pin::pin,
     rc::Rc,
     sync::LazyLock,
     time::{Duration, Instant},
@@ -11,14 +10,13 @@ use std::{
 
 use bytes::BytesMut;
 use futures_channel::oneshot;
-use futures_util::future::select;
 use logwheel_groups::{Answer, Coordinator, Effects, Entry, Ticket};
 use logwheel_protocol::{
     Codec, ErrorCode, TopicRef,
     batch::{Batch, BatchBuilder},
     error_name,
 };
-use logwheel_runtime::{Queue, Signal, now, sleep, spawn, spawn_into};
+use logwheel_runtime::{Queue, Signal, now, sleep, spawn, spawn_into, timeout};
 use slab::Slab;
 
 use super::loading;
@@ -124,16 +122,15 @@ impl Host {
 
     pub(super) async fn until_loaded(&self) -> Result<(), ErrorCode> {
         let has_loaded = || !matches!(*self.state.borrow(), State::Loading);
-        select(pin!(self.changed.until(has_loaded)), sleep(LOADING_PATIENCE)).await;
-        if has_loaded() { Ok(()) } else { Err(ErrorCode::CoordinatorLoadInProgress) }
+        timeout(LOADING_PATIENCE, self.changed.until(has_loaded)).await.ok_or(ErrorCode::CoordinatorLoadInProgress)
     }
 
     /// Waits for every write so far, but not for long, since a member's heartbeats queue behind its commit.
     pub(super) async fn until_committed(&self) -> Result<(), ErrorCode> {
         let begun = self.writes_begun.get();
         let is_committed = || self.writes_committed.get() >= begun;
-        let patience = sleep(self.shard.config.groups.commit_timeout);
-        select(pin!(self.changed.until(|| is_committed() || self.is_retired())), patience).await;
+        let patience = self.shard.config.groups.commit_timeout;
+        timeout(patience, self.changed.until(|| is_committed() || self.is_retired())).await;
         match (is_committed(), self.is_retired()) {
             (true, _) => Ok(()),
             (false, true) => Err(ErrorCode::NotCoordinator),
@@ -143,7 +140,7 @@ impl Host {
 
     /// An input whose write is sure to fail is refused, which spares loading every group again.
     pub(super) fn check_writable(&self) -> Result<(), ErrorCode> {
-        let has_too_few = self.partition.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync());
+        let has_too_few = self.partition.has_too_few_in_sync();
         if has_too_few { Err(ErrorCode::CoordinatorNotAvailable) } else { Ok(()) }
     }
 

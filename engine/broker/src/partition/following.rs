@@ -39,8 +39,7 @@ impl Partition {
             Some(divergence) => Box::pin(self.cut_back(divergence)).await,
             None => self.append_copies(leader_epoch, answer).await,
         };
-        self.is_writing.set(false);
-        self.went_quiet.notify();
+        self.stop_writing();
         if self.has_copy_failed.replace(copied.is_err()) {
             return copied.is_ok();
         }
@@ -63,6 +62,7 @@ impl Partition {
         if let Some(records) = answer.records.as_ref().filter(|records| !records.is_empty()) {
             let _permit = Shard::current().file_permits.acquire().await;
             self.log.append_copies(records, leader_epoch, now_ms()).await?;
+            Shard::current().growth.add(records.len());
             self.checkpoint_after_roll();
         }
         // The next fetch tells the leader that all of this is safe here.

@@ -3,10 +3,12 @@
 
 mod following;
 mod lifecycle;
+mod recovery_points;
 mod role;
 mod sync_debt;
 mod upkeep;
 mod waiters;
+mod writers;
 mod writing;
 
 use std::{
@@ -21,7 +23,9 @@ pub(crate) use lifecycle::Arrival;
 use logwheel_protocol::{ErrorCode, batch::Batch};
 use logwheel_runtime::Signal;
 use logwheel_storage::{Log, LogError, Mark, RingDisk};
+pub(crate) use recovery_points::Growth;
 pub(crate) use waiters::{Acks, Alarm, Outcomes, Reach, Receipt};
+pub(crate) use writers::Writers;
 
 use self::{role::Role, sync_debt::SyncDebt, waiters::Waiters};
 use crate::config::TopicConfig;

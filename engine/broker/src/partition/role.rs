@@ -29,6 +29,10 @@ impl Partition {
         .ok()
     }
 
+    pub fn has_too_few_in_sync(&self) -> bool {
+        self.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync())
+    }
+
     pub fn with_history<T>(&self, read: impl FnOnce(History<'_>) -> T) -> T {
         read(History { offsets: self.log.log_start_offset()..self.log.written().offset, epochs: &self.log.epochs() })
     }
@@ -54,7 +58,7 @@ impl Partition {
             leadership.update(state, min_in_sync(), now());
         }
         self.advance_high_watermark();
-        if self.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync()) {
+        if self.has_too_few_in_sync() {
             self.waiters.fail_replicated(|_| true, ErrorCode::NotEnoughReplicasAfterAppend);
         }
     }
@@ -63,6 +67,9 @@ impl Partition {
     pub(super) async fn resign(&self, error: ErrorCode) {
         self.role.replace(Role::Idle);
         self.queue.take().into_iter().for_each(|(batch, receipt)| self.turn_away(&batch, receipt, error));
+        if self.is_writing.get() && Shard::current().writers.withdraw(self) {
+            self.stop_writing();
+        }
         self.until_written().await;
         self.waiters.fail(error);
     }

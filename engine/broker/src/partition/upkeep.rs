@@ -13,23 +13,13 @@ use crate::{
     shard::{Shard, Slot},
 };
 
-/// Less than this is scanned faster than a recovery point is written.
-const MIN_CHECKPOINT_BYTES: u64 = 8 << 20;
-/// But until it has one, damage cannot be told from a torn tail.
-const MAX_ROUNDS_WITHOUT_CHECKPOINT: u8 = 10;
 const ACK_EXPIRY_INTERVAL: Duration = Duration::from_millis(250);
 
 impl Shard {
     pub fn start_upkeep(&'static self) {
+        spawn_into(Queue::Background, self.checkpoint_after_growth());
         self.every(self.config.checkpoint_interval, async |partition| {
-            let bytes = partition.log.bytes_past_recovery_point();
-            partition.rounds_without_checkpoint.update(|rounds| if bytes > 0 { rounds + 1 } else { 0 });
-            if bytes >= MIN_CHECKPOINT_BYTES
-                || partition.rounds_without_checkpoint.get() > MAX_ROUNDS_WITHOUT_CHECKPOINT
-            {
-                partition.rounds_without_checkpoint.set(0);
-                partition.checkpoint().await;
-            }
+            partition.checkpoint_in_round().await;
             partition.waiters.shrink();
         });
         self.every(self.config.retention_interval, async |partition| {
@@ -80,15 +70,6 @@ impl Slot {
 }
 
 impl Partition {
-    pub(super) async fn checkpoint(&self) {
-        if !self.is_checkpointing.replace(true) {
-            let written = self.log.checkpoint().await;
-            self.has_checkpoint_failed.set(written.is_err());
-            self.report("write a recovery point", written);
-            self.is_checkpointing.set(false);
-        }
-    }
-
     /// Background work has nobody to tell but the log, and tries again in its next round.
     pub(super) fn report(&self, action: &str, result: Result<(), LogError>) {
         if let Err(error) = result {

@@ -4,8 +4,11 @@
 use std::{rc::Rc, time::Duration};
 
 use bytes::BytesMut;
-use logwheel_protocol::{ErrorCode, batch::Batch};
-use logwheel_runtime::{Queue, sleep, spawn, spawn_into};
+use logwheel_protocol::{
+    ErrorCode,
+    batch::{Batch, ProducerStamp},
+};
+use logwheel_runtime::{sleep, spawn};
 use logwheel_storage::AppendError;
 
 use super::{Partition, Reach, Receipt};
@@ -31,55 +34,55 @@ impl Shard {
             },
         }
     }
+
+    pub fn expect_retry(&self, route: Route, stamp: ProducerStamp) {
+        self.replica(route.key).iter().for_each(|replica| replica.log.expect_retry(stamp, now_ms()));
+    }
 }
 
 impl Partition {
     /// The producer's next batch may be on its way, and arrive when this replica does take writes.
     pub(super) fn turn_away(&self, batch: &Batch<BytesMut>, receipt: Receipt, error: ErrorCode) {
-        self.log.expect_retry(batch, now_ms());
+        batch.producer().into_iter().for_each(|stamp| self.log.expect_retry(stamp, now_ms()));
         receipt.refuse(error);
     }
 
     fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
-        if receipt.deadline().is_some() && self.leadership().is_some_and(|leadership| !leadership.has_enough_in_sync())
-        {
+        if receipt.deadline().is_some() && self.has_too_few_in_sync() {
             return self.turn_away(&batch, receipt, ErrorCode::NotEnoughReplicas);
         }
+        Shard::current().growth.add(batch.size());
         self.queue.borrow_mut().push((batch, receipt));
         if !self.is_writing.replace(true) {
-            // The task starts after the connections that are runnable now, so their batches join this one.
-            spawn(self.write_queued());
+            Shard::current().writers.serve(self);
         }
     }
 
-    async fn write_queued(self: Rc<Self>) {
-        while !self.queue.borrow().is_empty() {
-            let _permit = Shard::current().file_permits.acquire().await;
-            let (batches, counters) = (self.queue.take(), &Shard::current().counters);
-            metrics::add(&counters.appends, 1);
-            metrics::add(&counters.batches_appended, batches.len());
-            let report = |receipt: Receipt, result: Result<logwheel_storage::Written, _>| match result {
-                Ok(written) => self.waiters.add_ack(written.base_offset..written.next_offset, receipt),
-                Err(error) => receipt.refuse(error_code(error)),
-            };
-            self.log.append(batches.into_iter(), self.leader_epoch(), now_ms(), report).await;
-            self.waiters.wake(Reach::Written);
-            self.follow_flush_policy();
-            self.advance_high_watermark();
-            self.checkpoint_after_roll();
+    /// Says whether more batches have come meanwhile.
+    pub(super) async fn write_queued(self: &Rc<Self>) -> bool {
+        let Shard { file_permits, counters, .. } = Shard::current();
+        let _permit = file_permits.acquire().await;
+        let batches = self.queue.take();
+        metrics::add(&counters.appends, 1);
+        metrics::add(&counters.batches_appended, batches.len());
+        let report = |receipt: Receipt, result: Result<logwheel_storage::Written, _>| match result {
+            Ok(written) => self.waiters.add_ack(written.base_offset..written.next_offset, receipt),
+            Err(error) => receipt.refuse(error_code(error)),
+        };
+        self.log.append(batches.into_iter(), self.leader_epoch(), now_ms(), report).await;
+        self.waiters.wake(Reach::Written);
+        self.follow_flush_policy();
+        self.advance_high_watermark();
+        self.checkpoint_after_roll();
+        if self.queue.borrow().is_empty() {
+            self.stop_writing();
         }
+        self.is_writing.get()
+    }
+
+    pub(super) fn stop_writing(&self) {
         self.is_writing.set(false);
         self.went_quiet.notify();
-    }
-
-    pub(super) fn checkpoint_after_roll(self: &Rc<Self>) {
-        if self.log.has_rolled_since_recovery_point()
-            && !self.is_checkpointing.get()
-            && !self.has_checkpoint_failed.get()
-        {
-            let partition = self.clone();
-            spawn_into(Queue::Background, async move { partition.checkpoint().await });
-        }
     }
 
     pub(super) fn owes_sync(&self) -> bool {

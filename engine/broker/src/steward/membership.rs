@@ -1,11 +1,10 @@
 //! Joining the cluster, staying in it, and leaving.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures_util::future::select;
 use logwheel_cluster::{Applied, BrokerEpoch, Command, Image, Registration};
 use logwheel_protocol::ErrorCode;
-use logwheel_runtime::{Queue, sleep};
+use logwheel_runtime::{Queue, sleep, timeout};
 
 use super::{Standing, Steward};
 
@@ -74,8 +73,8 @@ impl Steward {
                 (!shard.catalog().image.is_active(node)).then(|| Command::Unfence { node, epoch: self.epoch() }),
             );
             if commands.is_empty() {
-                let round = sleep(if shard.config.cluster.is_lone() { Duration::MAX } else { ROUND });
-                select(pin!(self.changed.until(|| self.is_wanted.get())), round).await;
+                let round = if shard.config.cluster.is_lone() { Duration::MAX } else { ROUND };
+                timeout(round, self.changed.until(|| self.is_wanted.get())).await;
             } else if let Ok(proposed) = shard.quorum.propose(commands, PROPOSAL_PATIENCE).await {
                 shard.until_adopted(proposed.version).await;
             } else {
@@ -98,7 +97,7 @@ impl Steward {
                     }
                 }
             };
-            select(pin!(leave), sleep(HAND_OVER_PATIENCE)).await;
+            timeout(HAND_OVER_PATIENCE, leave).await;
         }
         shard.quorum.step_down().await;
     }

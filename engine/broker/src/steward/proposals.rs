@@ -1,11 +1,10 @@
 //! What clients' requests need of the controller. Any broker takes them, whichever node leads the quorum.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
-use futures_util::future::select;
 use logwheel_cluster::{Applied, Command, Image, Rejection};
 use logwheel_protocol::ErrorCode;
-use logwheel_runtime::{Queue, sleep};
+use logwheel_runtime::{Queue, timeout};
 
 use super::{HOME_CORE, Steward};
 use crate::shard::Shard;
@@ -49,7 +48,7 @@ pub(crate) async fn catch_up(shard: &Shard) {
     if !shard.config.cluster.is_lone()
         && let Some(version) = shard.quorum.latest_version(CATCH_UP_PATIENCE).await
     {
-        select(pin!(shard.until_adopted(version)), sleep(CATCH_UP_PATIENCE)).await;
+        timeout(CATCH_UP_PATIENCE, shard.until_adopted(version)).await;
     }
 }
 

@@ -1,10 +1,9 @@
 //! Brings images to the cores. Each core reconciles its partitions with the latest, so some may be skipped.
 
-use std::{collections::BTreeSet, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use futures_util::future::select;
 use logwheel_cluster::Image;
-use logwheel_runtime::{Queue, sleep};
+use logwheel_runtime::{Queue, timeout};
 
 use super::{Standing, Steward};
 use crate::{partition::Arrival, shard::Shard};
@@ -26,7 +25,7 @@ impl Steward {
             {
                 self.publish(latest, Arrival::New).await;
             }
-            select(pin!(images.changed()), sleep(RETRY_INTERVAL)).await;
+            timeout(RETRY_INTERVAL, images.changed()).await;
         }
     }
 

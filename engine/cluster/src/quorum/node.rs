@@ -29,7 +29,8 @@ const MAX_IDLE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// A node that takes longer to say whether it leads is passed over.
 const SEARCH_PATIENCE: Duration = Duration::from_millis(500);
-const LEASE: Duration = Duration::from_secs(1);
+/// For so long after hearing a leader, a voter elects no other.
+pub(super) const LEASE: Duration = Duration::from_millis(700);
 const STEP_DOWN_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Node {

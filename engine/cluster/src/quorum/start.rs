@@ -20,7 +20,7 @@ use super::{
     database::{Cause, Database, Identity, Opened},
     log_store::{Contents, LogStore},
     network::Network,
-    node::Node,
+    node::{LEASE, Node},
     state_machine::{State, StateMachine},
     wire::{Reply, Request},
 };
@@ -85,11 +85,12 @@ async fn assemble(
     listener: std::net::TcpListener,
 ) -> io::Result<Arc<Node>> {
     let Network { config, database, images } = network.clone();
-    // A follower stands for election after the longest timeout and one more, so 1.6 to 2 s after its leader's death.
+    // A follower stands for election after the longest timeout and one more, so 1.1 to 1.4 s after its leader's death.
     let raft_config = openraft::Config {
+        // A heartbeat also times out after this, and may need two round trips.
         heartbeat_interval: 150,
-        election_timeout_min: 600,
-        election_timeout_max: 1_000,
+        election_timeout_min: 400,
+        election_timeout_max: LEASE.as_millis() as u64,
         install_snapshot_timeout: 60_000,
         snapshot_policy: SnapshotPolicy::LogsSinceLast(ENTRIES_PER_SNAPSHOT),
         max_in_snapshot_log_to_keep: 100,

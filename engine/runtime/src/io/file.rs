@@ -9,7 +9,10 @@ use std::{
         unix::ffi::OsStrExt,
     },
     path::Path,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use bytes::Bytes;
@@ -24,6 +27,8 @@ use crate::{Features, core::Core, ring::Operation, unblock};
 /// A file's contents in memory, read-only.
 pub type Mapping = memmap2::Mmap;
 
+static OPEN_FILES: AtomicUsize = AtomicUsize::new(0);
+
 /// An open file. Clones share it, and may go to other cores.
 #[derive(Clone, Debug)]
 pub struct File(Arc<Descriptor>);
@@ -33,6 +38,7 @@ struct Descriptor(ManuallyDrop<OwnedFd>);
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
+        OPEN_FILES.fetch_sub(1, Relaxed);
         // SAFETY: the field is not used again.
         let fd = unsafe { ManuallyDrop::take(&mut self.0) };
         // The last close of a deleted file frees all its pages, which can take a large part of a second.
@@ -71,8 +77,14 @@ impl File {
         let entry = opcode::OpenAt::new(Fd(libc::AT_FDCWD), path.as_ptr()).flags(flags | libc::O_CLOEXEC).mode(0o666);
         // SAFETY: the entry points into the string's allocation.
         let fd = unsafe { Operation::start(entry.build(), path) }.await.0?;
+        OPEN_FILES.fetch_add(1, Relaxed);
         // SAFETY: the kernel has just made this descriptor, and nothing else knows it.
         Ok(Self(Arc::new(Descriptor(ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(fd as i32) })))))
+    }
+
+    /// On all cores. Clones count once.
+    pub fn open_count() -> usize {
+        OPEN_FILES.load(Relaxed)
     }
 
     pub(super) fn fd(&self) -> Fd {

@@ -11,4 +11,4 @@ pub(crate) use scheduling::Tasks;
 pub use scheduling::{Queue, spawn, spawn_into, yield_if_due, yield_now};
 pub use signal::Signal;
 pub(crate) use timers::Timers;
-pub use timers::{Sleep, now, sleep, sleep_until};
+pub use timers::{Sleep, now, sleep, sleep_until, timeout};

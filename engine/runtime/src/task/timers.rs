@@ -3,7 +3,8 @@
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
-    pin::Pin,
+    future::poll_fn,
+    pin::{Pin, pin},
     task::{Context, Poll, Waker},
     time::{Duration, Instant},
 };
@@ -46,6 +47,16 @@ pub fn sleep_until(deadline: Instant) -> Sleep {
     let core = Core::current();
     core.timers.created.update(|count| count + 1);
     Sleep { core, key: (deadline, core.timers.created.get()), is_armed: false }
+}
+
+/// `None` if `future` takes longer, and it is then dropped.
+pub async fn timeout<T>(patience: Duration, future: impl Future<Output = T>) -> Option<T> {
+    let (mut future, mut expiry) = (pin!(future), sleep(patience));
+    poll_fn(|context| match future.as_mut().poll(context) {
+        Poll::Ready(output) => Poll::Ready(Some(output)),
+        Poll::Pending => Pin::new(&mut expiry).poll(context).map(|()| None),
+    })
+    .await
 }
 
 pub struct Sleep {

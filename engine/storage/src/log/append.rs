@@ -1,9 +1,12 @@
 //! Appending: check and stamp a group of batches, write them with one call, then commit or roll back.
 
-use std::iter::Peekable;
+use std::{iter::Peekable, ops::Range};
 
 use bytes::{Bytes, BytesMut};
-use logwheel_protocol::{Offset, batch::Batch};
+use logwheel_protocol::{
+    Offset,
+    batch::{Batch, ProducerStamp},
+};
 use smallvec::SmallVec;
 
 use super::{Log, Mark, SegmentKey, State};
@@ -14,6 +17,9 @@ const MIN_ALLOCATION_BYTES: u64 = 64 << 10;
 const MAX_ALLOCATION_BYTES: u64 = 32 << 20;
 /// Offset index entries wait in memory until they make this much.
 const MAX_UNSTORED_INDEX_BYTES: usize = 2 << 10;
+
+/// Longer stretches of zeros measured no faster.
+static ZEROS: [u8; 128 << 10] = [0; _];
 
 /// Where a batch is in the log. For a retry, that is where the first attempt went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,8 +86,8 @@ impl<D: Disk> Log<D> {
     }
 
     /// For a batch that is refused before it reaches the log, and that its producer will send again.
-    pub fn expect_retry(&self, batch: &Batch<BytesMut>, now_ms: i64) {
-        batch.producer().into_iter().for_each(|stamp| self.state.borrow_mut().producers.meet(stamp, now_ms));
+    pub fn expect_retry(&self, stamp: ProducerStamp, now_ms: i64) {
+        self.state.borrow_mut().producers.meet(stamp, now_ms);
     }
 
     pub(super) async fn store_indexes_if_due(&self) {
@@ -92,24 +98,33 @@ impl<D: Disk> Log<D> {
     }
 
     pub(super) async fn write<T>(&self, group: &Group<T>) -> Result<(), LogError> {
-        let (segment, allocated_bytes, tail_is_soiled) = {
-            let state = self.state.borrow();
-            state.check_writable()?;
-            (SegmentKey::from(state.active()), state.allocated_bytes, state.tail_is_soiled)
-        };
-        if tail_is_soiled {
+        self.state.borrow().check_writable()?;
+        if self.state.borrow().tail_is_soiled {
             Box::pin(self.trim()).await?;
         }
+        let segment = SegmentKey::from(self.state.borrow().active());
         let file = self.file(segment, FileKind::Log).await?;
         let end = group.start.position + group.bytes;
-        if end > allocated_bytes {
+        if end > self.state.borrow().allocated_bytes {
             let ahead = end.clamp(MIN_ALLOCATION_BYTES, MAX_ALLOCATION_BYTES);
             let new_size = (end + ahead).min(self.config.get().segment_bytes).max(end);
             // This only saves time. Without space or support for it, the write itself may still succeed.
-            let _ = file.allocate(group.start.position, new_size - group.start.position).await;
-            self.state.borrow_mut().allocated_bytes = new_size;
+            let is_reserved = file.allocate(group.start.position, new_size - group.start.position).await.is_ok();
+            let mut state = self.state.borrow_mut();
+            (state.allocated_bytes, state.allocation_is_reserved) = (new_size, is_reserved);
         }
-        let written = file.write_all_at(group.start.position, &group.buffers).await;
+        // Zeros must not be what finds the disk full.
+        let room = {
+            let state = self.state.borrow();
+            if state.allocation_is_reserved { state.allocated_bytes - end } else { 0 }
+        };
+        let written = match zeros_after(group.start.position..end).min(room) {
+            0 => file.write_all_at(group.start.position, &group.buffers).await,
+            zeros => {
+                let zeros = Bytes::from_static(&ZEROS[..zeros as usize]);
+                file.write_all_at(group.start.position, &[&group.buffers[..], &[zeros]].concat()).await
+            }
+        };
         if written.is_err() {
             // Whole batches may have got through, and recovery would take them for acknowledged ones.
             self.state.borrow_mut().tail_is_soiled = true;
@@ -117,6 +132,15 @@ impl<D: Disk> Log<D> {
         }
         written.at_with(|| self.path(FileKind::Log, segment.base_offset))
     }
+}
+
+/// The page cache takes memory in pieces as large as the write that first touches it, and small pieces are slow. So a write
+/// that enters a stretch of about eight times its size fills the rest of it with zeros, which later writes replace.
+fn zeros_after(write: Range<u64>) -> u64 {
+    let (bytes, longest) = (write.end - write.start, ZEROS.len() as u64);
+    let stretch = (8 * bytes).next_power_of_two().min(longest);
+    let enters_stretch = write.start / stretch < write.end / stretch;
+    if enters_stretch && bytes < longest { write.end.next_multiple_of(stretch) - write.end } else { 0 }
 }
 
 impl State {

@@ -14,8 +14,8 @@ impl<D: Disk> Log<D> {
     /// some of them may be there.
     pub async fn append_copies(&self, fetched: &Bytes, leader_epoch: i32, now_ms: i64) -> Result<(), LogError> {
         // A log that starts over does so at its leader's start, which may lie inside a batch.
-        if let Some(first) = whole_batches(fetched).next().filter(Batch::is_intact)
-            && self.log_start_offset() == self.written().offset
+        if self.log_start_offset() == self.written().offset
+            && let Some(first) = whole_batches(fetched).next().filter(Batch::is_intact)
             && (first.base_offset() + 1..=first.last_offset()).contains(&self.written().offset)
         {
             Box::pin(self.cut_at(first.base_offset())).await?;

@@ -1,9 +1,12 @@
 //! Cutting off a follower's log where it parts from its leader's. A crash may undo a cut, but never mixes what was cut
 //! off with what came after.
 
-use logwheel_protocol::{Offset, batch::HEADER_BYTES};
+use logwheel_protocol::Offset;
 
-use super::{Log, Mark, SegmentKey, State, locate::RecentWrites};
+use super::{
+    Log, Mark, SegmentKey, State,
+    locate::{HEADER_SCAN_BYTES, RecentWrites},
+};
 use crate::{
     Disk, DiskFile, LogError,
     error::AtPath,
@@ -72,7 +75,7 @@ impl<D: Disk> Log<D> {
         let stays = |entry: TimeEntry| offsets.1.is_some_and(|last| entry.relative_offset <= last.relative_offset);
         let times = self.search_index(key, FileKind::TimeIndex, |entries| entries.prefix(stays)).await?;
         let mut shortened = segment.rewound(id, offsets, times);
-        let mut reader = BatchReader::new(&file, shortened.size, size, 4096 + HEADER_BYTES);
+        let mut reader = BatchReader::new(&file, shortened.size, size, HEADER_SCAN_BYTES);
         while let Some(batch) = reader.header().await.at(&path)? {
             shortened.add(&batch, self.config.get().index_interval_bytes, segment.last_append_ms);
             reader.advance(batch.size());

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use logwheel_protocol::{Offset, batch::HEADER_BYTES};
 
-use super::{Log, Mark, SegmentKey};
+use super::{Health, Log, Mark, SegmentKey};
 use crate::{Disk, LogError, error::AtPath, index::OffsetEntry, layout::FileKind, reader::BatchReader};
 
 /// Covers the headers between two index entries at the default interval.
-const HEADER_SCAN_BYTES: usize = 4096 + HEADER_BYTES;
+pub(super) const HEADER_SCAN_BYTES: usize = 4096 + HEADER_BYTES;
 const RECENT_WRITES_KEPT: usize = 8;
 
 /// Batches from the one that holds an offset on. The range keeps its file open.
@@ -79,6 +79,9 @@ impl<D: Disk> Log<D> {
         max_bytes: usize,
         limit: Mark,
     ) -> Result<Option<Located<D::File>>, LogError> {
+        if self.state.borrow().health == Health::SyncFailed && (self.synced().offset..limit.offset).contains(&offset) {
+            return Err(LogError::SyncFailed);
+        }
         let Some((segment, end)) = self.segment_reaching(offset, limit) else { return Ok(None) };
         let file = self.file(segment, FileKind::Log).await?;
         let recent = self.state.borrow().recent_writes.find(segment, offset);
@@ -100,6 +103,8 @@ impl<D: Disk> Log<D> {
     /// The first segment with a batch at or after `offset`, and how far it may be read.
     pub(super) fn segment_reaching(&self, offset: Offset, limit: Mark) -> Option<(SegmentKey, u64)> {
         let state = self.state.borrow();
+        // After a failed sync, the files may not hold what was written past the last good one.
+        let limit = if state.health == Health::SyncFailed { limit.min(state.synced) } else { limit };
         let first = state.segments.partition_point(|segment| segment.next_offset <= offset);
         let segment = state.segments.range(first..).find(|segment| segment.size > 0)?;
         // A segment that has been compacted since `limit` was taken is wholly committed.

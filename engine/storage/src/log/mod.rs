@@ -67,6 +67,8 @@ struct State {
     recent_writes: RecentWrites,
     /// The size of the last segment's file, with the zeros ahead.
     allocated_bytes: u64,
+    /// False if the disk did not grant all of that.
+    allocation_is_reserved: bool,
     /// A failed write has left bytes there that must go before the next one.
     tail_is_soiled: bool,
     /// False while a cut by recovery or the last process may be in the cache alone. A leader's appends are safe by their

@@ -151,6 +151,7 @@ impl<D: Disk> Survey<'_, D> {
             log_start_offset: self.point.log_start_offset.max(first.base_offset),
             high_watermark: self.point.high_watermark.min(active.next_offset),
             allocated_bytes: active.size,
+            allocation_is_reserved: false,
             tail_is_soiled: false,
             is_end_secure: !self.listing.contains_key(&FileKind::Log.name(active.base_offset)),
             synced,

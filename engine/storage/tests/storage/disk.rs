@@ -147,6 +147,14 @@ impl SimDisk {
         disk.names.iter().map(|(path, inode)| (name(path), disk.inodes[*inode].cached.clone())).collect()
     }
 
+    /// How much has been written to a file since it was last synced.
+    pub fn unsynced_bytes(&self, name: &str) -> usize {
+        let disk = self.0.borrow();
+        let (_, inode) = disk.names.iter().find(|(path, _)| path.ends_with(name)).unwrap();
+        let length = |change: &Change| if let Change::Write(_, data) = change { data.len() } else { 0 };
+        disk.inodes[*inode].unsynced.iter().map(length).sum()
+    }
+
     /// A disk that durably holds these files in one folder.
     pub fn holding(directory: &Path, files: BTreeMap<String, Vec<u8>>) -> Self {
         let mut disk = Platter::default();

@@ -90,7 +90,7 @@ pub async fn read_from(
     while let Some(range) = log.locate(offset, max_bytes, limit).await? {
         let bytes = range.file.read_at(range.position, range.length).await.map_err(|_| LogError::Gone)?;
         let from = offset;
-        // A failed sync may have taken a batch's offset, which the checksum does not cover.
+        // A sync that fails during the read may take a batch's offset, which the checksum does not cover.
         for batch in whole_batches(&bytes).take_while(|batch| batch.is_intact() && batch.last_offset() >= from) {
             for record in Records::new(batch.codec().unwrap().inflate(batch.body(), 1 << 20, &mut Vec::new()).unwrap())
             {

@@ -88,6 +88,26 @@ fn a_full_disk_rolls_back_offsets_and_sequences_and_the_retry_goes_in() {
 }
 
 #[test]
+fn the_zeros_that_follow_some_writes_are_never_taken_for_records_or_left_behind() {
+    let log = TestLog::new(LogConfig::KAFKA_DEFAULTS);
+    // Eleven batches of 100 bytes pass the end of the first stretch.
+    (0..11).for_each(|number| assert_eq!(log.append(numbered(number)), Ok(number)));
+    assert_eq!(log.disk.unsynced_bytes(FIRST_LOG), 2_048);
+    assert_eq!(log.append(numbered(11)), Ok(11));
+    let log = log.reopened();
+    assert_eq!(log.offsets(), Vec::from_iter(0..12));
+    assert_eq!(log.closed()[FIRST_LOG].len(), 1_200);
+}
+
+#[test]
+fn no_zeros_are_written_into_space_that_the_disk_did_not_grant() {
+    let log = TestLog::new(LogConfig::KAFKA_DEFAULTS);
+    log.disk.0.borrow_mut().broken = Some(("allocate", ENOSPC));
+    (0..11).for_each(|number| assert_eq!(log.append(numbered(number)), Ok(number)));
+    assert_eq!(log.disk.unsynced_bytes(FIRST_LOG), 1_100);
+}
+
+#[test]
 fn after_a_failed_sync_nothing_is_written_or_synced_again() {
     let log = TestLog::with_numbered(1);
     log.disk.0.borrow_mut().broken = Some(("sync", ENOSPC));
@@ -96,6 +116,20 @@ fn after_a_failed_sync_nothing_is_written_or_synced_again() {
     assert!(matches!(log.run(log.log.sync()), Err(LogError::SyncFailed)));
     assert_eq!(log.append(numbered(1)), Err(Storage));
     assert_eq!(log.log.synced().offset, 0);
+}
+
+#[test]
+fn after_a_failed_sync_only_what_was_synced_before_is_read() {
+    let log = TestLog::with_numbered(2);
+    log.run(log.log.sync()).unwrap();
+    assert_eq!(log.append(numbered(2)), Ok(2));
+    log.disk.0.borrow_mut().broken = Some(("sync", ENOSPC));
+    log.run(log.log.sync()).unwrap_err();
+    let length_from =
+        |offset| log.run(log.log.locate(offset, 1_000, log.log.written())).map(|range| range.unwrap().length);
+    assert_eq!(length_from(0).unwrap(), 2 * numbered(0).size());
+    assert!(matches!(length_from(2), Err(LogError::SyncFailed)));
+    assert_eq!(log.run(log.log.first_at_or_after(2, log.log.written())).unwrap(), None);
 }
 
 #[test]
@@ -171,6 +205,6 @@ fn a_producer_goes_on_after_a_full_disk_had_its_batches_deleted_with_no_recovery
 #[test]
 fn a_producer_starts_no_later_than_the_earliest_batch_that_was_turned_away() {
     let log = TestLog::new(small_segments());
-    log.log.expect_retry(&stamped(0, 6, 1), 0);
+    log.log.expect_retry(stamped(0, 6, 1).producer().unwrap(), 0);
     assert_eq!(log.append_all([7, 5, 6].map(|sequence| stamped(0, sequence, 1))), [Err(OutOfSequence), Ok(0), Ok(1)]);
 }
