@@ -16,7 +16,7 @@ macro_rules! embed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../scenarios/", $name, ".yaml")))),*] };
 }
 
-const BUILT_IN: [(&str, &str); 11] = embed![
+const BUILT_IN: [(&str, &str); 12] = embed![
     "default",
     "quick",
     "batching",
@@ -27,7 +27,8 @@ const BUILT_IN: [(&str, &str); 11] = embed![
     "backlog",
     "shapes",
     "acks",
-    "failover"
+    "failover",
+    "soak"
 ];
 
 const TOP_KEYS: [&str; 4] = ["name", "description", "brokers", "grids"];

@@ -43,6 +43,7 @@ pub struct Setup {
     pub consumer_sets: u32,
     pub backlog_bytes: u64,
     pub cold_reads: bool,
+    pub cold_reader: bool,
     pub failover: Option<Failover>,
     pub topic_config: BTreeMap<String, String>,
     pub broker_config: BTreeMap<String, String>,
@@ -83,6 +84,7 @@ impl Default for Setup {
             consumer_sets: 1,
             backlog_bytes: 0,
             cold_reads: false,
+            cold_reader: false,
             failover: None,
             topic_config: BTreeMap::new(),
             broker_config: BTreeMap::new(),
@@ -161,6 +163,10 @@ impl Setup {
         }
         ensure!(self.backlog_bytes == 0 || self.consumers > 0, "--backlog needs a reader: add --consumers 1");
         ensure!(!self.cold_reads || self.backlog_bytes > 0, "--cold-reads needs a backlog: add --backlog 512MiB");
+        ensure!(
+            !self.cold_reader || (self.duration >= Duration::from_secs(2) && self.failover.is_none()),
+            "--cold-reader takes turns of a second or more and follows no leader: give --duration 2s or more, and no --failover"
+        );
         ensure!(
             self.backlog_bytes < self.most_sent_bytes(),
             "a backlog of {}{} does not fit in the {} that a run may write; lower --backlog or raise --max-bytes",
@@ -244,6 +250,7 @@ impl Setup {
             consumer_sets: self.consumer_sets,
             consumer: self.properties.consumer.clone(),
             backlog_bytes: self.backlog_bytes,
+            has_cold_reader: self.cold_reader,
         }
     }
 
@@ -281,6 +288,7 @@ impl Setup {
             replay: self.shape.map(|shape| shape.name.into()),
             backlog_bytes: self.backlog_bytes,
             cold_reads: self.cold_reads,
+            cold_reader: self.cold_reader,
             failover: self.failover.map(|failover| failover.name.into()),
             topic_config: without_secrets(&self.topic_config),
             broker_config: without_secrets(&self.broker_config),

@@ -23,6 +23,8 @@ use crate::{Endpoint, LoadError, error::check, net::Dialed};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const BROKER_TIMEOUT_MS: i32 = 55_000;
+const LATEST: i64 = -1;
+const EARLIEST: i64 = -2;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// Broker ids, by the places of topic and partition.
@@ -146,27 +148,31 @@ impl Admin {
     /// The high watermark of each partition of each topic.
     pub(crate) fn end_offsets(&mut self, topics: &[String]) -> Result<Vec<Vec<Offset>>, LoadError> {
         let routes = self.led_routes(topics, false)?;
-        topics.iter().map(|name| self.ask_leaders_for_ends(&routes, require_topic(&routes, name)?)).collect()
+        topics.iter().map(|name| self.ask_leaders_for(LATEST, &routes, require_topic(&routes, name)?)).collect()
     }
 
-    fn ask_leaders_for_ends(&self, routes: &Routes, topic: &TopicRoutes) -> Result<Vec<Offset>, LoadError> {
-        const LATEST: i64 = -1;
-        let mut ends = vec![0; topic.leaders.len()];
+    pub(crate) fn start_offsets(&mut self, topic: &str) -> Result<Vec<Offset>, LoadError> {
+        let routes = self.led_routes(&[topic.to_owned()], false)?;
+        self.ask_leaders_for(EARLIEST, &routes, require_topic(&routes, topic)?)
+    }
+
+    fn ask_leaders_for(&self, time: i64, routes: &Routes, topic: &TopicRoutes) -> Result<Vec<Offset>, LoadError> {
+        let mut offsets = vec![0; topic.leaders.len()];
         for (broker, address) in routes.brokers.iter().filter(|(broker, _)| topic.leaders.contains(&Some(**broker))) {
             let led = topic.leaders.iter().zip(0..).filter(|(leader, _)| **leader == Some(*broker));
-            let partitions = led
-                .map(|(_, index)| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(LATEST));
+            let partitions =
+                led.map(|(_, index)| ListOffsetsPartition::default().with_partition_index(index).with_timestamp(time));
             let asked = ListOffsetsTopic::default().with_name(topic.name.clone()).with_partitions(partitions.collect());
             let request = ListOffsetsRequest::default().with_replica_id((-1).into()).with_topics(vec![asked]);
             let response = self.endpoint.dial(&address.to_string())?.call(&request)?;
             for partition in response.topics.iter().flat_map(|topic| &topic.partitions) {
                 check(partition.error_code, || format!("list the offsets of topic {}", topic.name.as_str()), None)?;
-                if let Some(end) = ends.get_mut(partition.partition_index as usize) {
-                    *end = partition.offset;
+                if let Some(offset) = offsets.get_mut(partition.partition_index as usize) {
+                    *offset = partition.offset;
                 }
             }
         }
-        Ok(ends)
+        Ok(offsets)
     }
 
     /// A new producer's id and epoch.

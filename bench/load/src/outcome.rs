@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hdrhistogram::Histogram;
 
-/// Called from the run's threads. Only `backlog_built` may take long.
+/// Called from the run's threads. Only `backlog_built` and `cool_old_segments` may take long.
 pub trait Observer: Sync {
     /// The measured period starts: the moment to read CPU clocks.
     fn measuring(&self) {}
@@ -12,6 +12,12 @@ pub trait Observer: Sync {
     fn measured(&self) {}
     /// The backlog is written and the consumers wait for this call: the moment to empty the page cache.
     fn backlog_built(&self) {}
+    /// The cold reader is about to start from the beginning of the logs.
+    fn cool_old_segments(&self) {}
+    /// Asked after each second of the measured period.
+    fn broker_memory_bytes(&self) -> Option<u64> {
+        None
+    }
     /// The moment to stop a broker, if the workload asks for it.
     fn disrupt(&self) {}
     /// Asked about ten times a second; true ends the run with `LoadError::Stopped`.
@@ -39,6 +45,7 @@ pub struct Outcome {
     /// Present when the run had consumers.
     pub verdict: Option<Verdict>,
     pub drain: Option<Drain>,
+    pub cold_reading: Option<ColdReading>,
     /// By topic and partition, the longest that a producer waited there without any acknowledgement, from the
     /// disruption on. Empty without one.
     pub gaps: BTreeMap<(usize, usize), Duration>,
@@ -90,6 +97,7 @@ pub struct Interval {
     pub consumed_records: u64,
     /// The median, the 99th percentile and the maximum, if anything was acknowledged.
     pub ack_latency_us: Option<[u64; 3]>,
+    pub broker_memory_bytes: Option<u64>,
 }
 
 /// Consumed records against acknowledged ones, over the whole run and all sets of consumers.
@@ -99,6 +107,15 @@ pub struct Verdict {
     pub lost: u64,
     pub doubled: u64,
     pub reordered: u64,
+}
+
+/// What the cold reader read in its turns, and what that did to the producers.
+#[derive(Clone, Debug)]
+pub struct ColdReading {
+    pub bytes: u64,
+    pub time: Duration,
+    pub ack_latency_alone: Histogram<u64>,
+    pub ack_latency_beside: Histogram<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]

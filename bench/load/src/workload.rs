@@ -44,6 +44,8 @@ pub struct Clients {
     pub consumer: ConsumerConfig,
     /// Consumers start once this many batch bytes are written, and the measured period starts with them.
     pub backlog_bytes: u64,
+    /// One more reader fetches old records, in every other turn of the measured period.
+    pub has_cold_reader: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -33,6 +33,7 @@ fn clients(client: ClientKind) -> Clients {
         consumer_sets: 1,
         consumer: ConsumerConfig::default(),
         backlog_bytes: 0,
+        has_cold_reader: false,
     }
 }
 

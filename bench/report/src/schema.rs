@@ -99,6 +99,7 @@ pub struct Params {
     pub replay: Option<String>,
     pub backlog_bytes: u64,
     pub cold_reads: bool,
+    pub cold_reader: bool,
     /// How a leader was stopped under the load: `kill`, `term`, `kill-controller` or `term-controller`.
     pub failover: Option<String>,
     pub topic_config: BTreeMap<String, String>,
@@ -157,6 +158,7 @@ pub struct Detail {
     pub consumed_records_per_sec: Option<f64>,
     pub verification: Option<Verification>,
     pub backlog_drain: Option<BacklogDrain>,
+    pub cold_reading: Option<ColdReading>,
     pub failover: Option<Failover>,
     /// Busy shares of the cores given to each side, and the share that the hypervisor took, from 0 to 1.
     pub broker_cpu_share: Option<f64>,
@@ -220,6 +222,17 @@ pub struct BacklogDrain {
     pub payload_mib_per_sec: f64,
 }
 
+/// A reader of old records took every other turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ColdReading {
+    /// Of whole batches, in its turns.
+    pub wire_mib_per_sec: f64,
+    /// The producers', outside its turns and in them.
+    pub ack_latency_alone_us: Option<Latency>,
+    pub ack_latency_beside_us: Option<Latency>,
+}
+
 /// What came of stopping a leader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -251,4 +264,5 @@ pub struct Second {
     pub ack_p50_us: Option<u64>,
     pub ack_p99_us: Option<u64>,
     pub ack_max_us: Option<u64>,
+    pub broker_anonymous_memory_bytes: Option<u64>,
 }

@@ -57,6 +57,7 @@ impl Params {
             ("client", self.client.clone()),
             ("backlog", if self.backlog_bytes > 0 { units::size(self.backlog_bytes) } else { String::new() }),
             ("cold-reads", if self.cold_reads { "true".into() } else { String::new() }),
+            ("cold-reader", if self.cold_reader { "true".into() } else { String::new() }),
             (FAILOVER, self.failover.clone().unwrap_or_default()),
             ("duration", units::duration(self.duration_ms)),
             ("warmup", units::duration(self.warmup_ms)),

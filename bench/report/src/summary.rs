@@ -10,8 +10,8 @@ use hdrhistogram::{
 };
 
 use crate::{
-    BacklogDrain, BatchesLeft, Detail, Latency, LatencySplit, Measurement, Point, Run, Verification, Warning,
-    statistics::median,
+    BacklogDrain, BatchesLeft, ColdReading, Detail, Latency, LatencySplit, Measurement, Point, Run, Verification,
+    Warning, statistics::median,
 };
 
 /// Enough for every bucket at four significant digits.
@@ -105,6 +105,7 @@ impl<'a> Runs<'a> {
                 reordered: sum.reordered + run.reordered,
             }),
             backlog_drain: self.backlog_drain(),
+            cold_reading: self.cold_reading(),
             failover: details().filter_map(|detail| detail.failover).max_by_key(|failover| failover.gap_us),
             broker_cpu_share: self.median(|run| run.detail.broker_cpu_share),
             client_cpu_share: self.median(|run| run.detail.client_cpu_share),
@@ -158,6 +159,14 @@ impl<'a> Runs<'a> {
             schedule_lag: mean(|split| split.schedule_lag),
             batch_wait: mean(|split| split.batch_wait),
             round_trip: mean(|split| split.round_trip),
+        })
+    }
+
+    fn cold_reading(self) -> Option<ColdReading> {
+        Some(ColdReading {
+            wire_mib_per_sec: self.median(|run| Some(run.detail.cold_reading.as_ref()?.wire_mib_per_sec))?,
+            ack_latency_alone_us: self.merged(|run| run.detail.cold_reading.as_ref()?.ack_latency_alone_us.as_ref()),
+            ack_latency_beside_us: self.merged(|run| run.detail.cold_reading.as_ref()?.ack_latency_beside_us.as_ref()),
         })
     }
 

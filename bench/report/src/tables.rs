@@ -1,7 +1,7 @@
 //! A report's points as tables, one for each kind of point.
 
 use crate::{
-    Detail, Labels, Metric, Point, Report, Verification,
+    Detail, Labels, Latency, Metric, Point, Report, Verification,
     kind::Kind,
     printable,
     settings::{RATE, group_by},
@@ -119,6 +119,14 @@ pub fn results(kind: Kind, points: &[&Point]) -> Table {
         verified("lost/doubled\n/reordered", |found| format!("{}/{}/{}", found.lost, found.doubled, found.reordered)),
         column("backlog\ndrained in", |point| {
             Some(point.summary.detail.backlog_drain?.secs.map_or("never".into(), |secs| units::nanos(secs * 1e9)))
+        }),
+        column("cold reader\nMiB/s", |point| {
+            Some(units::number(point.summary.detail.cold_reading.as_ref()?.wire_mib_per_sec))
+        }),
+        column("p99 without\n/with it", |point| {
+            let reading = point.summary.detail.cold_reading.as_ref()?;
+            let p99 = |latency: &Option<Latency>| Some(units::micros(latency.as_ref()?.p99 as f64));
+            Some(format!("{}/{}", p99(&reading.ack_latency_alone_us)?, p99(&reading.ack_latency_beside_us)?))
         }),
         metric("records\n/batch", Metric::RecordsPerBatch).spare(1),
         column("why batches\nleft", |point| {

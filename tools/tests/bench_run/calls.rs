@@ -22,7 +22,8 @@ fn every_listed_scenario_has_a_plan_and_a_dry_run_writes_nothing() {
             "backlog",
             "shapes",
             "acks",
-            "failover"
+            "failover",
+            "soak"
         ]
     );
     for name in names {

@@ -78,6 +78,18 @@ fn a_cold_backlog_of_a_users_records_is_read_by_every_set() {
 }
 
 #[test]
+fn a_cold_reader_splits_the_latencies_between_its_turns_and_the_others() {
+    let workshop = Workshop::new();
+    workshop.expect(0, "bench run soak --rate 500 --partitions 2 --warmup 0s --duration 4s --out report.json");
+    let Point { runs, summary, .. } = workshop.report().points.remove(0);
+    let reading = summary.detail.cold_reading.unwrap();
+    let counts = [reading.ack_latency_alone_us, reading.ack_latency_beside_us].map(|latency| latency.unwrap().count);
+    let in_odd_seconds: u64 = runs[0].series.iter().skip(1).step_by(2).map(|second| second.records_acked).sum();
+    assert_eq!(counts, [summary.records_acked - in_odd_seconds, in_odd_seconds]);
+    assert!(runs[0].series[0].broker_anonymous_memory_bytes > Some(0));
+}
+
+#[test]
 fn tune_prints_properties_or_says_that_nothing_will_do() {
     let workshop = Workshop::new();
     let search = format!("--rate 10 --record-size 32k --batch-size 4k --linger-ms 3 --repeats 2 {A_FEW_RECORDS}");

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use rustix::fs::{Advice, AtFlags, CWD, StatxFlags};
@@ -56,11 +56,26 @@ pub fn touch_memory(folder: &Path, bytes: u64, should_stop: impl Fn() -> bool) -
     (0..chunks).take_while(|_| !should_stop()).try_for_each(|_| file.write_all(&chunk))
 }
 
-/// Writes out every file under `folder`, and drops it from the page cache.
-pub fn evict(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        let evicted = if path.is_dir() { evict(&path) } else { File::open(&path).and_then(evict_file) };
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Eviction {
+    Everything,
+    /// The `.log` files of each folder but its newest, which the other clients are using.
+    SealedSegments,
+}
+
+/// Writes out files under `folder`, and drops them from the page cache.
+pub fn evict(folder: &Path, what: Eviction) -> io::Result<()> {
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let is_segment = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "log");
+    let newest = paths.iter().filter(is_segment).max();
+    for path in &paths {
+        let evicted = if path.is_dir() {
+            evict(path, what)
+        } else if what == Eviction::Everything || (is_segment(&path) && Some(path) != newest) {
+            File::open(path).and_then(evict_file)
+        } else {
+            continue;
+        };
         // The broker is running, and may have deleted it meanwhile.
         evicted.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
     }

@@ -28,7 +28,7 @@ impl Plan {
     }
 
     pub(crate) fn resources(&self, rig: &Rig) -> String {
-        let most_bytes = show_size(self.trials().map(Trial::most_bytes).max().unwrap_or(0));
+        let most_bytes = show_size(self.trials().map(|trial| trial.held_bytes(trial.most_bytes())).max().unwrap_or(0));
         let mut lines = vec![format!("  disk: up to {most_bytes} a run, deleted before the next")];
         lines.extend(rig.targets.iter().map(|target| {
             let place = target.cpus.as_ref().map(|cpus| format!(" on CPU {}", cpus::show(cpus)));

@@ -104,8 +104,10 @@ impl Plan {
 
     /// Makes a point fit its target, or says why it cannot run there.
     fn fit(&mut self, mut trial: Trial, rig: &Rig) -> Result<Trial> {
-        let (needed, free) =
-            (trial.expected_bytes(ASSUMED_BYTES_PER_SEC), rig.filesystem.free_bytes.unwrap_or(u64::MAX));
+        let (needed, free) = (
+            trial.held_bytes(trial.expected_bytes(ASSUMED_BYTES_PER_SEC)),
+            rig.filesystem.free_bytes.unwrap_or(u64::MAX),
+        );
         let (target, setup) = (&rig.targets[trial.target], &mut trial.setup);
         let replicas = setup.replication_factor;
         if target.is_own() {

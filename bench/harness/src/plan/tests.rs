@@ -34,6 +34,15 @@ fn every_built_in_scenario_makes_a_plan_without_surprises() {
 }
 
 #[test]
+fn retention_by_size_lets_a_run_write_more_than_the_disk_holds() {
+    let mut rig = rig(&[]);
+    rig.filesystem.free_bytes = Some(30 << 30);
+    assert!(plan(Some("soak"), &[], &rig).is_ok());
+    let refusal = plan(Some("soak"), &["topic-config retention.bytes=-1"], &rig).err().unwrap();
+    assert!(refusal.to_string().contains("has 30 GiB free"), "{refusal}");
+}
+
+#[test]
 fn the_default_plan_is_keyed_repeated_and_about_two_minutes_long() {
     let rig = rig(&[]);
     let plan = plan(None, &[], &rig).unwrap();

@@ -1,6 +1,6 @@
 //! One point on one target, and what a run of it is expected to take.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use logwheel_report::Point;
 
@@ -14,6 +14,9 @@ const OVERHEAD_OF_A_CLUSTER: Duration = Duration::from_secs(1);
 pub const ASSUMED_BYTES_PER_SEC: f64 = 1e9;
 /// Any broker worth measuring takes this much.
 const MODEST_BYTES_PER_SEC: f64 = 100e6;
+/// Kafka's default, and Logwheel's.
+const RETENTION_ROUND_MS: u64 = 300_000;
+const BATCH_HEADER_BYTES: f64 = 61.0;
 const TOUCHED_BYTES_PER_SEC: f64 = 3e9;
 /// Any more would be cold again before the run came to it.
 const MOST_TOUCHED_BYTES: u64 = 4 * GIB;
@@ -42,9 +45,22 @@ impl Trial {
         bytes.saturating_add(setup.backlog_bytes).saturating_mul(setup.replicas()).min(setup.max_bytes)
     }
 
+    /// How much of `written_bytes` is on disk at a time. Only retention by size, at a fixed rate, is allowed for.
+    pub fn held_bytes(&self, written_bytes: u64) -> u64 {
+        let setup = &self.setup;
+        let number = |config: &BTreeMap<String, String>, key| config.get(key)?.parse::<u64>().ok();
+        let deletes = setup.topic_config.get("cleanup.policy").is_none_or(|policy| policy.contains("delete"));
+        let retained = number(&setup.topic_config, "retention.bytes").filter(|_| deletes);
+        let Some((retained, bytes_per_sec)) = retained.zip(setup.bytes_per_sec()) else { return written_bytes };
+        let bytes_per_sec = bytes_per_sec + setup.rate.unwrap_or(0) as f64 * BATCH_HEADER_BYTES;
+        let segment = number(&setup.topic_config, "segment.bytes").unwrap_or(GIB);
+        let round_ms = number(&setup.broker_config, "log.retention.check.interval.ms").unwrap_or(RETENTION_ROUND_MS);
+        let kept = (retained as f64 + segment as f64) * f64::from(setup.topics) * f64::from(setup.partitions);
+        written_bytes.min(((kept + bytes_per_sec * round_ms as f64 / 1e3) * setup.replicas() as f64) as u64)
+    }
+
     /// At a fixed rate, each record may have a batch to itself.
     pub fn most_bytes(&self) -> u64 {
-        const BATCH_HEADER_BYTES: f64 = 61.0;
         let Setup { rate, warmup, duration, max_bytes, .. } = self.setup;
         let header_bytes = rate.unwrap_or(0) as f64 * (warmup + duration).as_secs_f64() * BATCH_HEADER_BYTES;
         let header_bytes = (header_bytes as u64).saturating_mul(self.setup.replicas());

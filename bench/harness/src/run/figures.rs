@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, time::Duration};
 
 use logwheel_load::{Departure, Drain, Interval, Outcome, Verdict};
 use logwheel_report::{
-    BacklogDrain, BatchesLeft, Detail, Latency, LatencySplit, Measurement, Run, Second, Verification, printable,
-    units::counted,
+    BacklogDrain, BatchesLeft, ColdReading, Detail, Latency, LatencySplit, Measurement, Run, Second, Verification,
+    printable, units::counted,
 };
 
 use super::{failover::Victim, meter::Usage, warnings};
@@ -89,6 +89,11 @@ impl Evidence<'_> {
                 secs: took.map(|took| took.as_secs_f64()),
                 payload_mib_per_sec: over(payload_bytes, took.unwrap_or(*measured)) / MIB as f64,
             }),
+            cold_reading: self.outcome.cold_reading.as_ref().map(|reading| ColdReading {
+                wire_mib_per_sec: over(reading.bytes, reading.time) / MIB as f64,
+                ack_latency_alone_us: Latency::from_histogram(&reading.ack_latency_alone),
+                ack_latency_beside_us: Latency::from_histogram(&reading.ack_latency_beside),
+            }),
             failover: self.victim.as_ref().map(|victim| victim.figures(&self.outcome.gaps)),
             broker_cpu_share: self.broker_cpus.and_then(|cpus| busy_share(self.usage.broker_cpu, cpus)),
             client_cpu_share: busy_share(self.usage.harness_cpu, self.load_cpus),
@@ -126,6 +131,7 @@ fn second(interval: &Interval) -> Second {
         ack_p50_us,
         ack_p99_us,
         ack_max_us,
+        broker_anonymous_memory_bytes: interval.broker_memory_bytes,
     }
 }
 
@@ -187,6 +193,7 @@ pub(super) mod tests {
             records: 10_000,
             consumed_records: 0,
             ack_latency_us: Some([600; 3]),
+            broker_memory_bytes: None,
         };
         let outcome = Outcome {
             measured: Duration::from_secs(5),
@@ -200,6 +207,7 @@ pub(super) mod tests {
             busiest_worker_share: 0.1,
             verdict: None,
             drain: None,
+            cold_reading: None,
             gaps: BTreeMap::new(),
         };
         let usage = Usage {

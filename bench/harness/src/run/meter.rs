@@ -14,7 +14,8 @@ use logwheel_load::Observer;
 
 use super::{OwnCluster, failover::Victim};
 use crate::machine::{
-    cpus, disk,
+    cpus,
+    disk::{self, Eviction},
     process::{Process, total_cpu_time},
 };
 
@@ -35,8 +36,8 @@ pub struct Meter<'a> {
 pub struct Duties<'a> {
     /// The run ends if one of its nodes dies, although the load could go on without it.
     pub cluster: Option<&'a OwnCluster>,
-    /// To be dropped from the page cache once the backlog is built.
-    pub cold_folders: Vec<PathBuf>,
+    pub data_folders: Vec<PathBuf>,
+    pub evicts_backlog: bool,
     pub strike: Option<&'a (dyn Fn() -> Result<Victim> + Sync)>,
 }
 
@@ -72,6 +73,13 @@ impl<'a> Meter<'a> {
         Ok((self.usage.into_inner().unwrap_or_default(), self.victim.into_inner()))
     }
 
+    fn evict(&self, what: Eviction) {
+        let evicted = self.duties.data_folders.iter().try_for_each(|folder| disk::evict(folder, what));
+        if let Err(error) = evicted.context("cannot drop the broker's files from the page cache") {
+            self.error.get_or_init(|| error);
+        }
+    }
+
     fn read(&self) -> Reading {
         Reading {
             at: Instant::now(),
@@ -99,19 +107,22 @@ impl Observer for Meter<'_> {
             stolen_share: spent(|reading| reading.stolen).map(|stolen| stolen.div_duration_f64(available).min(1.0)),
             disk_read_bytes: disk_bytes.map(|(before, after)| after.0.saturating_sub(before.0)),
             disk_written_bytes: disk_bytes.map(|(before, after)| after.1.saturating_sub(before.1)),
-            broker_anonymous_memory_bytes: self
-                .brokers
-                .iter()
-                .filter_map(|broker| broker.anonymous_memory_bytes())
-                .reduce(u64::saturating_add),
+            broker_anonymous_memory_bytes: self.broker_memory_bytes(),
         });
     }
 
     fn backlog_built(&self) {
-        let evicted = self.duties.cold_folders.iter().try_for_each(|folder| disk::evict(folder));
-        if let Err(error) = evicted.context("cannot drop the backlog from the page cache") {
-            self.error.get_or_init(|| error);
+        if self.duties.evicts_backlog {
+            self.evict(Eviction::Everything);
         }
+    }
+
+    fn cool_old_segments(&self) {
+        self.evict(Eviction::SealedSegments);
+    }
+
+    fn broker_memory_bytes(&self) -> Option<u64> {
+        self.brokers.iter().filter_map(|broker| broker.anonymous_memory_bytes()).reduce(u64::saturating_add)
     }
 
     fn disrupt(&self) {

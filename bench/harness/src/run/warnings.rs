@@ -123,6 +123,10 @@ fn page_cache_only(evidence: &Evidence, _: &Measurement) -> Option<String> {
     let Evidence { setup, outcome, usage, .. } = evidence;
     if !evidence.is_local || evidence.is_data_in_memory {
         None
+    } else if let Some(reading) = &outcome.cold_reading {
+        let message = "the cold reader read from the page cache. Lower segment.bytes or raise --warmup, or for a running \
+                       broker retain more than its memory holds";
+        (usage.disk_read_bytes? < reading.bytes / 2).then(|| message.into())
     } else if setup.backlog_bytes > 0 {
         let advice =
             if setup.cold_reads { "although it was evicted" } else { "where a real one may not be; see --cold-reads" };

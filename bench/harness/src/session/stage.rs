@@ -90,7 +90,8 @@ impl<'a> Stage<'a> {
             let strike = setup.failover.zip(cluster).map(|(how, cluster)| move || how.strike(cluster, &remote, topics));
             let duties = Duties {
                 cluster,
-                cold_folders: cluster.filter(|_| setup.cold_reads).map(OwnCluster::data_dirs).unwrap_or_default(),
+                data_folders: cluster.map(OwnCluster::data_dirs).unwrap_or_default(),
+                evicts_backlog: setup.cold_reads,
                 strike: strike.as_ref().map(|strike| strike as _),
             };
             let meter = Meter::new(&contact.processes, watched_cpus, duties, self.stop);

@@ -46,7 +46,7 @@ pub enum Scope {
 pub(super) type Edit = Rc<dyn Fn(&mut Setup)>;
 
 /// Later settings are applied over earlier ones, and vary faster in a grid.
-pub static SETTINGS: [Setting; 29] = [
+pub static SETTINGS: [Setting; 30] = [
     list("replay", "NAME", Scope::Load, replay)
         .help("Replay ready-made requests in place of clients: single, 16k, 256k, 1000p, fsync, fetch16k, fetch1m"),
     list("rate", "max|N", Scope::Clients, |text| edit(rate(text)?, |setup, rate| setup.rate = rate))
@@ -103,11 +103,12 @@ pub static SETTINGS: [Setting; 29] = [
         edit(size(text, 0..=1024 * TIB)?, |setup, bytes| setup.backlog_bytes = bytes)
     })
     .help("Write this much before the consumers start, and time their catching up under load"),
-    list("cold-reads", "BOOL", Scope::Clients, |text| {
-        edit(choose("value", text, &[("true", true), ("false", false)])?, |setup, cold| setup.cold_reads = cold)
-    })
+    list("cold-reads", "BOOL", Scope::Clients, |text| edit(switch(text)?, |setup, cold| setup.cold_reads = cold))
     .form(Form::Switch)
     .help("Drop the backlog from the page cache before it is read"),
+    list("cold-reader", "BOOL", Scope::Clients, |text| edit(switch(text)?, |setup, cold| setup.cold_reader = cold))
+        .form(Form::Switch)
+        .help("Add a reader of old records from disk, in every other turn, and compare the p99 with it and without"),
     list("replication-factor", "N", Scope::Load, |text| {
         edit(count(text, 1..=1000)?, |setup, n| setup.replication_factor = n)
     })
@@ -167,6 +168,10 @@ impl Setting {
 
 fn edit<T: Clone + 'static>(value: T, apply: fn(&mut Setup, T)) -> Result<Edit> {
     Ok(Rc::new(move |setup| apply(setup, value.clone())))
+}
+
+fn switch(text: &str) -> Result<bool> {
+    choose("value", text, &[("true", true), ("false", false)])
 }
 
 fn word<T: std::str::FromStr<Err: std::fmt::Display>>(text: &str) -> Result<T> {

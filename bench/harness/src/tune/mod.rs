@@ -40,7 +40,7 @@ impl Tuning {
         for (setting, values) in request.flags.lengths() {
             let name = setting.name;
             ensure!(
-                !["replay", "backlog", "cold-reads", "failover"].contains(&name),
+                !["replay", "backlog", "cold-reads", "cold-reader", "failover"].contains(&name),
                 "--{name} is for `bench run`, not for tune"
             );
             if values > 1 && !SEARCHED.contains(&name) {

@@ -72,6 +72,10 @@ impl<'a> Cast<'a> {
         }
     }
 
+    pub fn has_cold_reader(&self) -> bool {
+        self.clients().is_some_and(|clients| clients.has_cold_reader)
+    }
+
     pub fn consumers(&self) -> usize {
         self.parts.iter().filter(|part| matches!(part, Part::Consumer { .. })).count()
     }

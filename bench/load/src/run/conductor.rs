@@ -31,7 +31,7 @@ pub(super) struct Conductor<'a> {
     workers: usize,
     /// How many workers are through each stage.
     through: BTreeMap<Stage, usize>,
-    series: Series,
+    series: Series<'a>,
     finished: Vec<Totals>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Conductor<'a> {
         inbox: mpsc::Receiver<Event>,
         workers: usize,
     ) -> Self {
-        let series = Series::new(workers, &cast.partition_counts);
+        let series = Series::new(workers, cast, observer);
         Self { endpoint, cast, board, observer, inbox, workers, through: BTreeMap::new(), series, finished: Vec::new() }
     }
 
@@ -166,7 +166,7 @@ impl<'a> Conductor<'a> {
 
     fn outcome(self, measured: Duration, ended_by_bytes: bool, drain: Option<Drain>) -> Outcome {
         let bytes_written = self.bytes_written() + self.cast.stored_bytes();
-        let (mut tally, series) = self.series.finish(measured);
+        let (mut tally, series, cold_reading) = self.series.finish(measured);
         let (mut ledger, mut errors_outside) = (Ledger::default(), BTreeMap::new());
         let (mut records_behind, mut most_cpu) = (0, Duration::ZERO);
         let mut batch_sample = BatchSample::default();
@@ -197,6 +197,7 @@ impl<'a> Conductor<'a> {
             busiest_worker_share: most_cpu.div_duration_f64(measured).min(1.0),
             verdict: ledger.verdict(),
             drain,
+            cold_reading,
             gaps,
         }
     }

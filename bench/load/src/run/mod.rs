@@ -1,6 +1,7 @@
 //! One run: worker threads drive the clients, and the calling thread moves them through the stages and adds up.
 
 mod cast;
+mod cold_reader;
 mod conductor;
 mod feed;
 mod gaps;
@@ -15,7 +16,7 @@ pub(crate) use meter::Meter;
 pub(crate) use stage::Stage;
 pub(crate) use worker::Actor;
 
-use self::{cast::Cast, conductor::Conductor, stage::Board};
+use self::{cast::Cast, cold_reader::ColdReader, conductor::Conductor, stage::Board, worker::Event};
 use crate::{
     Admin, ClientKind, Clock, Endpoint, LoadError, Observer, Outcome, Patience, ProducerConfig, Traffic, Workload,
     clock::{Nanos, SECOND, nanos},
@@ -48,9 +49,20 @@ pub fn run(endpoint: &Endpoint, workload: &Workload, observer: &dyn Observer) ->
             let (cast, meter, events) = (&cast, Meter::new(&board, events.clone()), events.clone());
             scope.spawn(move || worker::work(endpoint, cast, parts, workload.cpus.get(index).copied(), meter, &events));
         }
-        drop(events);
+        let cold_reader = ColdReader { endpoint, workload, board: &board, observer };
+        let read = move || {
+            cold_reader.run().unwrap_or_else(|error| {
+                let _ = events.send(Event::Finished(Err(error)));
+                0
+            })
+        };
+        let cold_reader = cast.has_cold_reader().then_some(read).map(|read| scope.spawn(read));
         let outcome = Conductor::new(endpoint, &cast, &board, observer, inbox, workers).conduct();
         board.enter(Stage::Over);
-        outcome
+        let mut outcome = outcome?;
+        if let Some((reading, reader)) = outcome.cold_reading.as_mut().zip(cold_reader) {
+            reading.bytes = reader.join().expect("the cold reader does not panic");
+        }
+        Ok(outcome)
     })
 }

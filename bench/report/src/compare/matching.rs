@@ -236,6 +236,7 @@ fn is_workload(name: &str) -> bool {
         "consumer-sets",
         "backlog",
         "cold-reads",
+        "cold-reader",
         "failover",
     ]
     .contains(&name)
