@@ -1,4 +1,5 @@
-//! Kafka brokers in memory and on loopback that misbehave on request. Only for tests of the load generator.
+//! Kafka brokers in memory and on loopback that misbehave on request. For tests of the load generator,
+//! and to answer what the bare loop does not.
 
 mod log;
 mod serve;
@@ -11,6 +12,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::{Bytes, BytesMut};
 use logwheel_protocol::ErrorCode;
 
 use crate::log::Log;
@@ -35,10 +37,12 @@ pub enum Fault {
 /// Stops serving when dropped.
 pub struct Cluster(Arc<Shared>);
 
+type Faults = Box<dyn Fn(u64) -> Option<Fault> + Send + Sync>;
+
 struct Shared {
     addresses: Vec<SocketAddr>,
     default_partitions: usize,
-    faults: Box<dyn Fn(u64) -> Option<Fault> + Send + Sync>,
+    faults: Faults,
     state: Mutex<State>,
     appended: Condvar,
 }
@@ -64,13 +68,8 @@ impl Cluster {
         faults: impl Fn(u64) -> Option<Fault> + Send + Sync + 'static,
     ) -> Self {
         let listeners: Vec<_> = (0..brokers).map(|_| TcpListener::bind("127.0.0.1:0").expect("a free port")).collect();
-        let shared = Arc::new(Shared {
-            addresses: listeners.iter().map(|listener| listener.local_addr().expect("it is bound")).collect(),
-            default_partitions: partitions,
-            faults: Box::new(faults),
-            state: Mutex::default(),
-            appended: Condvar::new(),
-        });
+        let addresses = listeners.iter().map(|listener| listener.local_addr().expect("it is bound")).collect();
+        let shared = Arc::new(Shared::new(addresses, partitions, Box::new(faults)));
         for (broker, listener) in listeners.into_iter().enumerate() {
             let shared = shared.clone();
             thread::spawn(move || {
@@ -81,6 +80,16 @@ impl Cluster {
             });
         }
         Self(shared)
+    }
+
+    /// One broker, for which the caller listens and passes on requests.
+    pub fn behind(address: SocketAddr) -> Self {
+        Self(Arc::new(Shared::new(vec![address], 1, Box::new(|_| None))))
+    }
+
+    /// The first broker's reply to a frame without its length. `None` hangs up.
+    pub fn answer(&self, request: Bytes) -> Option<BytesMut> {
+        serve::Broker { cluster: &self.0, id: 0 }.answer(request)
     }
 
     /// The first broker's.
@@ -113,6 +122,10 @@ impl Drop for Cluster {
 }
 
 impl Shared {
+    fn new(addresses: Vec<SocketAddr>, default_partitions: usize, faults: Faults) -> Self {
+        Self { addresses, default_partitions, faults, state: Mutex::default(), appended: Condvar::new() }
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("the mock does not panic")
     }

@@ -35,9 +35,9 @@ const VERSIONS: [(ApiKey, i16, i16); 8] = [
     (ApiKey::Produce, 0, 9),
 ];
 
-struct Broker<'a> {
-    cluster: &'a Shared,
-    id: usize,
+pub(crate) struct Broker<'a> {
+    pub cluster: &'a Shared,
+    pub id: usize,
 }
 
 /// Ends with `None` when either side hangs up.
@@ -66,7 +66,7 @@ fn code<T>(result: &Result<T, ErrorCode>) -> i16 {
 
 impl Broker<'_> {
     /// `None` hangs up.
-    fn answer(&self, mut body: Bytes) -> Option<BytesMut> {
+    pub fn answer(&self, mut body: Bytes) -> Option<BytesMut> {
         let header = RequestHeader::read(&body).ok()?;
         body.advance(header.length);
         Some(match header.api.key {

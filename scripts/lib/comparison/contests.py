@@ -1,0 +1,58 @@
+"""Interleaved runs of several brokers, saved as reports that call them by name."""
+
+import json
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lib.brokers import Broker
+from lib.checks import progress
+
+KAFKA, BARE_LOOP, RING, HYBRID = "Apache Kafka", "bare loop", "Logwheel", "Logwheel, hybrid"
+ONE_EXECUTOR, TWO_EXECUTORS = "one executor", "two executors"
+
+Summaries = dict[tuple[str | None, str], dict[str, Any]]
+"""By replayed shape and contender."""
+
+
+@dataclass
+class Contests:
+    binary: Path
+    scratch: Path
+    out: Path
+    load_cpu: int
+    repeats: int
+    reports: list[Path] = field(default_factory=list)
+
+    def beside_logwheel(self, name: str, flags: str, others: Mapping[str, Broker]) -> Summaries:
+        """Logwheel is started afresh for each run, in both I/O modes, on the CPU that the others are pinned to."""
+        return self.among(name, f"{flags} --broker-set=io.mode=ring,hybrid", others, f"--broker-binary={self.binary}")
+
+    def among(self, name: str, flags: str, brokers: Mapping[str, Broker], *more: str) -> Summaries:
+        progress(f"measuring {name}")
+        path = self.out / f"{name}.json"
+        command = [str(self.binary), "bench", "run", *flags.split(), *more, f"--repeats={self.repeats}"]
+        for broker in brokers.values():
+            command += [f"--bootstrap-server={broker.address}", f"--broker-pid={broker.server_pid}"]
+        subprocess.check_output(
+            [*command, f"--load-cores={self.load_cpu}", f"--data-dir={self.scratch}", f"--out={path}"]
+        )
+
+        report = json.loads(path.read_bytes()) | {"name": name}
+        names = {broker.address: contender for contender, broker in brokers.items()}
+        for target in report["targets"]:
+            target["name"] = names.get(target["name"], RING)
+        summaries = {}
+        for point in report["points"]:
+            point["target"] = names.get(point["target"], RING)
+            is_hybrid = point["params"]["broker_config"].get("io.mode") == "hybrid"
+            summaries[point["params"]["replay"], HYBRID if is_hybrid else point["target"]] = point["summary"]
+        path.write_text(json.dumps(report, separators=(",", ":")) + "\n")
+        self.reports.append(path)
+        return summaries
+
+    def write_page(self) -> None:
+        names = [path.name for path in self.reports]
+        subprocess.check_output([self.binary, "bench", "report", *names, "--out=index.html"], cwd=self.out)

@@ -1,0 +1,39 @@
+"""Warms a JVM up for as long as it takes on this machine."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from lib.brokers import Broker
+from lib.checks import MeasurementError, progress
+
+LASTING_COMPILERS = ("--jvm-option", "-XX:-UseDynamicNumberOfCompilerThreads")
+"""For start-kafka. A thread that ends would take its CPU time with it."""
+MAX_ROUNDS = 12
+RESTING_SHARE = 0.05
+
+
+def _compiler_secs(broker: Broker) -> float:
+    secs = []
+    for thread in Path(f"/proc/{broker.server_pid}/task").iterdir():
+        with suppress(OSError):
+            name, _, fields = (thread / "stat").read_text().rpartition(")")
+            if "Compiler" in name:
+                secs.append(sum(map(int, fields.split()[11:13])) / os.sysconf("SC_CLK_TCK"))
+    if not secs:
+        raise MeasurementError("the JVM has no compiler threads to watch")
+    return sum(secs)
+
+
+def until_compiled(broker: Broker, loads: Sequence[str]) -> Iterator[str]:
+    """Yields all the loads, round after round, until the compilers have rested through one."""
+    for _ in range(MAX_ROUNDS):
+        before, began = _compiler_secs(broker), time.monotonic()
+        yield from loads
+        share = (_compiler_secs(broker) - before) / (time.monotonic() - began)
+        progress(f"the JVM compiled for {share:.0%} of that round")
+        if share < RESTING_SHARE:
+            return
+    raise MeasurementError(f"the JVM was still compiling after {MAX_ROUNDS} rounds of warming up")
