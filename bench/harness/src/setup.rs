@@ -163,10 +163,10 @@ impl Setup {
         }
         ensure!(self.backlog_bytes == 0 || self.consumers > 0, "--backlog needs a reader: add --consumers 1");
         ensure!(!self.cold_reads || self.backlog_bytes > 0, "--cold-reads needs a backlog: add --backlog 512MiB");
-        ensure!(
-            !self.cold_reader || (self.duration >= Duration::from_secs(2) && self.failover.is_none()),
-            "--cold-reader takes turns of a second or more and follows no leader: give --duration 2s or more, and no --failover"
-        );
+        if self.cold_reader {
+            ensure!(self.duration.as_secs() >= 2, "--cold-reader takes turns of a second: give --duration 2s or more");
+            ensure!(self.failover.is_none(), "--cold-reader follows no leader, so it cannot run with --failover");
+        }
         ensure!(
             self.backlog_bytes < self.most_sent_bytes(),
             "a backlog of {}{} does not fit in the {} that a run may write; lower --backlog or raise --max-bytes",

@@ -1,6 +1,6 @@
 //! The metadata image as this broker uses it: with each topic's settings resolved and each partition given a core.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use logwheel_cluster::{Image, NodeId, Partition, Topic};
 use logwheel_protocol::{ErrorCode, TopicRef};
@@ -16,6 +16,8 @@ use crate::{
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     pub image: Arc<Image>,
+    /// When this broker last saw each broker become fenced.
+    pub fenced_at: FxHashMap<NodeId, Instant>,
     by_name: FxHashMap<Arc<str>, Arc<HostedTopic>>,
     by_id: FxHashMap<Uuid, Arc<HostedTopic>>,
 }
@@ -57,7 +59,9 @@ impl Catalog {
         let mut loads = vec![0_usize; core_count];
         let kept = image.topics.values().filter_map(|topic| self.by_id.get(&topic.id));
         kept.flat_map(|hosted| &hosted.cores).flatten().for_each(|core| loads[*core] += 1);
-        let mut catalog = Self { image: image.clone(), ..Self::default() };
+        let mut catalog = Self { image: image.clone(), fenced_at: self.fenced_at.clone(), ..Self::default() };
+        let newly_fenced = self.image.active_brokers().filter(|(node, _)| !image.is_active(*node));
+        catalog.fenced_at.extend(newly_fenced.map(|(node, _)| (node, Instant::now())));
         let defaults = |image: &Image| (image.cluster_configs.clone(), image.node_configs.clone());
         let has_same_defaults = defaults(&self.image) == defaults(&image);
         for topic in image.topics.values() {

@@ -51,7 +51,7 @@ pub(crate) struct Shard {
     pub validator: RefCell<Validator>,
     pub budget: Budget,
     pub growth: Growth,
-    pub writers: Writers,
+    pub writers: Writers<Partition>,
     pub counters: Counters,
 }
 

@@ -111,6 +111,9 @@ fn step_between_halves(values: &[f64]) -> Option<f64> {
 }
 
 fn short_run(Evidence { setup, outcome, .. }: &Evidence, _: &Measurement) -> Option<String> {
+    if outcome.cold_reading.as_ref().is_some_and(|reading| reading.bytes == 0) {
+        return Some("a run ended before the cold reader had read anything. Raise --max-bytes or --duration".into());
+    }
     // Saturating a fast broker spends any budget early; that is only a fault when little time is left to measure.
     let expected = if setup.rate.is_some() { setup.duration } else { setup.duration.min(Duration::from_secs(1)) };
     (outcome.ended_by_bytes && outcome.measured < expected / 2).then(|| {

@@ -1,9 +1,12 @@
 //! Metadata: the brokers, and the topics asked for. A missing topic is created if both sides allow it, and unlike in
 //! Kafka it is ready in the same reply.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
-use logwheel_cluster::{Image, Topic, check_topic_name};
+use logwheel_cluster::{Image, NodeId, Topic, check_topic_name};
 use logwheel_protocol::{
     ErrorCode, TopicRef,
     messages::{
@@ -19,7 +22,10 @@ use super::{
     ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context, broker_ids, create_topics, is_internal, offline_replicas,
     text,
 };
-use crate::{config::Address, shard::Shard};
+use crate::{catalog::Catalog, config::Address, shard::Shard};
+
+/// librdkafka asks every second while a leader is down.
+const FAREWELL: Duration = Duration::from_secs(3);
 
 pub(super) async fn handle(context: &Context, request: MetadataRequest, version: i16) -> MetadataResponse {
     let shard = context.shard;
@@ -59,7 +65,7 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
         topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
     }
 
-    let departed = departed_brokers(context, &catalog.image).filter(|_| names_topics);
+    let departed = departed_brokers(context, &catalog).filter(|_| names_topics);
     let brokers = context.brokers(&catalog.image).chain(departed).map(|(node, address)| {
         MetadataResponseBroker::default()
             .with_node_id(node)
@@ -77,11 +83,13 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
     response
 }
 
-/// Those that have been fenced since this connection last asked. They are listed once more, because librdkafka drops a
+/// Those that have just been fenced, and that this connection still knows. They are listed once more, because librdkafka drops a
 /// partition's new leader, for a second, if the old one leaves the list in the same reply.
-fn departed_brokers<'a>(context: &'a Context, image: &'a Image) -> impl Iterator<Item = (BrokerId, &'a Address)> {
+fn departed_brokers<'a>(context: &'a Context, catalog: &'a Catalog) -> impl Iterator<Item = (BrokerId, &'a Address)> {
+    let image = &catalog.image;
+    let is_recent = |node: &NodeId| catalog.fenced_at.get(node).is_some_and(|time| time.elapsed() < FAREWELL);
     let listed = context.listed_brokers.replace(image.active_brokers().map(|(node, _)| node).collect());
-    let departed = listed.into_iter().filter(|node| context.address_of(image, *node).is_none());
+    let departed = listed.into_iter().filter(is_recent).filter(|node| context.address_of(image, *node).is_none());
     departed.filter_map(|node| {
         Some((BrokerId(node), image.brokers.get(&node)?.registration.listeners.get(context.listener)?))
     })

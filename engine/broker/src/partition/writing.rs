@@ -11,7 +11,7 @@ use logwheel_protocol::{
 use logwheel_runtime::{sleep, spawn};
 use logwheel_storage::AppendError;
 
-use super::{Partition, Reach, Receipt};
+use super::{Partition, Reach, Receipt, writers::Queued};
 use crate::{catalog::Route, metrics, now_ms, shard::Shard};
 
 fn error_code(error: AppendError) -> ErrorCode {
@@ -40,26 +40,8 @@ impl Shard {
     }
 }
 
-impl Partition {
-    /// The producer's next batch may be on its way, and arrive when this replica does take writes.
-    pub(super) fn turn_away(&self, batch: &Batch<BytesMut>, receipt: Receipt, error: ErrorCode) {
-        batch.producer().into_iter().for_each(|stamp| self.log.expect_retry(stamp, now_ms()));
-        receipt.refuse(error);
-    }
-
-    fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
-        if receipt.deadline().is_some() && self.has_too_few_in_sync() {
-            return self.turn_away(&batch, receipt, ErrorCode::NotEnoughReplicas);
-        }
-        Shard::current().growth.add(batch.size());
-        self.queue.borrow_mut().push((batch, receipt));
-        if !self.is_writing.replace(true) {
-            Shard::current().writers.serve(self);
-        }
-    }
-
-    /// Says whether more batches have come meanwhile.
-    pub(super) async fn write_queued(self: &Rc<Self>) -> bool {
+impl Queued for Partition {
+    async fn write_queued(self: &Rc<Self>) -> bool {
         let Shard { file_permits, counters, .. } = Shard::current();
         let _permit = file_permits.acquire().await;
         let batches = self.queue.take();
@@ -78,6 +60,25 @@ impl Partition {
             self.stop_writing();
         }
         self.is_writing.get()
+    }
+}
+
+impl Partition {
+    /// The producer's next batch may be on its way, and arrive when this replica does take writes.
+    pub(super) fn turn_away(&self, batch: &Batch<BytesMut>, receipt: Receipt, error: ErrorCode) {
+        batch.producer().into_iter().for_each(|stamp| self.log.expect_retry(stamp, now_ms()));
+        receipt.refuse(error);
+    }
+
+    fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
+        if receipt.deadline().is_some() && self.has_too_few_in_sync() {
+            return self.turn_away(&batch, receipt, ErrorCode::NotEnoughReplicas);
+        }
+        Shard::current().growth.add(batch.size());
+        self.queue.borrow_mut().push((batch, receipt));
+        if !self.is_writing.replace(true) {
+            Shard::current().writers.serve(self);
+        }
     }
 
     pub(super) fn stop_writing(&self) {

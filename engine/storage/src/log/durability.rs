@@ -163,14 +163,21 @@ impl<D: Disk> Log<D> {
         Capture { mark: state.written(), point, snapshot, changed }
     }
 
-    /// Leaves the files trimmed and synced, with nothing for recovery to scan. No append may be running or follow.
+    /// Leaves the files synced and, if the disk allows, trimmed and with nothing for recovery to scan. No append may be running or follow.
     pub async fn close(&self) -> Result<(), LogError> {
         let result = async {
             let _maintaining = self.maintaining.lock().await;
             let has_changed = self.state.borrow().recovery_point != self.written();
             self.state.borrow().check_writable()?;
-            self.seal().await?;
-            if has_changed { self.write_recovery_point(None).await } else { Ok(()) }
+            let tidy = async || {
+                self.seal().await?;
+                if has_changed { self.write_recovery_point(None).await } else { Ok(()) }
+            };
+            let Err(error) = tidy().await else { return Ok(()) };
+            // The next start can rebuild everything but the batches.
+            self.sync_batches().await?;
+            tracing::warn!(%error, "the log is synced, but the next start must scan its end");
+            Ok(())
         }
         .await;
         self.abandon().await;

@@ -108,6 +108,14 @@ fn no_zeros_are_written_into_space_that_the_disk_did_not_grant() {
 }
 
 #[test]
+fn closing_on_a_full_disk_still_syncs_the_batches() {
+    let log = TestLog::with_numbered(5);
+    log.disk.0.borrow_mut().broken = Some(("write", ENOSPC));
+    log.run(log.log.close()).unwrap();
+    assert_eq!((log.log.synced().offset, log.disk.unsynced_bytes(FIRST_LOG)), (5, 0));
+}
+
+#[test]
 fn after_a_failed_sync_nothing_is_written_or_synced_again() {
     let log = TestLog::with_numbered(1);
     log.disk.0.borrow_mut().broken = Some(("sync", ENOSPC));

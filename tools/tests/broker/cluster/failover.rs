@@ -43,12 +43,17 @@ fn a_killed_leader_is_replaced_at_once_and_its_successor_knows_the_producer() {
 #[test]
 fn a_fenced_broker_is_listed_once_more_to_a_client_that_knew_it() {
     let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
-    let (topic, mut client) = (cluster.create("t", &[1, 2, 3], &[]), cluster.connect(2));
+    cluster.create("t", &[1, 2, 3], &[]);
+    let mut client = cluster.connect(2);
     let mut listed = || Vec::from_iter(client.call(&metadata(&["t"])).brokers.iter().map(|broker| broker.node_id.0));
     assert_eq!(listed(), [1, 2, 3]);
     cluster.stop(&[1], Stop::Kill);
-    cluster.await_state(2, &topic, |state| state.leader_id.0 == 2);
-    assert_eq!([cluster.brokers(2), listed(), listed()], [vec![2, 3], vec![2, 3, 1], vec![2, 3]]);
+    let mut changed = Vec::new();
+    wait_until(|| {
+        changed = listed();
+        changed != [1, 2, 3]
+    });
+    assert_eq!([changed, listed(), cluster.brokers(2)], [vec![2, 3, 1], vec![2, 3], vec![2, 3]]);
 }
 
 #[test]
