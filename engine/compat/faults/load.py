@@ -1,12 +1,13 @@
 """Clients that work through every fault, each on a thread, and note all that they send and see."""
 
+import ctypes
 import itertools
 import logging
 import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from threading import Event
 from typing import Any, cast
@@ -24,6 +25,7 @@ SEND_PAUSE_SECS, PROBE_PAUSE_SECS = 0.04, 0.25
 RECORDS_PER_SEND = 2
 MAX_WAITING_RECORDS = 2_000
 PROBE_TIMEOUT_SECS = 2
+DEADLOCK_SECS = 15
 # The second kind keeps asking for new producer ids.
 PRODUCER_LIVES_SECS = (float("inf"), 5)
 
@@ -51,6 +53,7 @@ class Load:
         """Those acknowledged. Each has a group to itself, so that no later one hides its loss."""
         self.failures: list[str] = []
         """Errors that no fault should cause a client."""
+        self.deadlocks = 0
         self.stop_writing, self.stop_reading = Event(), Event()
         self._config: dict[str, Any] = {"bootstrap.servers": bootstrap, **CLIENT}
         self._numbers = itertools.count()
@@ -143,16 +146,38 @@ class Load:
                     self.commits[group] = self._newest_committed = number
 
     def _consume(self, name: str) -> None:
-        with closing(Consumer(self._config | CONSUMER | CONSUMERS[name] | {"group.id": name})) as consumer:
-            consumer.assign([TopicPartition(TOPIC, partition, 0) for partition in PARTITIONS])
-            while not self.stop_reading.is_set():
-                for message in consumer.consume(1_000, 0.1):
-                    partition = cast(int, message.partition())
-                    if (error := message.error()) is None:
-                        read = Read(cast(int, message.offset()), number_in(message.value()))
-                        self.polls[name][partition].append(read)
-                        self._newest_polled[name][partition] = read.number
-                    elif error.code() in CONSUMER_FAILURES:
-                        self.failures.append(f"the consumer {name}, on partition {partition}: {error}")
-                    else:
-                        logging.warning("the consumer %s: %s", name, error)
+        while not self._consume_until_deadlock(name):
+            self.deadlocks += 1
+            logging.warning("librdkafka has deadlocked in the consumer %s, so a new one takes its place", name)
+
+    def _consume_until_deadlock(self, name: str) -> bool:
+        """Says whether it read until it was told to stop.
+
+        librdkafka 2.16 can deadlock when a broker leaves the metadata during an OffsetForLeaderEpoch. Its statistics,
+        which depend on no broker, then stop coming.
+        """
+        heard_at = [time.monotonic()]
+        pulse = {"statistics.interval.ms": 1_000, "stats_cb": lambda _: heard_at.append(time.monotonic())}
+        consumer = Consumer(self._config | CONSUMER | CONSUMERS[name] | pulse | {"group.id": name})
+        offsets = [polls[-1].offset + 1 if polls else 0 for polls in self.polls[name]]
+        consumer.assign([TopicPartition(TOPIC, partition, offsets[partition]) for partition in PARTITIONS])
+        while not self.stop_reading.is_set():
+            if time.monotonic() - heard_at[-1] > DEADLOCK_SECS:
+                # Closing or freeing it would hang.
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(consumer))
+                return False
+            for message in consumer.consume(1_000, 0.1):
+                self._note_poll(name, message)
+        consumer.close()
+        return True
+
+    def _note_poll(self, name: str, message: Message) -> None:
+        partition = cast(int, message.partition())
+        if (error := message.error()) is None:
+            read = Read(cast(int, message.offset()), number_in(message.value()))
+            self.polls[name][partition].append(read)
+            self._newest_polled[name][partition] = read.number
+        elif error.code() in CONSUMER_FAILURES:
+            self.failures.append(f"the consumer {name}, on partition {partition}: {error}")
+        else:
+            logging.warning("the consumer %s: %s", name, error)

@@ -120,4 +120,5 @@ def judge(cluster: Cluster, load: Load, logs: Sequence[Sequence[Read]]) -> list[
     outcomes = Counter(send.outcome for sends in load.sends for send in sends)
     print("records:", ", ".join(f"{outcomes[outcome]} {outcome.name.lower()}" for outcome in Outcome))
     print(f"offsets committed: {len(load.commits)}")
+    print(f"consumers replaced because librdkafka deadlocked: {load.deadlocks}")
     return [Finding(subject, counts[subject], 0, 0) for subject in (*Anomaly, *ClusterAnomaly, "failures of clients")]

@@ -13,7 +13,7 @@ use std::{
 
 use bytes::Bytes;
 use logwheel_protocol::{Offset, batch::whole_batches};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -90,7 +90,12 @@ impl Cluster {
     }
 
     pub fn signal(&self, node: i32, signal: Signal) {
-        kill_process(Pid::from_child(&self.running[&node]), signal).unwrap();
+        let pid = Pid::from_child(&self.running[&node]);
+        kill_process(pid, signal).unwrap();
+        if signal == Signal::STOP {
+            // On a busy machine some of its threads run on for a while.
+            waitid(WaitId::Pid(pid), WaitIdOptions::STOPPED).unwrap();
+        }
     }
 
     pub fn exit_code(&mut self, node: i32) -> Option<i32> {
