@@ -45,7 +45,10 @@ fn a_batch_that_came_before_its_partition_is_not_overtaken() {
         assert_eq!(client.produce(&topic, 1, &sequenced(id, 0, 0, 1)), Err(UnknownTopicOrPartition));
         assert_eq!(client.call(&topic.grow_to(2)).results[0].error_code, 0);
         let mut send = |sequence| client.produce(&topic, 1, &sequenced(id, 0, sequence, 1));
-        assert_eq!([1, 0, 1].map(&mut send), [Err(OutOfOrderSequenceNumber), Ok(0), Ok(1)]);
+        assert_eq!(
+            [1, 0, 1, 3].map(&mut send),
+            [Err(NotLeaderOrFollower), Ok(0), Ok(1), Err(OutOfOrderSequenceNumber)]
+        );
     });
 }
 

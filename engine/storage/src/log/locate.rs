@@ -142,7 +142,7 @@ impl<D: Disk> Log<D> {
         let (before, after) = self.search_offsets(segment, |last_offset, _| last_offset < offset).await?;
         let before = before.unwrap_or(0);
         // Entries far apart mean large batches, each with an entry, so the later one is likely the very batch.
-        if let Some(after) = after.filter(|after| after - before > 2 * HEADER_SCAN_BYTES as u64)
+        if let Some(after) = after.filter(|after| *after > before + 2 * HEADER_SCAN_BYTES as u64)
             && let Some(batch) = BatchReader::new(file, after, end, HEADER_BYTES).header().await.at_with(path)?
             && batch.base_offset() <= offset
         {
