@@ -123,10 +123,10 @@ impl Shard {
         }
     }
 
-    /// For a verdict that a client is ahead of the log, which ends a producer or rewinds a consumer. A leader that may have
-    /// been replaced could be the one that is behind, so it has the client ask again.
-    pub fn unless_replaced<T>(&self, verdict: Result<T, ErrorCode>) -> Result<T, ErrorCode> {
-        if self.quorum.may_be_replaced() { Err(ErrorCode::NotLeaderOrFollower) } else { verdict }
+    /// Whether others may lead this core's partitions without its knowing. A client that seems to be ahead of a log may then be
+    /// right, so it is made to ask again, and spared a verdict that would end a producer or rewind a consumer.
+    pub fn may_be_replaced(&self) -> bool {
+        self.quorum.version_vouched_for().is_none_or(|version| self.adopted_version.get() < version)
     }
 
     /// Runs `job` on a core: at once if it is this one. Jobs for one core run in the order they were sent.

@@ -26,8 +26,6 @@ pub enum LogError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AppendError {
     OutOfSequence,
-    /// Out of sequence, while a batch that this replica refused is yet to be sent again.
-    AheadOfRetry,
     StaleProducerEpoch,
     LargerThanSegment,
     Storage,

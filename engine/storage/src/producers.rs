@@ -27,8 +27,6 @@ pub(crate) struct Producer {
     last_seen_ms: i64,
     /// The latest that it may start at, while there is no batch yet.
     first_sequence: i32,
-    /// Of a batch that has been refused, until the log has come as far.
-    refused_sequence: Option<i32>,
     /// Oldest first.
     batches: SmallVec<[KeptBatch; BATCHES_KEPT]>,
 }
@@ -76,16 +74,11 @@ impl Producers {
                 expected = advance(kept.last_sequence(), 1);
             }
         }
-        match producer.refused_sequence {
-            _ if stamp.base_sequence == expected => Ok(None),
-            Some(_) => Err(AppendError::AheadOfRetry),
-            None => Err(AppendError::OutOfSequence),
-        }
+        if stamp.base_sequence == expected { Ok(None) } else { Err(AppendError::OutOfSequence) }
     }
 
     pub fn record(&mut self, stamp: ProducerStamp, base_offset: Offset, last_offset_delta: i32, now_ms: i64) {
         let producer = self.0.entry(stamp.id).or_default();
-        producer.refused_sequence.take_if(|refused| producer.epoch != stamp.epoch || stamp.base_sequence >= *refused);
         if producer.epoch != stamp.epoch {
             producer.batches.clear();
         } else if producer.batches.len() == BATCHES_KEPT {
@@ -107,18 +100,12 @@ impl Producers {
         let producer = self.0.entry(stamp.id).or_insert_with(|| Producer {
             epoch,
             first_sequence,
-            refused_sequence: None,
             last_seen_ms: now_ms,
             batches: SmallVec::new(),
         });
         if producer.batches.is_empty() && producer.epoch == epoch {
             producer.first_sequence = producer.first_sequence.min(first_sequence);
         }
-    }
-
-    pub fn expect_retry(&mut self, stamp: ProducerStamp, now_ms: i64) {
-        self.meet(stamp, now_ms);
-        self.0.entry(stamp.id).and_modify(|producer| _ = producer.refused_sequence.get_or_insert(stamp.base_sequence));
     }
 
     /// For [`Self::restore`].

@@ -148,8 +148,8 @@ async fn find(shard: &Shard, route: Route, asked: FetchPartition, terms: &Terms,
             )
         }
         None if (log.log_start_offset()..=log.written().offset).contains(&offset) => (Reach::Committed, None),
-        None if offset < log.log_start_offset() => return Err(ErrorCode::OffsetOutOfRange),
-        None => return shard.unless_replaced(Err(ErrorCode::OffsetOutOfRange)),
+        None if offset > log.written().offset && shard.may_be_replaced() => return Err(ErrorCode::NotLeaderOrFollower),
+        None => return Err(ErrorCode::OffsetOutOfRange),
     };
     // Before any await, so that no move is missed.
     terms.alarm.iter().for_each(|alarm| partition.watch(reach, alarm));

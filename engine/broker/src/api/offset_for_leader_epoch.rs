@@ -40,7 +40,7 @@ pub(super) async fn handle(
 
 async fn end_of_epoch(shard: &'static Shard, route: Route, epoch: i32) -> Result<(i32, Offset), ErrorCode> {
     if epoch > route.leader_epoch {
-        return shard.unless_replaced(Ok(UNDEFINED));
+        return if shard.may_be_replaced() { Err(ErrorCode::NotLeaderOrFollower) } else { Ok(UNDEFINED) };
     }
     Ok(shard.partition(route)?.with_history(|history| match epoch {
         _ if epoch == route.leader_epoch => (epoch, history.offsets.end),

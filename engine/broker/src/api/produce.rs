@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 use super::is_internal;
 use crate::{
     catalog::{HostedTopic, Route},
-    connection::{Closed, EarlyBatches, Lease, Outlet},
+    connection::{Attempt, Closed, Lease, Outlet, RefusedBatches},
     metrics, now_ms,
     partition::{Acks, Outcomes, Receipt},
     shard::{ByCore, Shard},
@@ -38,9 +38,16 @@ pub(crate) struct PendingProduce {
     expects_reply: bool,
     /// Each with its number of entries in `partitions`.
     topics: SmallVec<[(TopicRef<Arc<str>>, usize); 1]>,
-    partitions: SmallVec<[(i32, Result<Appended, Refusal>); 1]>,
+    partitions: SmallVec<[Entry; 1]>,
     awaited: SmallVec<[oneshot::Receiver<Outcomes>; 1]>,
     lease: Lease,
+}
+
+struct Entry {
+    index: i32,
+    /// Of an idempotent producer.
+    attempt: Option<Attempt>,
+    result: Result<Appended, Refusal>,
 }
 
 struct Delivery {
@@ -55,7 +62,7 @@ pub(crate) async fn start_produce(
     header: RequestHeader,
     mut body: BytesMut,
     lease: Lease,
-    early_batches: &mut EarlyBatches,
+    refused: &mut RefusedBatches,
 ) -> Result<PendingProduce, Malformed> {
     let ProduceRequest { acks, timeout_ms, topics, partitions } = ProduceRequest::read(&body, header.version)?;
     let mut pending = PendingProduce {
@@ -84,7 +91,7 @@ pub(crate) async fn start_produce(
         consumed = partition.records.end;
         let unchecked = Batch::new(&records[..]);
         let is_compressed = unchecked.is_some_and(|batch| batch.codec() != Some(Codec::None));
-        let stamp = unchecked.and_then(|batch| batch.producer());
+        let attempt = unchecked.and_then(|batch| Some(Attempt::new(topic, partition.index, batch.producer()?)));
         let admitted =
             admit(shard, hosted, partition.index, records, header.version, now_ms).and_then(|(route, batch)| {
                 // A topic's own compression.type can make a batch far larger than it came.
@@ -97,18 +104,19 @@ pub(crate) async fn start_produce(
                 }
                 grown_bytes += growth;
                 pending.lease.grow(growth);
-                if let Some(early) = stamp.and_then(|stamp| early_batches.take(topic, partition.index, stamp)) {
+                if let Some(early) = attempt.and_then(|attempt| refused.take_early(attempt)) {
                     shard.send(route.core, move |shard| shard.expect_retry(route, early));
                 }
                 let core = by_core.place(route.core);
                 by_core.0[core].1.push(Delivery { route, batch, place });
                 Ok(())
             });
-        if let Some(stamp) = stamp.filter(|_| admitted.as_ref().is_err_and(is_for_want_of_partition)) {
-            early_batches.remember(topic, partition.index, stamp);
+        if let Some(attempt) = attempt.filter(|_| admitted.as_ref().is_err_and(is_for_want_of_partition)) {
+            refused.note_early(attempt);
         }
         // An admitted batch keeps this error only if its core never answers.
-        pending.partitions.push((partition.index, admitted.and(Err(ErrorCode::NotLeaderOrFollower.into()))));
+        let result = admitted.and(Err(ErrorCode::NotLeaderOrFollower.into()));
+        pending.partitions.push(Entry { index: partition.index, attempt, result });
         if is_compressed || consumed - paused_at > BYTES_BETWEEN_PAUSES {
             paused_at = consumed;
             yield_if_due().await;
@@ -188,20 +196,26 @@ impl PendingProduce {
     fn take_in(&mut self, outcomes: Outcomes) {
         self.awaited.pop();
         for (place, outcome) in outcomes {
-            self.partitions[place].1 = outcome.map_err(Refusal::from);
+            self.partitions[place].result = outcome.map_err(Refusal::from);
         }
     }
 
-    pub fn answer(self, shard: &Shard, outlet: &mut Outlet) -> Result<(), Closed> {
+    pub fn answer(mut self, shard: &Shard, refused: &mut RefusedBatches, outlet: &mut Outlet) -> Result<(), Closed> {
         shard.counters.answered(self.header.api.key, self.arrival);
-        for refusal in self.partitions.iter().filter_map(|(_, result)| result.as_ref().err()) {
-            shard.counters.refused(refusal.code);
+        for Entry { attempt, result, .. } in &mut self.partitions {
+            match result {
+                Ok(_) => attempt.iter().for_each(|attempt| refused.note_accepted(*attempt)),
+                Err(Refusal { code, .. }) => {
+                    *code = attempt.map_or(*code, |attempt| refused.note_refused(attempt, *code));
+                    shard.counters.refused(*code);
+                }
+            }
         }
         if self.expects_reply {
             let topics = self.topics.iter().map(|(topic, count)| (topic.borrowed(), *count));
-            let partitions = self.partitions.iter().map(|(index, result)| (*index, result));
+            let partitions = self.partitions.iter().map(|entry| (entry.index, &entry.result));
             write_response(&mut outlet.bytes, self.header.correlation_id, self.header.version, topics, partitions);
-        } else if self.partitions.iter().any(|(_, result)| result.is_err()) {
+        } else if self.partitions.iter().any(|entry| entry.result.is_err()) {
             return Err(Closed::Unacknowledged);
         }
         Ok(())

@@ -2,9 +2,9 @@
 
 mod accept;
 mod budget;
-mod early_batches;
 mod intake;
 mod outlet;
+mod refused_batches;
 
 use std::{
     collections::VecDeque,
@@ -17,7 +17,6 @@ use std::{
 pub(crate) use accept::{Doorway, accept_connections};
 pub(crate) use budget::{Budget, Lease};
 use bytes::{Buf, BytesMut};
-pub(crate) use early_batches::EarlyBatches;
 use logwheel_protocol::{
     Malformed,
     api::ApiKey,
@@ -25,6 +24,7 @@ use logwheel_protocol::{
 };
 use logwheel_runtime::Socket;
 pub(crate) use outlet::{FileRange, Outlet};
+pub(crate) use refused_batches::{Attempt, RefusedBatches};
 
 use self::intake::Intake;
 use crate::{
@@ -67,7 +67,7 @@ struct Connection {
     intake: Intake,
     outlet: Outlet,
     produces: VecDeque<PendingProduce>,
-    early_batches: EarlyBatches,
+    refused: RefusedBatches,
 }
 
 async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: SocketAddr, listener: usize) {
@@ -91,7 +91,7 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: Socket
         intake: Intake::new(shard, socket.clone()),
         outlet: Outlet::new(shard, socket.clone()),
         produces: VecDeque::new(),
-        early_batches: EarlyBatches::new(),
+        refused: RefusedBatches::new(),
     };
     let Err(reason) = connection.serve().await;
     if !matches!(reason, Closed::Socket(_) | Closed::Idle | Closed::Stalled | Closed::Unacknowledged) {
@@ -140,7 +140,7 @@ impl Connection {
             if !self.context.shard.budget.admits(0) {
                 self.finish_produces().await?;
             }
-            let started = api::start_produce(self.context.shard, header, frame, lease, &mut self.early_batches);
+            let started = api::start_produce(self.context.shard, header, frame, lease, &mut self.refused);
             self.produces.push_back(started.await?);
             return Ok(());
         }
@@ -160,7 +160,7 @@ impl Connection {
     /// Sends, in one write, the replies that are next in line and complete.
     async fn answer_settled_produces(&mut self) -> Result<(), Closed> {
         while let Some(produce) = self.produces.pop_front_if(PendingProduce::is_settled) {
-            produce.answer(self.context.shard, &mut self.outlet)?;
+            produce.answer(self.context.shard, &mut self.refused, &mut self.outlet)?;
         }
         self.outlet.flush(!self.produces.is_empty()).await
     }

@@ -25,8 +25,8 @@ pub(crate) struct Growth {
 
 impl Growth {
     pub(super) fn add(&self, bytes: usize) {
-        self.bytes.update(|grown| grown + bytes as u64);
-        if self.bytes.get() >= GROWTH_BETWEEN_ROUNDS_BYTES {
+        let before = self.bytes.replace(self.bytes.get() + bytes as u64);
+        if before < GROWTH_BETWEEN_ROUNDS_BYTES && self.bytes.get() >= GROWTH_BETWEEN_ROUNDS_BYTES {
             self.is_large.notify();
         }
     }

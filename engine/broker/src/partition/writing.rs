@@ -16,9 +16,7 @@ use crate::{catalog::Route, metrics, now_ms, shard::Shard};
 
 fn error_code(error: AppendError) -> ErrorCode {
     match error {
-        AppendError::OutOfSequence if Shard::current().quorum.may_be_replaced() => ErrorCode::NotLeaderOrFollower,
-        // Told of the gap, librdkafka would start a new epoch, and could double what it has in doubt on other partitions.
-        AppendError::AheadOfRetry => ErrorCode::NotLeaderOrFollower,
+        AppendError::OutOfSequence if Shard::current().may_be_replaced() => ErrorCode::NotLeaderOrFollower,
         AppendError::OutOfSequence => ErrorCode::OutOfOrderSequenceNumber,
         AppendError::StaleProducerEpoch => ErrorCode::InvalidProducerEpoch,
         AppendError::LargerThanSegment => ErrorCode::RecordListTooLarge,

@@ -118,8 +118,15 @@ pub struct Quorum {
     runtime: Handle,
     network: Network,
     seat: Seat,
-    /// When the last heartbeat that renewed the session was sent.
-    in_touch_at: Arc<Mutex<Instant>>,
+    renewal: Arc<Mutex<Renewal>>,
+}
+
+/// The last heartbeat that renewed this broker's session.
+#[derive(Clone, Copy)]
+struct Renewal {
+    sent_at: Instant,
+    /// Of the leader's image.
+    version: u64,
 }
 
 #[derive(Clone)]
@@ -165,21 +172,24 @@ impl Quorum {
     pub fn heartbeat(&self, epoch: BrokerEpoch, patience: Duration) -> BoxFuture<'static, Option<BrokerEpoch>> {
         let request =
             Request::Heartbeat { node: self.network.config.node, epoch, version: self.network.images.borrow().version };
-        let (sent_at, in_touch_at) = (Instant::now(), self.in_touch_at.clone());
+        let (sent_at, renewal) = (Instant::now(), self.renewal.clone());
         let note = move |reply| {
-            let Some(Reply::Heard { epoch, is_renewed }) = reply else { return None };
-            if is_renewed {
-                *in_touch_at.lock().unwrap() = sent_at;
+            let Some(Reply::Heard { epoch, renewed_in }) = reply else { return None };
+            if let Some(version) = renewed_in {
+                *renewal.lock().unwrap() = Renewal { sent_at, version };
             }
             epoch
         };
         self.ask_leader(request, patience).map(note).boxed()
     }
 
-    /// Whether this broker has been out of touch for so long that others may lead its partitions without its knowing.
-    pub fn may_be_replaced(&self) -> bool {
-        let silence = self.in_touch_at.lock().unwrap().elapsed();
-        matches!(self.seat, Seat::Member(_)) && silence > self.network.config.session_timeout / 2
+    /// Of an image that shows every fencing of this broker. `None` when it has been out of touch for too long to know.
+    pub fn version_vouched_for(&self) -> Option<u64> {
+        if matches!(self.seat, Seat::Alone(_)) {
+            return Some(0);
+        }
+        let Renewal { sent_at, version } = *self.renewal.lock().unwrap();
+        (sent_at.elapsed() <= self.network.config.session_timeout / 2).then_some(version)
     }
 
     /// Of the leader's image.

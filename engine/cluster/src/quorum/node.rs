@@ -94,19 +94,24 @@ impl Node {
             _ if !raft.is_leader() => Reply::Declined,
             Request::Propose(proposal) => self.commit(proposal).await?,
             Request::Heartbeat { node, epoch, version } => {
-                let image = self.image();
+                let (is_current, image) = (self.is_current_leader(), self.image());
                 let counts = self.sessions.lock().unwrap().hear(node, epoch, version, image.version);
-                // A leader that is cut off may have a successor, and vouches for nobody.
-                let is_cut_off = self.config.voters.len() > 1
-                    && self.metrics().last_quorum_acked.is_none_or(|time| time.elapsed() > LEASE);
                 Reply::Heard {
                     epoch: image.brokers.get(&node).map(|broker| broker.epoch),
-                    is_renewed: counts && !is_cut_off,
+                    renewed_in: (counts && is_current).then_some(image.version),
                 }
             }
             Request::Version => Reply::Version(self.image().version),
             Request::Status => Reply::Status(self.status()),
         })
+    }
+
+    /// A leader that is cut off may have a successor, and a new one may not yet have applied what the last one decided.
+    fn is_current_leader(&self) -> bool {
+        let metrics = self.metrics();
+        let is_in_touch =
+            self.config.voters.len() == 1 || metrics.last_quorum_acked.is_some_and(|time| time.elapsed() <= LEASE);
+        is_in_touch && metrics.last_applied.is_some_and(|last| last.committed_leader_id().term == metrics.current_term)
     }
 
     pub async fn commit(&self, Proposal(commands): Proposal) -> Option<Reply> {

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::{
-    ENTRIES_PER_SNAPSHOT, Proposal, Quorum, QuorumConfig, QuorumError, Seat,
+    ENTRIES_PER_SNAPSHOT, Proposal, Quorum, QuorumConfig, QuorumError, Renewal, Seat,
     alone::Alone,
     database::{Cause, Database, Identity, Opened},
     log_store::{Contents, LogStore},
@@ -51,7 +51,9 @@ pub(super) fn start(
     let handle = runtime.handle().clone();
     let run = move || runtime.block_on(std::future::pending::<()>());
     thread::Builder::new().name("quorum".to_owned()).spawn(run).map_err(stopped)?;
-    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)?, in_touch_at: Arc::new(Instant::now().into()) })
+    // A broker serves only once it has registered, and adopted the image that shows that.
+    let renewal = Arc::new(Renewal { sent_at: Instant::now(), version: 0 }.into());
+    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)?, renewal })
 }
 
 pub(super) fn open(

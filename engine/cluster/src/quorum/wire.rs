@@ -59,10 +59,10 @@ pub(super) enum Reply {
     Installed(SnapshotResponse<Types>),
     TookOver(TransferLeaderResponse<Types>),
     Proposed(Proposed),
-    /// The epoch that the leader has for the broker, and whether its session was renewed.
+    /// The epoch that the leader has for the broker, and the version of its image if it vouches for the session.
     Heard {
         epoch: Option<BrokerEpoch>,
-        is_renewed: bool,
+        renewed_in: Option<u64>,
     },
     Version(u64),
     Status(QuorumStatus),

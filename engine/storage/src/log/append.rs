@@ -87,7 +87,7 @@ impl<D: Disk> Log<D> {
 
     /// For a batch that is refused before it reaches the log, and that its producer will send again.
     pub fn expect_retry(&self, stamp: ProducerStamp, now_ms: i64) {
-        self.state.borrow_mut().producers.expect_retry(stamp, now_ms);
+        self.state.borrow_mut().producers.meet(stamp, now_ms);
     }
 
     pub(super) async fn store_indexes_if_due(&self) {

@@ -214,5 +214,5 @@ fn a_producer_goes_on_after_a_full_disk_had_its_batches_deleted_with_no_recovery
 fn a_producer_starts_no_later_than_the_earliest_batch_that_was_turned_away() {
     let log = TestLog::new(small_segments());
     log.log.expect_retry(stamped(0, 6, 1).producer().unwrap(), 0);
-    assert_eq!(log.append_all([7, 5, 6].map(|sequence| stamped(0, sequence, 1))), [Err(AheadOfRetry), Ok(0), Ok(1)]);
+    assert_eq!(log.append_all([7, 5, 6].map(|sequence| stamped(0, sequence, 1))), [Err(OutOfSequence), Ok(0), Ok(1)]);
 }

@@ -226,15 +226,18 @@ fn a_new_producers_second_batch_cannot_overtake_a_first_that_was_refused() {
     let topic = cluster.create("t", &[1, 2], &[]);
     let [early, late] = [(); 2].map(|()| cluster.connect(2).new_producer_id());
     cluster.await_state(2, &topic, |_| true);
-    assert_eq!(cluster.produce(2, &topic, &sequenced(early, 0, 0, 2), -1), Err(NotLeaderOrFollower));
+    let mut client = cluster.connect(2);
+    let mut send =
+        |id, sequence| base_offsets(&client.call(&topic.produce(0, &sequenced(id, 0, sequence, 2)).with_acks(-1)))[0];
+    assert_eq!(send(early, 0), Err(NotLeaderOrFollower));
     cluster.stop(&[1], Stop::Clean);
     cluster.await_in_sync(2, &topic, 1);
-    assert_eq!(cluster.produce(2, &topic, &sequenced(late, 0, 0, 2), -1), Err(NotEnoughReplicas));
+    assert_eq!(send(late, 0), Err(NotEnoughReplicas));
 
     cluster.start(&[1]);
     cluster.await_in_sync(2, &topic, 2);
     for (id, offset) in [(early, 0), (late, 4)] {
-        let outcomes = [2, 0, 2].map(|sequence| cluster.produce(2, &topic, &sequenced(id, 0, sequence, 2), -1));
+        let outcomes = [2, 0, 2].map(|sequence| send(id, sequence));
         assert_eq!(outcomes, [Err(NotLeaderOrFollower), Ok(offset), Ok(offset + 2)]);
     }
 }
