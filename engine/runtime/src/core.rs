@@ -14,7 +14,7 @@ use crate::{
     io::PipePool,
     lanes::Lanes,
     ring::Ring,
-    task::{Helpers, Tasks, Timers, spawn},
+    task::{Helpers, Tasks, Timers, Turnstile, spawn},
 };
 
 /// Work begets work, as a request does an append and that a reply. A few passes let it share one system call.
@@ -25,6 +25,7 @@ pub(crate) struct Core {
     pub ring: RefCell<Ring>,
     pub tasks: Tasks,
     pub timers: Timers,
+    pub turnstile: Turnstile,
     pub lanes: Lanes,
     pub pipes: PipePool,
     pub helpers: Helpers,
@@ -48,6 +49,7 @@ impl Core {
             ring: RefCell::new(ring),
             tasks: Tasks::new(),
             timers: Timers::default(),
+            turnstile: Turnstile::default(),
             pipes: PipePool::default(),
             helpers: Helpers::default(),
             io_bytes: RefCell::default(),
@@ -100,7 +102,8 @@ impl Core {
     fn turn(&self, may_park: bool) {
         let mut ring = self.ring.borrow_mut();
         self.lanes.send_letters(&mut ring);
-        let is_idle = self.tasks.runnable(Queue::Requests) + self.tasks.runnable(Queue::Background) == 0;
+        let runnable = self.tasks.runnable(Queue::Requests) + self.tasks.runnable(Queue::Background);
+        let is_idle = runnable == 0 && self.turnstile.is_empty();
         if ring.has_new_writes() {
             ring.await_new_writes(|notice| self.lanes.notice(notice));
         } else if may_park && is_idle && self.lanes.announce_parking(&mut ring) {
@@ -118,5 +121,6 @@ impl Core {
         drop(released);
         self.lanes.read_letters();
         self.timers.fire(now);
+        self.turnstile.turn(now);
     }
 }

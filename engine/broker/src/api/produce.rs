@@ -178,6 +178,10 @@ fn deliver(shard: &Shard, deliveries: SmallVec<[Delivery; 1]>, acks: Acks, desti
 }
 
 impl PendingProduce {
+    pub fn batch_count(&self) -> usize {
+        self.partitions.len()
+    }
+
     pub fn poll_settled(&mut self, context: &mut Context<'_>) -> Poll<()> {
         while let Some(outcomes) = self.awaited.last_mut() {
             let outcomes = ready!(outcomes.poll_unpin(context));

@@ -12,7 +12,7 @@ use std::{
 use bytes::{Buf, BytesMut};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use logwheel_protocol::frame::{LENGTH_BYTES, announced_length};
-use logwheel_runtime::{Receiving, Sleep, Socket, now, sleep};
+use logwheel_runtime::{Receiving, Sleep, Socket, now, pass_turnstile, sleep};
 
 use super::{Closed, Lease};
 use crate::shard::Shard;
@@ -50,10 +50,13 @@ pub(super) struct Intake {
     next_check: Sleep,
     /// A follower's fetches do not wait for memory, since the writes that hold it wait for them.
     pub is_exempt: bool,
+    /// Large batches gain more from the CPU's cache than from sharing a write with other connections'.
+    pub expects_large_batches: bool,
 }
 
 enum State {
     Idle,
+    InLine(LocalBoxFuture<'static, ()>),
     Receiving { receiving: Receiving, buffered: usize },
     OverBudget(LocalBoxFuture<'static, ()>),
 }
@@ -75,6 +78,7 @@ impl Intake {
             last_activity: now(),
             next_check: sleep(CHECK_INTERVAL),
             is_exempt: false,
+            expects_large_batches: false,
         }
     }
 
@@ -109,6 +113,13 @@ impl Intake {
         }
         loop {
             match &mut self.state {
+                State::Idle if self.expects_large_batches => self.join_line(),
+                State::InLine(wait) => {
+                    ready!(wait.poll_unpin(context));
+                    // More has probably come meanwhile.
+                    (self.state, self.is_drained) = (State::Idle, false);
+                    ready!(self.start_receiving(is_quiet));
+                }
                 State::Idle => ready!(self.start_receiving(is_quiet)),
                 State::OverBudget(wait) => {
                     ready!(wait.poll_unpin(context));
@@ -123,6 +134,14 @@ impl Intake {
                 },
             }
         }
+    }
+
+    /// Gives up the buffer meanwhile, so that the few that are in use stay in the CPU's cache.
+    fn join_line(&mut self) {
+        if self.buffer.len() <= SMALL_BUFFER_BYTES {
+            self.move_to_buffer_of(self.buffer.len());
+        }
+        self.state = State::InLine(pass_turnstile().boxed_local());
     }
 
     /// Pending while the connection's own requests hold memory that is short. Their replies bring it back here.

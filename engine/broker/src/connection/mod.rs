@@ -36,6 +36,9 @@ use crate::{
 /// Beyond this many produce requests in flight, the socket is not read.
 const MAX_PENDING_PRODUCES: usize = 64;
 
+/// Taking turns to receive measured faster with batches of 16 KiB, no different from 2 to 8 KiB, and slower far below.
+const LARGE_BATCH_BYTES: usize = 8 << 10;
+
 /// A request of up to this size may wait for as long as it likes, however short memory is.
 pub(crate) const SMALL_REQUEST_BYTES: usize = 4 << 10;
 
@@ -140,8 +143,10 @@ impl Connection {
             if !self.context.shard.budget.admits(0) {
                 self.finish_produces().await?;
             }
-            let started = api::start_produce(self.context.shard, header, frame, lease, &mut self.refused);
-            self.produces.push_back(started.await?);
+            let frame_bytes = frame.len();
+            let produce = api::start_produce(self.context.shard, header, frame, lease, &mut self.refused).await?;
+            self.intake.expects_large_batches = frame_bytes > produce.batch_count() * LARGE_BATCH_BYTES;
+            self.produces.push_back(produce);
             return Ok(());
         }
         self.finish_produces().await?;

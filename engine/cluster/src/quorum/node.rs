@@ -9,14 +9,13 @@ use futures_util::future::{Either, select};
 use openraft::{EmptyNode, Instant, LogIdOptionExt, Raft, RaftMetrics, async_runtime::WatchReceiver};
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Notify, Semaphore, watch},
+    sync::{Notify, Semaphore},
     time::{sleep, timeout},
 };
 use uuid::Uuid;
 
 use super::{
     Proposal, QuorumConfig, QuorumError, QuorumStatus, ReplicaStatus, Types,
-    database::Database,
     network::Network,
     patrol::Sessions,
     state_machine::StateMachine,
@@ -36,16 +35,14 @@ const STEP_DOWN_PATIENCE: Duration = Duration::from_millis(500);
 pub(super) struct Node {
     pub config: Arc<QuorumConfig>,
     pub raft: Raft<Types, StateMachine>,
-    pub database: Database,
     pub network: Network,
-    pub images: watch::Receiver<Arc<Image>>,
     pub sessions: Mutex<Sessions>,
     pub is_foreign: Notify,
 }
 
 impl Node {
     pub fn image(&self) -> Arc<Image> {
-        self.images.borrow().clone()
+        self.network.images.borrow().clone()
     }
 
     pub fn metrics(&self) -> RaftMetrics<Types> {
@@ -69,7 +66,7 @@ impl Node {
         stream.set_nodelay(true)?;
         loop {
             let envelope: Envelope<Request> = timeout(MAX_IDLE, wire::receive(&mut stream)).await??;
-            let reply = match (envelope.cluster_id, self.database.identity().cluster_id) {
+            let reply = match (envelope.cluster_id, self.network.database.identity().cluster_id) {
                 (Some(theirs), Some(ours)) if theirs != ours => Some(Reply::OtherCluster),
                 _ if envelope.to != self.config.node => Some(Reply::Declined),
                 _ => self.answer(envelope.request).await,
@@ -80,7 +77,7 @@ impl Node {
 
     /// `None` if it is not known what became of the request.
     async fn answer(&self, request: Request) -> Option<Reply> {
-        let (raft, identity) = (&self.raft, self.database.identity());
+        let (raft, identity) = (&self.raft, self.network.database.identity());
         Some(match request {
             Request::Hello => Reply::Hello { is_founded: identity.cluster_id.is_some() },
             Request::Append(request) => Reply::Appended(raft.append_entries(request).await.ok()?),

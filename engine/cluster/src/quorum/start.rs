@@ -86,7 +86,7 @@ async fn assemble(
     machine: StateMachine,
     listener: std::net::TcpListener,
 ) -> io::Result<Arc<Node>> {
-    let Network { config, database, images } = network.clone();
+    let Network { config, database, .. } = network.clone();
     // A follower stands for election after the longest timeout and one more, so 1.1 to 1.4 s after its leader's death.
     let raft_config = openraft::Config {
         // A heartbeat also times out after this, and may need two round trips.
@@ -106,15 +106,7 @@ async fn assemble(
     };
     let raft = Raft::new(config.node as u64, Arc::new(raft_config), network.clone(), log, machine);
     let raft = raft.await.map_err(io::Error::other)?;
-    let node = Arc::new(Node {
-        config,
-        raft,
-        database,
-        network,
-        images,
-        sessions: Default::default(),
-        is_foreign: Default::default(),
-    });
+    let node = Arc::new(Node { config, raft, network, sessions: Default::default(), is_foreign: Default::default() });
     listener.set_nonblocking(true)?;
     tokio::spawn(node.clone().accept(tokio::net::TcpListener::from_std(listener)?));
     tokio::spawn(node.clone().patrol());
@@ -124,7 +116,7 @@ async fn assemble(
 
 impl Node {
     async fn join(self: Arc<Self>) {
-        let identity = self.database.identity();
+        let identity = self.network.database.identity();
         let (is_voter, majority) = (identity.voters.contains(&identity.node), identity.voters.len() / 2 + 1);
         loop {
             let replies = self.greet_voters().await;
@@ -157,7 +149,7 @@ impl Node {
         let (voters, replies) = (&self.config.voters, self.greet_voters().await);
         let silent = replies.iter().filter(|(_, reply)| !matches!(reply, Some(Reply::Hello { .. })));
         let silent: Vec<_> = silent.map(|(voter, _)| format!("{voter}@{}", voters[voter])).collect();
-        let lacks_vote = voters.contains_key(&self.config.node) && !self.database.identity().may_vote;
+        let lacks_vote = voters.contains_key(&self.config.node) && !self.network.database.identity().may_vote;
         let lacks_majority = |absent: usize| 2 * absent >= voters.len();
         if lacks_majority(silent.len()) {
             format!("Most voters must be up, and these do not answer: {}.", silent.join(", "))
@@ -174,16 +166,16 @@ impl Node {
     /// A voter with an empty log in a cluster that exists may have lost entries that only it and one other had. It votes
     /// once it has applied an entry that was committed after its start.
     async fn become_voter(&self, voters: &[NodeId], is_founded: bool) {
-        while is_founded && !self.database.identity().may_vote {
+        while is_founded && !self.network.database.identity().may_vote {
             let barrier =
                 tokio::time::timeout(CATCH_UP_PATIENCE, self.ask_leader(Request::Propose(Proposal(Vec::new())))).await;
             if let Ok(Some(Reply::Proposed(barrier))) = barrier {
-                let _ = self.images.clone().wait_for(|image| image.version >= barrier.version).await;
+                let _ = self.network.images.clone().wait_for(|image| image.version >= barrier.version).await;
                 break;
             }
             sleep(HELLO_PAUSE).await;
         }
-        self.database.change_identity(|identity| identity.may_vote = true);
+        self.network.database.change_identity(|identity| identity.may_vote = true);
         self.raft.runtime_config().elect(true);
         // It is refused by a node that has a log, and safe for several that have none.
         let is_new = self.raft.initialize(BTreeSet::from_iter(voters.iter().map(|voter| *voter as u64))).await.is_ok();

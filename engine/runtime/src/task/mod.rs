@@ -4,6 +4,7 @@ mod helpers;
 mod scheduling;
 mod signal;
 mod timers;
+mod turnstile;
 
 pub(crate) use helpers::Helpers;
 pub use helpers::unblock;
@@ -12,3 +13,5 @@ pub use scheduling::{Queue, spawn, spawn_into, yield_if_due, yield_now};
 pub use signal::Signal;
 pub(crate) use timers::Timers;
 pub use timers::{Sleep, now, sleep, sleep_until, timeout};
+pub(crate) use turnstile::Turnstile;
+pub use turnstile::pass_turnstile;
