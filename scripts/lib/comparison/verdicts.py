@@ -41,13 +41,13 @@ def of_shapes(summaries: Summaries) -> list[Finding]:
 
 
 def of_clients(librdkafka: Summaries, latency: Summaries) -> list[Finding]:
-    costs = {each: librdkafka[None, each][CPU] for each in (RING, HYBRID, KAFKA)}
-    p99s = {each: latency[None, each]["ack_latency_us"]["p99"] for each in costs}
+    costs = {each: librdkafka[None, each][CPU] for each in (RING, HYBRID, KAFKA, BARE_LOOP)}
+    p99s = {each: latency[None, each]["ack_latency_us"]["p99"] for each in (RING, HYBRID, KAFKA)}
     print_table(
         [
             ["", *costs],
             ["librdkafka, ns of CPU a record", *(f"{cost:.0f}" for cost in costs.values())],
-            ["ack p99 at half of Kafka's peak, µs", *(f"{p99:.0f}" for p99 in p99s.values())],
+            ["ack p99 at half of Kafka's peak, µs", *(f"{p99:.0f}" for p99 in p99s.values()), ""],
         ]
     )
     return [
