@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ops::Range,
     thread,
     time::{Duration, Instant},
 };
@@ -19,9 +20,12 @@ use logwheel_protocol::{
     },
 };
 
-use crate::{Endpoint, LoadError, error::check, net::Dialed};
+use crate::{
+    Endpoint, LoadError,
+    error::check,
+    net::{Dialed, Router},
+};
 
-const PATIENCE: Duration = Duration::from_secs(60);
 const BROKER_TIMEOUT_MS: i32 = 55_000;
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -36,6 +40,9 @@ pub struct Admin {
 }
 
 impl Admin {
+    /// For a topic to have leaders that serve it.
+    pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
     pub fn connect(endpoint: &Endpoint) -> Result<Self, LoadError> {
         Ok(Self { bootstrap: endpoint.dial_any(&endpoint.bootstrap)?, endpoint: endpoint.clone() })
     }
@@ -74,7 +81,7 @@ impl Admin {
             }
         }
         // A leader may refuse its new partitions for a moment after it is named.
-        retry(PATIENCE, || self.end_offsets(names)).map(drop)
+        retry(Self::PATIENCE, || self.end_offsets(names)).map(drop)
     }
 
     /// A topic that does not exist is no error.
@@ -151,9 +158,10 @@ impl Admin {
         topics.iter().map(|name| self.ask_leaders_for(LATEST, &routes, require_topic(&routes, name)?)).collect()
     }
 
-    pub(crate) fn start_offsets(&mut self, topic: &str) -> Result<Vec<Offset>, LoadError> {
-        let routes = self.led_routes(&[topic.to_owned()], false)?;
-        self.ask_leaders_for(EARLIEST, &routes, require_topic(&routes, topic)?)
+    /// From the log start to the high watermark, for each partition of the router's topic.
+    pub(crate) fn readable_offsets(&self, router: &Router) -> Result<Vec<Range<Offset>>, LoadError> {
+        let ask_for = |time| self.ask_leaders_for(time, router.routes(), router.topic());
+        Ok(ask_for(EARLIEST)?.into_iter().zip(ask_for(LATEST)?).map(|(start, end)| start..end).collect())
     }
 
     fn ask_leaders_for(&self, time: i64, routes: &Routes, topic: &TopicRoutes) -> Result<Vec<Offset>, LoadError> {

@@ -1,6 +1,6 @@
 //! A consumer with a fixed share of a topic's partitions: one fetch in flight to each leader, every record checked.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use logwheel_protocol::{
     ErrorCode, Offset,
@@ -84,7 +84,7 @@ impl Consumer {
             config: clients.consumer.clone(),
             patience: clients.producer.patience(),
             fetch_timeout: nanos(clients.consumer.fetch_max_wait) + nanos(clients.producer.request_timeout),
-            router: Router::new(admin, name, Duration::from_secs(60))?,
+            router: Router::new(admin, name, Admin::PATIENCE)?,
             poller: poller.clone(),
             links: Vec::new(),
             partitions: partitions.map(|partition| (partition, Position::default())).collect(),

@@ -11,7 +11,6 @@ const SIGNIFICANT_DIGITS: u8 = 3;
 
 impl Default for Tally {
     fn default() -> Self {
-        let histogram = || Histogram::new(SIGNIFICANT_DIGITS).expect("three digits are allowed");
         Self {
             records: 0,
             payload_bytes: 0,
@@ -21,7 +20,7 @@ impl Default for Tally {
             uncompressed_bytes: 0,
             retries: 0,
             errors: BTreeMap::new(),
-            ack_latency: histogram(),
+            ack_latency: latency_histogram(),
             schedule_lag_ns: 0,
             batch_wait_ns: 0,
             round_trip_ns: 0,
@@ -29,9 +28,13 @@ impl Default for Tally {
             partition_records: Vec::new(),
             consumed_records: 0,
             consumed_payload_bytes: 0,
-            end_to_end_latency: histogram(),
+            end_to_end_latency: latency_histogram(),
         }
     }
+}
+
+pub(crate) fn latency_histogram() -> Histogram<u64> {
+    Histogram::new(SIGNIFICANT_DIGITS).expect("three digits are allowed")
 }
 
 #[inline]

@@ -88,6 +88,10 @@ impl Router {
         &self.endpoint
     }
 
+    pub fn routes(&self) -> &Routes {
+        &self.routes
+    }
+
     pub fn topic(&self) -> &TopicRoutes {
         &self.routes.topics[0]
     }

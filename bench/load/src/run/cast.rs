@@ -1,10 +1,8 @@
 //! Who takes part in a run, and what they share.
 
-use std::time::Duration;
-
 use super::{Actor, feed::Feed, gaps::Gaps};
 use crate::{
-    Admin, ClientKind, Clients, Clock, Codec, LoadError, Poller, Producer, Traffic, Workload,
+    Admin, ClientKind, Clients, Clock, Codec, ConsumerConfig, LoadError, Poller, Producer, Traffic, Workload,
     admin::require_topic,
     consumer::Consumer,
     librdkafka::Librdkafka,
@@ -49,7 +47,7 @@ pub(super) enum Part {
 
 impl<'a> Cast<'a> {
     pub fn prepare(admin: &mut Admin, workload: &'a Workload, clock: Clock) -> Result<Self, LoadError> {
-        let routes = admin.await_leaders(&workload.topics, Duration::from_secs(60))?;
+        let routes = admin.await_leaders(&workload.topics, Admin::PATIENCE)?;
         let counts = workload.topics.iter().map(|name| Ok(require_topic(&routes, name)?.leaders.len()));
         let partition_counts = counts.collect::<Result<Vec<_>, LoadError>>()?;
         let (parts, props) = match &workload.traffic {
@@ -72,8 +70,9 @@ impl<'a> Cast<'a> {
         }
     }
 
-    pub fn has_cold_reader(&self) -> bool {
-        self.clients().is_some_and(|clients| clients.has_cold_reader)
+    /// How the cold reader fetches, if there is one.
+    pub fn cold_reader(&self) -> Option<&'a ConsumerConfig> {
+        self.clients().filter(|clients| clients.has_cold_reader).map(|clients| &clients.consumer)
     }
 
     pub fn consumers(&self) -> usize {

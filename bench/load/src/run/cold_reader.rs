@@ -3,39 +3,64 @@
 
 use std::{thread, time::Duration};
 
+use hdrhistogram::Histogram;
 use logwheel_protocol::{ErrorCode, batch::whole_batches};
 use rustix::{process::setpriority_process, thread::gettid};
 
 use super::{Stage, stage::Board};
 use crate::{
-    Admin, ConsumerConfig, Endpoint, LoadError, Observer, Workload, clock::SECOND, consumer::fetch_request,
-    error::check, net::Router,
+    Admin, ColdReading, ConsumerConfig, Endpoint, Interval, LoadError, Observer, Workload, clock::SECOND,
+    consumer::fetch_request, error::check, net::Router, tally::latency_histogram,
 };
 
 const TURNS_PER_RUN: u64 = 30;
 const POLL: Duration = Duration::from_millis(10);
-const PATIENCE: Duration = Duration::from_secs(60);
 const LOWEST_PRIORITY: i32 = 19;
 
 #[derive(Clone, Copy)]
-pub(super) struct Turns {
+struct Turns {
     secs: u64,
 }
 
 impl Turns {
-    pub fn of(workload: &Workload) -> Self {
+    fn of(workload: &Workload) -> Self {
         Self { secs: (workload.duration.as_secs() / TURNS_PER_RUN).max(1) }
     }
 
     /// Of the measured period.
-    pub fn reads_in(self, second: u64) -> bool {
+    fn reads_in(self, second: u64) -> bool {
         second / self.secs % 2 == 1
+    }
+}
+
+/// The producers' ack latency, outside the reader's turns and in them.
+pub(super) struct LatencyByTurn {
+    turns: Turns,
+    alone: Histogram<u64>,
+    beside: Histogram<u64>,
+}
+
+impl LatencyByTurn {
+    pub fn new(workload: &Workload) -> Self {
+        Self { turns: Turns::of(workload), alone: latency_histogram(), beside: latency_histogram() }
+    }
+
+    pub fn add(&mut self, second: u64, ack_latency: &Histogram<u64>) {
+        let sum = if self.turns.reads_in(second) { &mut self.beside } else { &mut self.alone };
+        *sum += ack_latency;
+    }
+
+    pub fn into_reading(self, bytes: u64, series: &[Interval]) -> ColdReading {
+        let in_turns = series.iter().filter(|interval| self.turns.reads_in(interval.start.as_secs()));
+        let time = in_turns.map(|interval| interval.length).sum();
+        ColdReading { bytes, time, ack_latency_alone: self.alone, ack_latency_beside: self.beside }
     }
 }
 
 pub(super) struct ColdReader<'a> {
     pub endpoint: &'a Endpoint,
     pub workload: &'a Workload,
+    pub config: &'a ConsumerConfig,
     pub board: &'a Board,
     pub observer: &'a dyn Observer,
 }
@@ -65,9 +90,9 @@ impl ColdReader<'_> {
 
     /// Ends early with its turn, and leaves a partition when retention overtakes it there.
     fn read_older_half(&self, admin: &mut Admin, topic: &str) -> Result<u64, LoadError> {
-        let router = Router::new(admin, topic, PATIENCE)?;
-        let (starts, ends) = (admin.start_offsets(topic)?, admin.end_offsets(&[topic.to_owned()])?.remove(0));
-        let mut unread: Vec<_> = starts.into_iter().zip(ends).map(|(start, end)| start..start.midpoint(end)).collect();
+        let router = Router::new(admin, topic, Admin::PATIENCE)?;
+        let mut unread = admin.readable_offsets(&router)?;
+        unread.iter_mut().for_each(|offsets| offsets.end = offsets.start.midpoint(offsets.end));
         let mut bytes = 0;
         for (broker, mut partitions) in router.by_leader(0..unread.len()) {
             let mut leader = router.dial(broker)?;
@@ -77,7 +102,7 @@ impl ColdReader<'_> {
                     break;
                 }
                 let positions = partitions.iter().map(|partition| (*partition, unread[*partition].start));
-                let response = leader.call(&fetch_request(router.topic(), &ConsumerConfig::default(), positions))?;
+                let response = leader.call(&fetch_request(router.topic(), self.config, positions))?;
                 for data in response.responses.iter().flat_map(|topic| &topic.partitions) {
                     let Some(unread) = unread.get_mut(data.partition_index as usize) else { continue };
                     if data.error_code == ErrorCode::OffsetOutOfRange.code() {

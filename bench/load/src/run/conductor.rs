@@ -8,7 +8,9 @@ use std::{
 
 use logwheel_protocol::Offset;
 
-use super::{Stage, cast::Cast, meter::Totals, series::Series, stage::Board, worker::Event};
+use super::{
+    Stage, cast::Cast, cold_reader::LatencyByTurn, meter::Totals, series::Series, stage::Board, worker::Event,
+};
 use crate::{
     Admin, BatchSample, Drain, Endpoint, LoadError, Observer, Outcome,
     clock::{MILLISECOND, NEVER, Nanos, SECOND, nanos},
@@ -33,6 +35,10 @@ pub(super) struct Conductor<'a> {
     through: BTreeMap<Stage, usize>,
     series: Series<'a>,
     finished: Vec<Totals>,
+    /// Only with a cold reader.
+    latency_by_turn: Option<LatencyByTurn>,
+    /// Once the cold reader has finished.
+    cold_bytes: Option<u64>,
 }
 
 impl<'a> Conductor<'a> {
@@ -44,8 +50,19 @@ impl<'a> Conductor<'a> {
         inbox: mpsc::Receiver<Event>,
         workers: usize,
     ) -> Self {
-        let series = Series::new(workers, cast, observer);
-        Self { endpoint, cast, board, observer, inbox, workers, through: BTreeMap::new(), series, finished: Vec::new() }
+        Self {
+            endpoint,
+            cast,
+            board,
+            observer,
+            inbox,
+            workers,
+            through: BTreeMap::new(),
+            series: Series::new(workers, cast, observer),
+            finished: Vec::new(),
+            latency_by_turn: cast.cold_reader().map(|_| LatencyByTurn::new(cast.workload)),
+            cold_bytes: None,
+        }
     }
 
     pub fn conduct(mut self) -> Result<Outcome, LoadError> {
@@ -88,9 +105,13 @@ impl<'a> Conductor<'a> {
             self.publish_end_offsets()?;
         }
         self.board.enter(Stage::Verifying);
-        self.wait(NEVER, u64::MAX, |run| run.finished.len() == run.workers)?;
+        self.wait(NEVER, u64::MAX, Self::have_all_finished)?;
         let drain = (backlog_bytes > 0).then(|| self.drain(backlog_records, start));
         Ok(self.outcome(measured, ended_by_bytes, drain))
+    }
+
+    fn have_all_finished(&self) -> bool {
+        self.finished.len() == self.workers && (self.cast.cold_reader().is_none() || self.cold_bytes.is_some())
     }
 
     fn bytes_written(&self) -> u64 {
@@ -114,8 +135,14 @@ impl<'a> Conductor<'a> {
             }
             match self.inbox.recv_timeout(Duration::from_nanos(STOP_POLL.min(deadline - now))) {
                 Ok(Event::Through(stage)) => *self.through.entry(stage).or_default() += 1,
-                Ok(Event::Second(second, tally)) => self.series.add(second, &tally),
+                Ok(Event::Second(second, tally)) => {
+                    self.series.add(second, &tally);
+                    if let Some(latency) = &mut self.latency_by_turn {
+                        latency.add(second, &tally.ack_latency);
+                    }
+                }
                 Ok(Event::Finished(totals)) => self.finished.push(*totals?),
+                Ok(Event::ColdReaderFinished(read)) => self.cold_bytes = Some(read?),
                 Ok(Event::ByteAlarm) | Err(mpsc::RecvTimeoutError::Timeout) => {}
                 Err(mpsc::RecvTimeoutError::Disconnected) => panic!("a load thread ended without a word"),
             }
@@ -166,7 +193,9 @@ impl<'a> Conductor<'a> {
 
     fn outcome(self, measured: Duration, ended_by_bytes: bool, drain: Option<Drain>) -> Outcome {
         let bytes_written = self.bytes_written() + self.cast.stored_bytes();
-        let (mut tally, series, cold_reading) = self.series.finish(measured);
+        let (mut tally, series) = self.series.finish(measured);
+        let cold_reading =
+            self.latency_by_turn.zip(self.cold_bytes).map(|(latency, bytes)| latency.into_reading(bytes, &series));
         let (mut ledger, mut errors_outside) = (Ledger::default(), BTreeMap::new());
         let (mut records_behind, mut most_cpu) = (0, Duration::ZERO);
         let mut batch_sample = BatchSample::default();

@@ -49,20 +49,16 @@ pub fn run(endpoint: &Endpoint, workload: &Workload, observer: &dyn Observer) ->
             let (cast, meter, events) = (&cast, Meter::new(&board, events.clone()), events.clone());
             scope.spawn(move || worker::work(endpoint, cast, parts, workload.cpus.get(index).copied(), meter, &events));
         }
-        let cold_reader = ColdReader { endpoint, workload, board: &board, observer };
-        let read = move || {
-            cold_reader.run().unwrap_or_else(|error| {
-                let _ = events.send(Event::Finished(Err(error)));
-                0
-            })
-        };
-        let cold_reader = cast.has_cold_reader().then_some(read).map(|read| scope.spawn(read));
+        if let Some(config) = cast.cold_reader() {
+            let (reader, events) = (ColdReader { endpoint, workload, config, board: &board, observer }, events.clone());
+            scope.spawn(move || {
+                let _ = events.send(Event::ColdReaderFinished(reader.run()));
+            });
+        }
+        // So that the conductor notices when every thread is gone.
+        drop(events);
         let outcome = Conductor::new(endpoint, &cast, &board, observer, inbox, workers).conduct();
         board.enter(Stage::Over);
-        let mut outcome = outcome?;
-        if let Some((reading, reader)) = outcome.cold_reading.as_mut().zip(cold_reader) {
-            reading.bytes = reader.join().expect("the cold reader does not panic");
-        }
-        Ok(outcome)
+        outcome
     })
 }

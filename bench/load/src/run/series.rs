@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{cast::Cast, cold_reader::Turns};
-use crate::{ColdReading, Interval, Observer, Tally};
+use super::cast::Cast;
+use crate::{Interval, Observer, Tally};
 
 pub(super) struct Series<'a> {
     observer: &'a dyn Observer,
@@ -12,22 +12,16 @@ pub(super) struct Series<'a> {
     /// With how many workers have reported.
     open: BTreeMap<u64, (usize, Tally)>,
     closed: Vec<Interval>,
-    /// With the totals outside its turns and in them.
-    cold_reader: Option<(Turns, [Tally; 2])>,
 }
 
 impl<'a> Series<'a> {
     pub fn new(workers: usize, cast: &Cast<'_>, observer: &'a dyn Observer) -> Self {
         let total = Tally::for_partitions(&cast.partition_counts);
-        let cold_reader = cast.has_cold_reader().then(|| (Turns::of(cast.workload), Default::default()));
-        Self { observer, workers, total, open: BTreeMap::new(), closed: Vec::new(), cold_reader }
+        Self { observer, workers, total, open: BTreeMap::new(), closed: Vec::new() }
     }
 
     pub fn add(&mut self, second: u64, tally: &Tally) {
         self.total.add(tally);
-        if let Some((turns, totals)) = &mut self.cold_reader {
-            totals[usize::from(turns.reads_in(second))].add(tally);
-        }
         let (reports, sum) = self.open.entry(second).or_default();
         sum.add(tally);
         *reports += 1;
@@ -50,18 +44,13 @@ impl<'a> Series<'a> {
         });
     }
 
-    pub fn finish(mut self, measured: Duration) -> (Tally, Vec<Interval>, Option<ColdReading>) {
+    pub fn finish(mut self, measured: Duration) -> (Tally, Vec<Interval>) {
         while !self.open.is_empty() {
             self.close_oldest();
         }
         for interval in &mut self.closed {
             interval.length = interval.length.min(measured.saturating_sub(interval.start));
         }
-        let cold_reading = self.cold_reader.map(|(turns, [alone, beside])| {
-            let in_turns = self.closed.iter().filter(|interval| turns.reads_in(interval.start.as_secs()));
-            let time = in_turns.map(|interval| interval.length).sum();
-            ColdReading { bytes: 0, time, ack_latency_alone: alone.ack_latency, ack_latency_beside: beside.ack_latency }
-        });
-        (self.total, self.closed, cold_reading)
+        (self.total, self.closed)
     }
 }

@@ -43,6 +43,8 @@ pub(super) enum Event {
     Second(u64, Box<Tally>),
     ByteAlarm,
     Finished(Result<Box<Totals>, LoadError>),
+    /// With the batch bytes that it has read.
+    ColdReaderFinished(Result<u64, LoadError>),
 }
 
 pub(super) fn work<'p>(
