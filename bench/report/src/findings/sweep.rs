@@ -1,98 +1,33 @@
-//! What a report shows, in a few sentences.
+//! What the points of one kind show together: the best of them, which target won, and what each setting did.
 
+use super::{prefixed, step::Step};
 use crate::{
-    BatchesLeft, Labels, Metric, Point, Report, Verification,
+    Labels, Metric, Point,
     kind::Kind,
     printable,
-    settings::{BATCH_SIZE, FAILOVER, LINGER, PARTITIONS, RATE, REPLAY, TARGET, group_by, value_of},
-    statistics::{Estimate, RISK, median, share_noise, span},
+    settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, REPLAY, TARGET, group_by, value_of},
+    statistics::median,
     text::some_of,
     units,
 };
 
-/// A figure explains a difference only if it moved by this factor itself.
-const NOTABLE: f64 = 1.15;
-
 const MOST_LISTED: usize = 8;
 
-/// Plain sentences, safe to print: what went wrong, the best point, which target won, and what each setting did.
-pub fn findings(report: &Report) -> Vec<String> {
-    let mut sentences: Vec<String> = report.faults().iter().map(|fault| format!("In this report {fault}.")).collect();
-    let labels = Labels::of(&report.points);
-    sentences.extend(report.points.iter().filter_map(|point| failover(point, &labels)));
-    for kind in Kind::ALL {
-        let mut points = kind.select(&report.points);
-        // Their rates and latencies only retell the gap.
-        points.retain(|point| point.params.failover.is_none());
-        let labels = Labels::of(points.iter().copied());
-        let sweep = Sweep { kind, points, labels };
-        sentences.extend(sweep.best());
-        sentences.extend(sweep.contests());
-        sentences.extend(sweep.effects());
-    }
-    if report.points.iter().map(|point| point.runs.len()).max() == Some(1) {
-        sentences
-            .push("Each point ran once only, so any of this may be noise; --repeats 3 or more measures that.".into());
-    }
-    sentences
-}
-
-fn failover(point: &Point, labels: &Labels) -> Option<String> {
-    let worst = point.summary.detail.failover?;
-    let gaps = point.runs.iter().filter_map(|run| Some(run.measurement.detail.failover?.gap_us? as f64));
-    let gap = match span(gaps).map(|(shortest, longest)| [shortest, longest].map(units::micros)) {
-        None => "no record was sent there".into(),
-        Some([shortest, longest]) if shortest == longest => format!("acknowledgements there paused for {longest}"),
-        Some([shortest, longest]) => format!("acknowledgements there paused for {shortest} to {longest}"),
-    };
-    let verification = match point.summary.detail.verification {
-        None => "No consumer checked the records; --consumers 1 does".into(),
-        Some(Verification { checked, lost: 0, doubled: 0, reordered: 0 }) => {
-            format!("Of {} records checked, none was lost, doubled or reordered", units::count(checked))
-        }
-        Some(Verification { checked, lost, doubled, reordered }) => {
-            let [checked, lost, doubled, reordered] = [checked, lost, doubled, reordered].map(units::count);
-            format!("With {checked} records checked, {lost} were lost, {doubled} doubled and {reordered} reordered")
-        }
-    };
-    Some(format!(
-        "When the leader of {}{} was {}{}, {gap}. {verification}.",
-        units::counted(worst.partitions, "partition"),
-        if worst.led_quorum { " and of the quorum" } else { "" },
-        if point.params.failover.as_ref()?.starts_with("kill") { "killed" } else { "stopped cleanly" },
-        prefixed(" with ", &labels.without(&[FAILOVER]).label(point)),
-    ))
-}
-
-impl BatchesLeft {
-    /// The commonest reason in a word, and its share in percent.
-    pub(crate) fn commonest(&self) -> Option<(&'static str, f64)> {
-        let reasons =
-            [("full", self.full), ("linger", self.linger), ("pulled", self.pulled_along), ("memory", self.memory)];
-        let total: f64 = reasons.iter().map(|(_, count)| *count as f64).sum();
-        let (reason, count) = reasons.into_iter().max_by_key(|(_, count)| *count)?;
-        (count > 0).then(|| (reason, 100.0 * count as f64 / total))
-    }
-}
-
-/// The points of one kind.
-struct Sweep<'a> {
+pub struct Sweep<'a> {
     kind: Kind,
     points: Vec<&'a Point>,
     labels: Labels,
 }
 
-/// One metric at two points that differ in one setting.
-struct Step<'a> {
-    metric: Metric,
-    from: &'a Point,
-    to: &'a Point,
-    before: f64,
-    after: f64,
-    estimate: Estimate,
-}
+impl<'a> Sweep<'a> {
+    pub fn new(kind: Kind, points: Vec<&'a Point>) -> Self {
+        Self { kind, labels: Labels::of(points.iter().copied()), points }
+    }
 
-impl Sweep<'_> {
+    pub fn findings(&self) -> Vec<String> {
+        self.best().into_iter().chain(self.contests()).chain(self.effects()).collect()
+    }
+
     fn best(&self) -> Option<String> {
         let metric = self.kind.headline();
         let (lowest, highest) = extremes(&self.points, metric)?;
@@ -239,78 +174,8 @@ impl Sweep<'_> {
     }
 }
 
-impl<'a> Step<'a> {
-    fn new(metric: Metric, from: &'a Point, to: &'a Point) -> Option<Step<'a>> {
-        let estimate = Estimate::interleaved(&metric.samples(from), &metric.samples(to))?;
-        Some(Step { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)?, estimate })
-    }
-
-    fn ratio(&self) -> f64 {
-        self.after / self.before
-    }
-
-    fn factor(&self) -> f64 {
-        self.ratio().max(self.ratio().recip())
-    }
-
-    /// Each as one of `tests` two-sided tests; `None` for a single run.
-    fn beyond_noise(steps: &[Step], tests: usize) -> Vec<Option<bool>> {
-        let mut estimates: Vec<Estimate> = steps.iter().map(|step| step.estimate).collect();
-        share_noise(&mut estimates);
-        let differs = |estimate: &Estimate| Some(estimate.log.abs() > estimate.margin(RISK / 2.0 / tests as f64)?);
-        estimates.iter().map(differs).collect()
-    }
-
-    /// The explaining figures that moved with the metric.
-    fn reasons(&self) -> Vec<String> {
-        let moved = |metric: Metric| {
-            let step = Step::new(metric, self.from, self.to).filter(|step| step.factor() >= NOTABLE)?;
-            Some(format!(
-                "{} went from {} to {}",
-                metric.in_words(),
-                metric.format(step.before),
-                metric.format(step.after)
-            ))
-        };
-        let reasons = match self.metric {
-            _ if self.factor() < NOTABLE => [None, None],
-            Metric::RecordsPerBatch => [self.why_batches_left(), moved(Metric::BrokerCpu)],
-            Metric::Throughput | Metric::Requests => [moved(Metric::RecordsPerBatch), moved(Metric::BrokerCpu)],
-            _ => [self.wait_that_moved(), self.why_batches_left()],
-        };
-        reasons.into_iter().flatten().collect()
-    }
-
-    fn why_batches_left(&self) -> Option<String> {
-        let (reason, percent) = self.to.summary.detail.batches_left?.commonest()?;
-        let how = match reason {
-            "full" => "full",
-            "linger" => "when linger.ms ran out",
-            "pulled" => "pulled along by another",
-            _ => "for lack of buffer.memory",
-        };
-        Some(format!("{percent:.0}% of batches then left {how}"))
-    }
-
-    fn wait_that_moved(&self) -> Option<String> {
-        let (from, to) = (self.from.summary.detail.latency_split_us?, self.to.summary.detail.latency_split_us?);
-        let parts = [
-            ("lag behind the schedule", from.schedule_lag, to.schedule_lag),
-            ("wait in a batch", from.batch_wait, to.batch_wait),
-            ("round trip", from.round_trip, to.round_trip),
-        ];
-        let along = |(_, before, after): &(&str, f64, f64)| (after - before) * (self.after - self.before);
-        let (part, before, after) = parts.into_iter().max_by(|a, b| along(a).total_cmp(&along(b)))?;
-        Some(format!("the mean {part} went from {} to {}", units::micros(before), units::micros(after)))
-    }
-}
-
 /// Where in `points` the metric is lowest and highest.
 fn extremes(points: &[&Point], metric: Metric) -> Option<(usize, usize)> {
     let values = || points.iter().enumerate().filter_map(|(index, point)| Some((index, metric.of(&point.summary)?)));
     Some((values().min_by(|a, b| a.1.total_cmp(&b.1))?.0, values().max_by(|a, b| a.1.total_cmp(&b.1))?.0))
-}
-
-fn prefixed(prefix: &str, text: &str) -> String {
-    if text.is_empty() { String::new() } else { format!("{prefix}{text}") }
 }

@@ -1,0 +1,56 @@
+//! What a report shows, in a few sentences.
+
+mod step;
+mod sweep;
+
+use self::sweep::Sweep;
+use crate::{Labels, Point, Report, Verification, kind::Kind, settings::FAILOVER, statistics::span, units};
+
+/// Plain sentences, safe to print: what went wrong, the best point, which target won, and what each setting did.
+pub fn findings(report: &Report) -> Vec<String> {
+    let mut sentences: Vec<String> = report.faults().iter().map(|fault| format!("In this report {fault}.")).collect();
+    let labels = Labels::of(&report.points);
+    sentences.extend(report.points.iter().filter_map(|point| failover(point, &labels)));
+    for kind in Kind::ALL {
+        let mut points = kind.select(&report.points);
+        // Their rates and latencies only retell the gap.
+        points.retain(|point| point.params.failover.is_none());
+        sentences.extend(Sweep::new(kind, points).findings());
+    }
+    if report.points.iter().map(|point| point.runs.len()).max() == Some(1) {
+        sentences
+            .push("Each point ran once only, so any of this may be noise; --repeats 3 or more measures that.".into());
+    }
+    sentences
+}
+
+fn failover(point: &Point, labels: &Labels) -> Option<String> {
+    let worst = point.summary.detail.failover?;
+    let gaps = point.runs.iter().filter_map(|run| Some(run.measurement.detail.failover?.gap_us? as f64));
+    let gap = match span(gaps).map(|(shortest, longest)| [shortest, longest].map(units::micros)) {
+        None => "no record was sent there".into(),
+        Some([shortest, longest]) if shortest == longest => format!("acknowledgements there paused for {longest}"),
+        Some([shortest, longest]) => format!("acknowledgements there paused for {shortest} to {longest}"),
+    };
+    let verification = match point.summary.detail.verification {
+        None => "No consumer checked the records; --consumers 1 does".into(),
+        Some(Verification { checked, lost: 0, doubled: 0, reordered: 0 }) => {
+            format!("Of {} records checked, none was lost, doubled or reordered", units::count(checked))
+        }
+        Some(Verification { checked, lost, doubled, reordered }) => {
+            let [checked, lost, doubled, reordered] = [checked, lost, doubled, reordered].map(units::count);
+            format!("With {checked} records checked, {lost} were lost, {doubled} doubled and {reordered} reordered")
+        }
+    };
+    Some(format!(
+        "When the leader of {}{} was {}{}, {gap}. {verification}.",
+        units::counted(worst.partitions, "partition"),
+        if worst.led_quorum { " and of the quorum" } else { "" },
+        if point.params.failover.as_ref()?.starts_with("kill") { "killed" } else { "stopped cleanly" },
+        prefixed(" with ", &labels.without(&[FAILOVER]).label(point)),
+    ))
+}
+
+fn prefixed(prefix: &str, text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("{prefix}{text}") }
+}

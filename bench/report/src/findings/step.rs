@@ -1,0 +1,96 @@
+//! One metric at two points that differ in one setting: whether it really moved, and what moved with it.
+
+use crate::{
+    BatchesLeft, Metric, Point,
+    statistics::{Estimate, RISK, share_noise},
+    units,
+};
+
+/// A figure explains a difference only if it moved by this factor itself.
+const NOTABLE: f64 = 1.15;
+
+pub struct Step<'a> {
+    pub metric: Metric,
+    pub from: &'a Point,
+    pub to: &'a Point,
+    pub before: f64,
+    pub after: f64,
+    estimate: Estimate,
+}
+
+impl<'a> Step<'a> {
+    pub fn new(metric: Metric, from: &'a Point, to: &'a Point) -> Option<Step<'a>> {
+        let estimate = Estimate::interleaved(&metric.samples(from), &metric.samples(to))?;
+        Some(Step { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)?, estimate })
+    }
+
+    pub fn ratio(&self) -> f64 {
+        self.after / self.before
+    }
+
+    pub fn factor(&self) -> f64 {
+        self.ratio().max(self.ratio().recip())
+    }
+
+    /// Each as one of `tests` two-sided tests; `None` for a single run.
+    pub fn beyond_noise(steps: &[Step], tests: usize) -> Vec<Option<bool>> {
+        let mut estimates: Vec<Estimate> = steps.iter().map(|step| step.estimate).collect();
+        share_noise(&mut estimates);
+        let differs = |estimate: &Estimate| Some(estimate.log.abs() > estimate.margin(RISK / 2.0 / tests as f64)?);
+        estimates.iter().map(differs).collect()
+    }
+
+    /// The explaining figures that moved with the metric.
+    pub fn reasons(&self) -> Vec<String> {
+        let moved = |metric: Metric| {
+            let step = Step::new(metric, self.from, self.to).filter(|step| step.factor() >= NOTABLE)?;
+            Some(format!(
+                "{} went from {} to {}",
+                metric.in_words(),
+                metric.format(step.before),
+                metric.format(step.after)
+            ))
+        };
+        let reasons = match self.metric {
+            _ if self.factor() < NOTABLE => [None, None],
+            Metric::RecordsPerBatch => [self.why_batches_left(), moved(Metric::BrokerCpu)],
+            Metric::Throughput | Metric::Requests => [moved(Metric::RecordsPerBatch), moved(Metric::BrokerCpu)],
+            _ => [self.wait_that_moved(), self.why_batches_left()],
+        };
+        reasons.into_iter().flatten().collect()
+    }
+
+    fn why_batches_left(&self) -> Option<String> {
+        let (reason, percent) = self.to.summary.detail.batches_left?.commonest()?;
+        let how = match reason {
+            "full" => "full",
+            "linger" => "when linger.ms ran out",
+            "pulled" => "pulled along by another",
+            _ => "for lack of buffer.memory",
+        };
+        Some(format!("{percent:.0}% of batches then left {how}"))
+    }
+
+    fn wait_that_moved(&self) -> Option<String> {
+        let (from, to) = (self.from.summary.detail.latency_split_us?, self.to.summary.detail.latency_split_us?);
+        let parts = [
+            ("lag behind the schedule", from.schedule_lag, to.schedule_lag),
+            ("wait in a batch", from.batch_wait, to.batch_wait),
+            ("round trip", from.round_trip, to.round_trip),
+        ];
+        let along = |(_, before, after): &(&str, f64, f64)| (after - before) * (self.after - self.before);
+        let (part, before, after) = parts.into_iter().max_by(|a, b| along(a).total_cmp(&along(b)))?;
+        Some(format!("the mean {part} went from {} to {}", units::micros(before), units::micros(after)))
+    }
+}
+
+impl BatchesLeft {
+    /// The commonest reason in a word, and its share in percent.
+    pub(crate) fn commonest(&self) -> Option<(&'static str, f64)> {
+        let reasons =
+            [("full", self.full), ("linger", self.linger), ("pulled", self.pulled_along), ("memory", self.memory)];
+        let total: f64 = reasons.iter().map(|(_, count)| *count as f64).sum();
+        let (reason, count) = reasons.into_iter().max_by_key(|(_, count)| *count)?;
+        (count > 0).then(|| (reason, 100.0 * count as f64 / total))
+    }
+}
