@@ -8,6 +8,7 @@ pub const TARGET: &str = "target";
 const ACKS: &str = "acks";
 const IDEMPOTENCE: &str = "idempotence";
 pub const BATCH_SIZE: &str = "batch.size";
+pub const COLD_READER: &str = "cold-reader";
 pub const FAILOVER: &str = "failover";
 pub const LINGER: &str = "linger.ms";
 pub const PARTITIONS: &str = "partitions";
@@ -57,7 +58,7 @@ impl Params {
             ("client", self.client.clone()),
             ("backlog", if self.backlog_bytes > 0 { units::size(self.backlog_bytes) } else { String::new() }),
             ("cold-reads", if self.cold_reads { "true".into() } else { String::new() }),
-            ("cold-reader", if self.cold_reader { "true".into() } else { String::new() }),
+            (COLD_READER, if self.cold_reader { "true".into() } else { String::new() }),
             (FAILOVER, self.failover.clone().unwrap_or_default()),
             ("duration", units::duration(self.duration_ms)),
             ("warmup", units::duration(self.warmup_ms)),

@@ -4,13 +4,20 @@ mod step;
 mod sweep;
 
 use self::sweep::Sweep;
-use crate::{Labels, Point, Report, Verification, kind::Kind, settings::FAILOVER, statistics::span, units};
+use crate::{
+    Labels, Latency, Point, Report, Verification,
+    kind::Kind,
+    settings::{COLD_READER, FAILOVER},
+    statistics::span,
+    units,
+};
 
-/// Plain sentences, safe to print: what went wrong, the best point, which target won, and what each setting did.
+/// Plain sentences, safe to print: what went wrong, what a failover or a cold reader did, and what each sweep shows.
 pub fn findings(report: &Report) -> Vec<String> {
     let mut sentences: Vec<String> = report.faults().iter().map(|fault| format!("In this report {fault}.")).collect();
     let labels = Labels::of(&report.points);
     sentences.extend(report.points.iter().filter_map(|point| failover(point, &labels)));
+    sentences.extend(report.points.iter().filter_map(|point| cold_reader(point, &labels)));
     for kind in Kind::ALL {
         let mut points = kind.select(&report.points);
         // Their rates and latencies only retell the gap.
@@ -48,6 +55,20 @@ fn failover(point: &Point, labels: &Labels) -> Option<String> {
         if worst.led_quorum { " and of the quorum" } else { "" },
         if point.params.failover.as_ref()?.starts_with("kill") { "killed" } else { "stopped cleanly" },
         prefixed(" with ", &labels.without(&[FAILOVER]).label(point)),
+    ))
+}
+
+fn cold_reader(point: &Point, labels: &Labels) -> Option<String> {
+    let reading = point.summary.detail.cold_reading.as_ref()?;
+    let p99 = |latency: &Option<Latency>| Some(units::micros(latency.as_ref()?.p99 as f64));
+    let effect = p99(&reading.ack_latency_alone_us)
+        .zip(p99(&reading.ack_latency_beside_us))
+        .map(|(alone, beside)| format!(" The producers' p99 latency was {alone} alone and {beside} beside it."));
+    Some(format!(
+        "The cold reader read {} MiB/s in its turns{}.{}",
+        units::number(reading.wire_mib_per_sec),
+        prefixed(" with ", &labels.without(&[COLD_READER]).label(point)),
+        effect.unwrap_or_default(),
     ))
 }
 

@@ -1,6 +1,6 @@
 //! The tables and findings that `bench run` prints.
 
-use logwheel_report::{Labels, Params, Warning, findings, render_tables};
+use logwheel_report::{ColdReading, Labels, Params, Warning, findings, render_tables};
 
 use crate::synthetic::*;
 
@@ -84,6 +84,23 @@ fn replayed_shapes_are_told_one_by_one() {
     let machine = &mut Machine { spread: 0.0, ..Machine::quiet() };
     let report = machine.run(&[("a", 2.0), ("b", 1.0)], &[replayed("single", 200), replayed("16k", 16 << 10)], 2);
     assert_says(&findings(&report)[0], "b led a in the request rate: 2.00× with replay=16k, 2.00× with replay=single.");
+}
+
+#[test]
+fn a_cold_reader_is_told_with_the_latency_alone_and_beside_it() {
+    let said = |alone_us: u64, beside_us: Option<u64>| {
+        let mut report = report(&[Params { cold_reader: true, ..fixed_rate() }], 1);
+        let reading = ColdReading {
+            wire_mib_per_sec: 412.0,
+            ack_latency_alone_us: Some(latency([alone_us])),
+            ack_latency_beside_us: beside_us.map(|micros| latency([micros])),
+        };
+        edit_runs(&mut report, |run| run.detail.cold_reading = Some(reading.clone()));
+        findings(&report).remove(0)
+    };
+    let rate = "The cold reader read 412 MiB/s in its turns.";
+    assert_eq!(said(90, Some(200)), format!("{rate} The producers' p99 latency was 90 µs alone and 200 µs beside it."));
+    assert_eq!(said(90, None), rate);
 }
 
 #[test]
