@@ -58,10 +58,4 @@ impl ClientFile {
         }
         ended_sweeps
     }
-
-    pub(crate) fn is_secured(&self) -> bool {
-        self.properties
-            .explicit("security.protocol")
-            .is_some_and(|protocol| !protocol.eq_ignore_ascii_case("plaintext"))
-    }
 }

@@ -22,7 +22,7 @@ pub use admin::{Admin, Leaders};
 pub use clock::{Clock, Nanos};
 pub use error::LoadError;
 pub use librdkafka::connection_config as librdkafka_config;
-pub use logwheel_protocol::Codec;
+pub use logwheel_protocol::{Codec, batch::HEADER_BYTES as BATCH_HEADER_BYTES};
 pub use net::{Dialed, Endpoint, Patience, Poller, Security};
 pub use outcome::*;
 pub use producer::{BatchSample, Contents, Outgoing, Producer, Refused, Sender, Settled, Sink};

@@ -156,18 +156,17 @@ pub fn explanations(points: &[&Point]) -> Table {
     let figure = |heading, format: fn(f64) -> String, figure: fn(&Detail) -> Option<f64>| {
         Column::figures(heading, &rows, |point| figure(&point.summary.detail).map(format))
     };
-    let percent = |share| format!("{:.0}%", share * 100.0);
     let figures = [
         figure("bytes\n/batch", units::number, |detail| detail.bytes_per_batch),
         Column::figures("batches\n/request", &rows, |point| point.summary.batches_per_request.map(units::number)),
         figure("requests/s", units::rate, |detail| detail.requests_per_sec),
-        figure("compressed\nto", percent, |detail| detail.compression_ratio),
+        figure("compressed\nto", units::percent, |detail| detail.compression_ratio),
         figure("partition\nskew", units::number, |detail| detail.partition_skew),
         figure("mean lag\nbehind schedule", units::micros, |detail| Some(detail.latency_split_us?.schedule_lag)),
         figure("mean wait\nin a batch", units::micros, |detail| Some(detail.latency_split_us?.batch_wait)),
         figure("mean\nround trip", units::micros, |detail| Some(detail.latency_split_us?.round_trip)),
-        figure("broker\nbusy", percent, |detail| detail.broker_cpu_share),
-        figure("client\nbusy", percent, |detail| detail.client_cpu_share),
+        figure("broker\nbusy", units::percent, |detail| detail.broker_cpu_share),
+        figure("client\nbusy", units::percent, |detail| detail.client_cpu_share),
     ];
     Table::of_filled(settings.into_iter().chain(figures))
 }

@@ -66,6 +66,11 @@ pub fn change(ratio: f64) -> String {
     if ratio >= 2.0 { format!("{}×", number(ratio)) } else { format!("{:+.1}%", (ratio - 1.0) * 100.0) }
 }
 
+/// `0.25` is `25%`.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
 /// `3`, `2 to 3`.
 pub fn range(fewest: usize, most: usize) -> String {
     if fewest == most { most.to_string() } else { format!("{fewest} to {most}") }

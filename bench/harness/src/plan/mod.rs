@@ -59,7 +59,7 @@ impl Plan {
         };
         let has_own = rig.targets.iter().any(Target::is_own);
         ensure!(
-            !(client.is_secured() && has_own),
+            !has_own || client.properties.security.is_plaintext(),
             "the client file asks for TLS or SASL, which the harness's own broker lacks; use --bootstrap-server"
         );
         if client.properties.bootstrap_servers.is_some() && rig.targets.iter().all(Target::is_own) {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use logwheel_load::BATCH_HEADER_BYTES;
 use logwheel_report::Point;
 
 use crate::{rig::Rig, setup::Setup, units::GIB};
@@ -16,7 +17,6 @@ pub const ASSUMED_BYTES_PER_SEC: f64 = 1e9;
 const MODEST_BYTES_PER_SEC: f64 = 100e6;
 /// Kafka's default, and Logwheel's.
 const RETENTION_ROUND_MS: u64 = 300_000;
-const BATCH_HEADER_BYTES: f64 = 61.0;
 const TOUCHED_BYTES_PER_SEC: f64 = 3e9;
 /// Any more would be cold again before the run came to it.
 const MOST_TOUCHED_BYTES: u64 = 4 * GIB;
@@ -52,7 +52,7 @@ impl Trial {
         let deletes = setup.topic_config.get("cleanup.policy").is_none_or(|policy| policy.contains("delete"));
         let retained = number(&setup.topic_config, "retention.bytes").filter(|_| deletes);
         let Some((retained, bytes_per_sec)) = retained.zip(setup.bytes_per_sec()) else { return written_bytes };
-        let bytes_per_sec = bytes_per_sec + setup.rate.unwrap_or(0) as f64 * BATCH_HEADER_BYTES;
+        let bytes_per_sec = bytes_per_sec + setup.rate.unwrap_or(0) as f64 * BATCH_HEADER_BYTES as f64;
         let segment = number(&setup.topic_config, "segment.bytes").unwrap_or(GIB);
         let round_ms = number(&setup.broker_config, "log.retention.check.interval.ms").unwrap_or(RETENTION_ROUND_MS);
         let kept = (retained as f64 + segment as f64) * f64::from(setup.topics) * f64::from(setup.partitions);
@@ -62,7 +62,7 @@ impl Trial {
     /// At a fixed rate, each record may have a batch to itself.
     pub fn most_bytes(&self) -> u64 {
         let Setup { rate, warmup, duration, max_bytes, .. } = self.setup;
-        let header_bytes = rate.unwrap_or(0) as f64 * (warmup + duration).as_secs_f64() * BATCH_HEADER_BYTES;
+        let header_bytes = rate.unwrap_or(0) as f64 * (warmup + duration).as_secs_f64() * BATCH_HEADER_BYTES as f64;
         let header_bytes = (header_bytes as u64).saturating_mul(self.setup.replicas());
         self.expected_bytes(f64::INFINITY).saturating_add(header_bytes).min(max_bytes)
     }

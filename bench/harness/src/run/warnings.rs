@@ -48,7 +48,7 @@ fn generator_limited(evidence: &Evidence, figures: &Measurement) -> Option<Strin
         format!(
             "a load thread was {} busy, so the broker may be able to do more. Compare its CPU per record, \
              or add --producers and --load-cores",
-            percent(busiest)
+            units::percent(busiest)
         )
     })
 }
@@ -166,7 +166,11 @@ fn cores_shared(evidence: &Evidence, _: &Measurement) -> Option<String> {
 fn brokers_crowded(evidence: &Evidence, _: &Measurement) -> Option<String> {
     let (nodes, cpus) = (evidence.own_nodes, distinct(evidence.broker_cpus?) as usize);
     (cpus < nodes).then(|| {
-        format!("{nodes} brokers took turns on {}, so rates and latencies understate a real cluster. Compare CPU per record", units::counted(cpus, "CPU"))
+        format!(
+            "{nodes} brokers took turns on {}, so rates and latencies understate a real cluster. \
+             Compare CPU per record",
+            units::counted(cpus, "CPU")
+        )
     })
 }
 
@@ -174,7 +178,7 @@ fn cpu_stolen(evidence: &Evidence, _: &Measurement) -> Option<String> {
     let share = evidence.usage.stolen_share.filter(|share| *share >= STOLEN_SHARE)?;
     Some(format!(
         "the hypervisor took {} of the CPU time in a run, which decides tail latency. Repeat it",
-        percent(share)
+        units::percent(share)
     ))
 }
 
@@ -193,10 +197,6 @@ fn failed_outside(evidence: &Evidence, _: &Measurement) -> Option<String> {
     let errors = evidence.outcome.errors_outside.iter().map(|(name, count)| format!("{} {name}", units::count(*count)));
     let errors = errors.reduce(|all, one| format!("{all}, {one}"))?;
     Some(format!("records failed before or after the measured period: {errors}"))
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 #[cfg(test)]

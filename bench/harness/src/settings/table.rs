@@ -104,8 +104,8 @@ pub static SETTINGS: [Setting; 30] = [
     })
     .help("Write this much before the consumers start, and time their catching up under load"),
     list("cold-reads", "BOOL", Scope::Clients, |text| edit(switch(text)?, |setup, cold| setup.cold_reads = cold))
-    .form(Form::Switch)
-    .help("Drop the backlog from the page cache before it is read"),
+        .form(Form::Switch)
+        .help("Drop the backlog from the page cache before it is read"),
     list("cold-reader", "BOOL", Scope::Clients, |text| edit(switch(text)?, |setup, cold| setup.cold_reader = cold))
         .form(Form::Switch)
         .help("Add a reader of old records from disk, in every other turn, and compare the p99 with it and without"),
@@ -143,7 +143,10 @@ pub static SETTINGS: [Setting; 30] = [
     method("max-bytes", "SIZE", |text| {
         edit(size(text, 64 * KIB..=1024 * TIB)?, |setup, bytes| setup.max_bytes = bytes)
     })
-    .help("End a run once it has written this much, over all replicas [default: 2GiB, or a quarter of free disk if that is less]"),
+    .help(
+        "End a run once it has written this much, over all replicas \
+         [default: 2GiB, or a quarter of free disk if that is less]",
+    ),
     method("seed", "N", |text| edit(text.parse().context("expected a whole number")?, |setup, n| setup.seed = n))
         .help("Decides keys, payloads and arrivals [default: 1]"),
 ];

@@ -76,7 +76,7 @@ impl Tuning {
     pub fn summary(&self, rig: &Rig) -> String {
         let first = &self.candidates[0];
         let screening_runs = self.candidates.len() * if first.setup.rate.is_some() { 1 } else { 3 };
-        let runs = screening_runs + first.setup.repeats as usize * (self.candidates.len().min(3) + 1);
+        let runs = screening_runs + first.setup.repeats as usize * (self.candidates.len().min(search::FINALISTS) + 1);
         format!(
             "tune: {}, about {} in {}\n{}",
             counted(self.candidates.len(), "setting"),

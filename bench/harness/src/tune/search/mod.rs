@@ -14,7 +14,7 @@ const RATE_SHARES: [f64; 3] = [0.8, 0.5, 0.25];
 const TIE: f64 = 1.1;
 /// One run this far over the goal is not bad luck.
 const PLAIN_FAILURE: f64 = 1.5;
-const FINALISTS: usize = 3;
+pub const FINALISTS: usize = 3;
 const ROUNDS_OF_FINALISTS: usize = 3;
 const BISECTIONS: usize = 3;
 const LOWEST_RATE: u64 = 100;
@@ -168,7 +168,7 @@ impl<P: Probe> Search<'_, P> {
             for index in std::mem::take(&mut alive) {
                 let sample = self.sample(choices[index])?;
                 samples[index].push(sample.p99_us);
-                alive.extend((self.is_within_goal(sample)).then_some(index));
+                alive.extend(self.is_within_goal(sample).then_some(index));
             }
         }
         alive.sort_unstable();
