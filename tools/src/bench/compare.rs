@@ -13,7 +13,10 @@ use logwheel_report::{
     compare::{Comparison, Outcome, Question, Threshold},
 };
 
-use crate::failure::{CommandResult, wrong_call};
+use crate::{
+    failure::{CommandResult, wrong_call},
+    output::warn,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "With --fail-on-regression the exit status is 0 for a pass, 3 for a regression, \
@@ -71,7 +74,7 @@ pub fn execute(args: Args) -> CommandResult {
         Format::Json => comparison.to_json(),
         Format::Csv => {
             // Rows have no place for these.
-            comparison.warnings.iter().chain(&comparison.obstacles).for_each(|remark| eprintln!("warning: {remark}"));
+            comparison.warnings.iter().chain(&comparison.obstacles).for_each(warn);
             comparison.to_csv()
         }
     };

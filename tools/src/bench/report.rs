@@ -4,7 +4,10 @@ use std::{path::PathBuf, process::ExitCode};
 
 use logwheel_report::{Named, Report, printable, render_page, write_atomically};
 
-use crate::failure::{CommandResult, wrong_call};
+use crate::{
+    failure::{CommandResult, wrong_call},
+    output::notice,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +28,6 @@ pub fn execute(args: Args) -> CommandResult {
         return Err(wrong_call(format!("--out {out} would overwrite a report. Name a page, such as report.html")));
     }
     write_atomically(&args.out, render_page(&reports).as_bytes())?;
-    eprintln!("wrote {out}");
+    notice(format_args!("wrote {out}"));
     Ok(ExitCode::SUCCESS)
 }

@@ -21,7 +21,7 @@ use rdkafka::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{Cluster, Pairs, Partition, TopicPattern, configure, missing_topic, observer::Observer};
+use super::{Cluster, Pairs, Partition, TopicPattern, configure, observer::Observer};
 use crate::failure::wrong_call;
 
 /// Keys that librdkafka reads under Java's names.
@@ -136,7 +136,7 @@ impl Consumer {
     pub fn start(settings: &ConsumerSettings, mut cluster: Cluster, selection: Selection) -> Result<Self> {
         let subscribed = match &selection {
             Selection::Topic(name) => {
-                cluster.partition_count(name)?.ok_or_else(|| missing_topic(name))?;
+                cluster.require_topic(name)?;
                 vec![name.clone()]
             }
             Selection::Matching(pattern) => matching_topics(&mut cluster, pattern)?,

@@ -1,7 +1,7 @@
 //! What the members of a classic consumer group tell each other. Any client may have written these bytes, and the
-//! protocol crate's decoders would allocate from their counts.
+//! decoders of kafka-protocol would allocate from their counts.
 
-use bytes::Buf;
+use logwheel_protocol::wire::Reader;
 
 /// Topics with some of their partitions.
 pub type Share = Vec<(String, Vec<i32>)>;
@@ -12,9 +12,10 @@ pub struct Assignment<'a> {
 }
 
 impl<'a> Assignment<'a> {
-    pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
-        let _version = bytes.try_get_i16().ok()?;
-        Some(Self { partitions: share(&mut bytes)?, user_data: user_data(&mut bytes) })
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let reader = &mut Reader::new(bytes, false);
+        let _version = reader.i16().ok()?;
+        Some(Self { partitions: share(reader)?, user_data: reader.nullable_bytes().unwrap_or(None) })
     }
 }
 
@@ -28,32 +29,27 @@ pub struct Subscription<'a> {
 }
 
 impl<'a> Subscription<'a> {
-    pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
-        let version = bytes.try_get_i16().ok()?;
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let reader = &mut Reader::new(bytes, false);
+        let version = reader.i16().ok()?;
         Some(Self {
-            topics: array(&mut bytes, string)?,
-            user_data: user_data(&mut bytes),
-            owned: (version >= 1).then(|| share(&mut bytes)).flatten(),
-            generation: (version >= 2).then(|| bytes.try_get_i32().ok()).flatten(),
-            rack: (version >= 3).then(|| string(&mut bytes)),
+            topics: array(reader, string)?,
+            user_data: reader.nullable_bytes().unwrap_or(None),
+            owned: (version >= 1).then(|| share(reader)).flatten(),
+            generation: (version >= 2).then(|| reader.i32().ok()).flatten(),
+            rack: (version >= 3).then(|| string(reader)),
         })
     }
 }
 
-fn share(bytes: &mut &[u8]) -> Option<Share> {
-    array(bytes, |bytes| Some((string(bytes)?, array(bytes, |bytes| bytes.try_get_i32().ok())?)))
+fn share(reader: &mut Reader<'_>) -> Option<Share> {
+    array(reader, |reader| Some((string(reader)?, array(reader, |reader| reader.i32().ok())?)))
 }
 
-fn array<T>(bytes: &mut &[u8], item: impl Fn(&mut &[u8]) -> Option<T>) -> Option<Vec<T>> {
-    (0..bytes.try_get_i32().ok()?).map(|_| item(bytes)).collect()
+fn array<T>(reader: &mut Reader<'_>, item: impl Fn(&mut Reader<'_>) -> Option<T>) -> Option<Vec<T>> {
+    (0..reader.count().ok()?).map(|_| item(reader)).collect()
 }
 
-fn string(bytes: &mut &[u8]) -> Option<String> {
-    let length = bytes.try_get_i16().ok()?.try_into().ok()?;
-    Some(String::from_utf8_lossy(bytes.split_off(..length)?).into_owned())
-}
-
-fn user_data<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = bytes.try_get_i32().ok()?.try_into().ok()?;
-    bytes.split_off(..length)
+fn string(reader: &mut Reader<'_>) -> Option<String> {
+    Some(String::from_utf8_lossy(reader.nullable_string_bytes().ok()??).into_owned())
 }

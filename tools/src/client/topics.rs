@@ -110,6 +110,11 @@ impl Cluster {
         })
     }
 
+    /// Its number of partitions.
+    pub fn require_topic(&mut self, name: &str) -> Result<i32> {
+        self.partition_count(name)?.ok_or_else(|| missing_topic(name))
+    }
+
     /// `time` is [`EARLIEST`], [`LATEST`] or a timestamp. A partition is left out if it has no leader, does not exist,
     /// or has no record at or after the timestamp.
     pub fn offsets(&mut self, partitions: &BTreeSet<Partition>, time: i64) -> Result<BTreeMap<Partition, Offset>> {

@@ -15,7 +15,7 @@ use logwheel_report::printable;
 
 use super::flags::{Edits, EntityType, Name};
 use crate::{
-    client::{Cluster, Resource, To, check, missing_topic, source, text},
+    client::{Cluster, Resource, To, check, source, text},
     output::joined,
 };
 
@@ -73,9 +73,7 @@ fn setting_line(setting: &DescribeConfigsResourceResult) -> String {
 
 fn names(cluster: &mut Cluster, kind: EntityType, name: &Name) -> Result<Vec<String>> {
     Ok(match (kind, name) {
-        (EntityType::Topics, Name::Given(name)) if cluster.partition_count(name)?.is_none() => {
-            return Err(missing_topic(name));
-        }
+        (EntityType::Topics, Name::Given(name)) => cluster.require_topic(name).map(|_| vec![name.clone()])?,
         (_, Name::Given(name)) => vec![name.clone()],
         (_, Name::Default) => vec![String::new()],
         (EntityType::Topics, Name::Every) => cluster.topics()?.into_keys().collect(),

@@ -17,9 +17,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use self::format::Format;
 use crate::{
-    client::{
-        Cluster, Consumer, ConsumerSettings, EARLIEST, LATEST, Partition, Selection, missing_topic, require_partitions,
-    },
+    client::{Cluster, Consumer, ConsumerSettings, EARLIEST, LATEST, Partition, Selection, require_partitions},
     failure::{CommandResult, is_closed_pipe, wrong_call},
     output::{notice, warn},
 };
@@ -46,7 +44,7 @@ pub fn execute(args: &Args) -> CommandResult {
 
 /// A reader without a group has nobody to share with, and need not wait for a rebalance.
 fn starting_points(cluster: &mut Cluster, args: &Args, settings: &ConsumerSettings, topic: &str) -> Result<Selection> {
-    let count = cluster.partition_count(topic)?.ok_or_else(|| missing_topic(topic))?;
+    let count = cluster.require_topic(topic)?;
     let indexes = args.partition.map_or(0..=count - 1, |index| index..=index);
     let partitions = BTreeSet::from_iter(require_partitions(topic, count, indexes)?);
     let is_from_start = settings.first_offset() == Some(rdkafka::Offset::Beginning);

@@ -13,7 +13,7 @@ use logwheel_protocol::{
 };
 
 use super::flags::TopicScope;
-use crate::client::{Cluster, Partition, To, check, missing_topic, require_partitions, text};
+use crate::client::{Cluster, Partition, To, check, require_partitions, text};
 
 pub type Offsets = BTreeMap<Partition, Offset>;
 
@@ -78,7 +78,7 @@ pub fn commit(cluster: &mut Cluster, group: &str, offsets: &Offsets) -> Result<(
 pub fn resolve(cluster: &mut Cluster, scopes: &[TopicScope]) -> Result<BTreeSet<Partition>> {
     let mut all = BTreeSet::new();
     for TopicScope { name, partitions } in scopes {
-        let count = cluster.partition_count(name)?.ok_or_else(|| missing_topic(name))?;
+        let count = cluster.require_topic(name)?;
         all.extend(require_partitions(name, count, partitions.clone().unwrap_or_else(|| (0..count).collect()))?);
     }
     Ok(all)

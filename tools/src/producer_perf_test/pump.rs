@@ -16,6 +16,7 @@ use super::{
     figures::{Figures, progress_line},
     records::Keys,
 };
+use crate::output::warn;
 
 /// Reading the clock costs about as much as a record does.
 const RECORDS_PER_CLOCK_READING: u64 = 64;
@@ -86,7 +87,7 @@ impl<'a> Pump<'a> {
             Some((since, _)) if Duration::from_nanos(now - since) >= patience => return Err(error.into()),
             Some(_) => {}
             None => {
-                eprintln!("warning: {error}\n  Trying again for {patience:?} (delivery.timeout.ms).");
+                warn(format_args!("{error}\n  Trying again for {patience:?} (delivery.timeout.ms)."));
                 self.outage = Some((now - OUTAGE_NOTICE, acknowledged));
             }
         }
