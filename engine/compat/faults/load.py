@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from threading import Event
 from typing import Any, cast
@@ -160,15 +160,17 @@ class Load:
         pulse = {"statistics.interval.ms": 1_000, "stats_cb": lambda _: heard_at.append(time.monotonic())}
         consumer = Consumer(self._config | CONSUMER | CONSUMERS[name] | pulse | {"group.id": name})
         offsets = [polls[-1].offset + 1 if polls else 0 for polls in self.polls[name]]
-        consumer.assign([TopicPartition(TOPIC, partition, offsets[partition]) for partition in PARTITIONS])
-        while not self.stop_reading.is_set():
-            if time.monotonic() - heard_at[-1] > DEADLOCK_SECS:
-                # Closing or freeing it would hang.
-                ctypes.pythonapi.Py_IncRef(ctypes.py_object(consumer))
-                return False
-            for message in consumer.consume(1_000, 0.1):
-                self._note_poll(name, message)
-        consumer.close()
+        with ExitStack() as cleanup:
+            cleanup.callback(consumer.close)
+            consumer.assign([TopicPartition(TOPIC, partition, offsets[partition]) for partition in PARTITIONS])
+            while not self.stop_reading.is_set():
+                if time.monotonic() - heard_at[-1] > DEADLOCK_SECS:
+                    # Closing or freeing it would hang.
+                    cleanup.pop_all()
+                    ctypes.pythonapi.Py_IncRef(ctypes.py_object(consumer))
+                    return False
+                for message in consumer.consume(1_000, 0.1):
+                    self._note_poll(name, message)
         return True
 
     def _note_poll(self, name: str, message: Message) -> None:
