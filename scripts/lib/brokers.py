@@ -138,6 +138,13 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def broker_and_load_cpu() -> tuple[int, int]:
+    first, last = first_and_last_cpu()
+    if first == last:
+        raise BrokerError("this check needs two CPUs, one for the brokers and one for the load")
+    return first, last
+
+
 def first_and_last_cpu() -> tuple[int, int]:
     """Of those that this process may run on; the same one twice if there is no other."""
     allowed = os.sched_getaffinity(0)

@@ -38,6 +38,10 @@ pub enum ServeError {
         "cannot listen for the quorum on {address}: {cause}\n  Check this node's address in controller.quorum.voters, and its controller listener."
     )]
     Controller { address: String, cause: io::Error },
+    #[error(
+        "node {node} listens at the address of voter {voter}\n  Set node.id={voter}, or give it a controller listener of its own."
+    )]
+    AtVotersAddress { node: NodeId, voter: NodeId },
     #[error("cannot serve metrics on {address}: {cause}\n  Choose another address in metrics.listen.")]
     Metrics { address: String, cause: io::Error },
     #[error(transparent)]
@@ -82,6 +86,12 @@ pub fn serve(
     let folder = Arc::new(DataFolder::open(&config.data_directory)?);
     config.data_directory.clone_from(&folder.path);
     let addresses = config.cluster.is_broker.then(|| endpoints.advertise(&config));
+    let own_address = addresses.as_ref().and_then(|addresses| addresses.quorum_address.as_ref());
+    if let Some((&voter, _)) = config.cluster.voters.iter().find(|(_, address)| Some(*address) == own_address)
+        && voter != config.node_id
+    {
+        return Err(ServeError::AtVotersAddress { node: config.node_id, voter });
+    }
     let (quorum_listener, quorum_address) = endpoints.quorum.take().unzip();
     let quorum = Quorum::start(config.cluster.for_quorum(config.node_id), folder.metadata_log(), quorum_listener)?;
     let (stop, stop_requested) = oneshot::channel();

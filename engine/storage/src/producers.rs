@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut};
 use logwheel_protocol::{
     Offset,
-    batch::{Batch, ProducerStamp},
+    batch::{Batch, ProducerStamp, advance_sequence},
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -38,14 +38,9 @@ struct KeptBatch {
     last_offset_delta: i32,
 }
 
-/// Sequence numbers wrap from `i32::MAX` to 0.
-fn advance(sequence: i32, by: i32) -> i32 {
-    sequence.wrapping_add(by) & i32::MAX
-}
-
 impl KeptBatch {
     fn last_sequence(self) -> i32 {
-        advance(self.base_sequence, self.last_offset_delta)
+        advance_sequence(self.base_sequence, self.last_offset_delta)
     }
 
     fn last_offset(self) -> Offset {
@@ -71,7 +66,7 @@ impl Producers {
                 if (kept.base_sequence, kept.last_offset_delta) == (stamp.base_sequence, last_offset_delta) {
                     return Ok(Some(Written { base_offset: kept.base_offset, next_offset: kept.last_offset() + 1 }));
                 }
-                expected = advance(kept.last_sequence(), 1);
+                expected = advance_sequence(kept.last_sequence(), 1);
             }
         }
         if stamp.base_sequence == expected { Ok(None) } else { Err(AppendError::OutOfSequence) }
@@ -166,7 +161,8 @@ impl Producers {
         for mut entry in bytes.chunks_exact(SNAPSHOT_ENTRY_BYTES) {
             let (id, epoch, last_sequence) = (entry.get_i64(), entry.get_i16(), entry.get_i32());
             let (last_offset, delta, last_seen_ms) = (entry.get_i64(), entry.get_i32(), entry.get_i64());
-            let stamp = ProducerStamp { id, epoch, base_sequence: advance(last_sequence, delta.wrapping_neg()) };
+            let stamp =
+                ProducerStamp { id, epoch, base_sequence: advance_sequence(last_sequence, delta.wrapping_neg()) };
             producers.record(stamp, last_offset.wrapping_sub(delta.into()), delta, last_seen_ms);
         }
         Some(producers)

@@ -40,7 +40,7 @@ impl Sink for Losses {
 impl Courier {
     pub fn connect(endpoint: &Endpoint, topic: &str, config: &ProducerConfig) -> Result<Self> {
         let (poller, clock) = (Poller::new()?, Clock::start());
-        let mut producer = Producer::connect(endpoint, topic, config, &poller, clock, fastrand::u64(..))?;
+        let mut producer = Producer::new(endpoint, topic, config, &poller, clock, fastrand::u64(..))?;
         producer.flush();
         Ok(Self { producer, poller, clock, losses: Losses::default() })
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use logwheel_protocol::{
     Codec,
-    batch::{Batch, BatchBuilder, HEADER_BYTES, ProducerStamp, Record, Records, record_bytes},
+    batch::{Batch, BatchBuilder, HEADER_BYTES, ProducerStamp, Record, Records, advance_sequence, record_bytes},
 };
 
 use super::{Contents, Outgoing, sender::Shipment};
@@ -144,7 +144,7 @@ impl PendingBatch {
                     });
                 }
                 let advanced = |stamp: ProducerStamp| ProducerStamp {
-                    base_sequence: advance_sequence(stamp.base_sequence, skipped),
+                    base_sequence: advance_sequence(stamp.base_sequence, skipped as i32),
                     ..stamp
                 };
                 Self {
@@ -165,9 +165,4 @@ impl PendingBatch {
             _ => Vec::new(),
         }
     }
-}
-
-/// Sequence numbers wrap from `i32::MAX` to 0.
-pub(super) fn advance_sequence(sequence: i32, records: u64) -> i32 {
-    sequence.wrapping_add(records as i32) & i32::MAX
 }

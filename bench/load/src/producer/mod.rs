@@ -54,6 +54,22 @@ impl Producer {
         clock: Clock,
         seed: u64,
     ) -> Result<Self, LoadError> {
+        let mut producer = Self::new(endpoint, topic, config, poller, clock, seed)?;
+        for link in &mut producer.links {
+            link.dial(&producer.router, poller)?;
+        }
+        Ok(producer)
+    }
+
+    /// Blocks until the topic has leaders. Each is connected once there is something to send it.
+    pub fn new(
+        endpoint: &Endpoint,
+        topic: &str,
+        config: &ProducerConfig,
+        poller: &Poller,
+        clock: Clock,
+        seed: u64,
+    ) -> Result<Self, LoadError> {
         config.check()?;
         let mut admin = Admin::connect(endpoint)?;
         let router = Router::new(&mut admin, topic, config.max_block)?;
@@ -62,9 +78,6 @@ impl Producer {
         let mut producer =
             Self { accumulator, router, links: Vec::new(), poller: poller.clone(), clock, next_sweep: 0 };
         producer.follow_routes();
-        for link in &mut producer.links {
-            link.dial(&producer.router, poller)?;
-        }
         Ok(producer)
     }
 

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use logwheel_protocol::batch::ProducerStamp;
+use logwheel_protocol::batch::{ProducerStamp, advance_sequence};
 
-use super::batch::{PendingBatch, advance_sequence};
+use super::batch::PendingBatch;
 use crate::clock::Nanos;
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ impl Partition {
         let mut batch = self.queue.pop_front().expect("the head was looked at");
         if let (None, Some(next)) = (batch.stamp, &mut self.next_stamp) {
             batch.stamp = Some(*next);
-            next.base_sequence = advance_sequence(next.base_sequence, batch.contents.records);
+            next.base_sequence = advance_sequence(next.base_sequence, batch.contents.records as i32);
         }
         batch.attempts += 1;
         self.in_flight.push((batch.position, batch.contents.intended[0].0));

@@ -42,8 +42,8 @@ impl ClusterConfig {
         Ok(Self {
             voters,
             is_broker,
-            // So that lowering a timeout alone is safe.
-            heartbeat_interval: milliseconds("broker.heartbeat.interval.ms").min(session_timeout / 4),
+            heartbeat_interval: milliseconds("broker.heartbeat.interval.ms"),
+            // So that lowering the lag time alone is safe.
             fetch_wait: milliseconds("replica.fetch.wait.max.ms").min(max_lag / 4),
             session_timeout,
             rebalance_interval: get("auto.leader.rebalance.enable").is_true().then_some(rebalance_interval),

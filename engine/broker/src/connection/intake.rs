@@ -56,9 +56,12 @@ pub(super) struct Intake {
 
 enum State {
     Idle,
-    InLine(LocalBoxFuture<'static, ()>),
-    Receiving { receiving: Receiving, buffered: usize },
-    OverBudget(LocalBoxFuture<'static, ()>),
+    /// For its turn, or for memory.
+    Waiting(LocalBoxFuture<'static, ()>),
+    Receiving {
+        receiving: Receiving,
+        buffered: usize,
+    },
 }
 
 impl Intake {
@@ -114,16 +117,12 @@ impl Intake {
         loop {
             match &mut self.state {
                 State::Idle if self.expects_large_batches => self.join_line(),
-                State::InLine(wait) => {
+                State::Idle => ready!(self.start_receiving(is_quiet)),
+                State::Waiting(wait) => {
                     ready!(wait.poll_unpin(context));
                     // More has probably come meanwhile.
                     (self.state, self.is_drained) = (State::Idle, false);
                     ready!(self.start_receiving(is_quiet));
-                }
-                State::Idle => ready!(self.start_receiving(is_quiet)),
-                State::OverBudget(wait) => {
-                    ready!(wait.poll_unpin(context));
-                    self.state = State::Idle;
                 }
                 State::Receiving { receiving, .. } => match receiving.poll_unpin(context) {
                     Poll::Ready((received, buffer)) => return Poll::Ready(self.finish_receiving(received, buffer)),
@@ -141,7 +140,7 @@ impl Intake {
         if self.buffer.len() <= SMALL_BUFFER_BYTES {
             self.move_to_buffer_of(self.buffer.len());
         }
-        self.state = State::InLine(pass_turnstile().boxed_local());
+        self.state = State::Waiting(pass_turnstile().boxed_local());
     }
 
     /// Pending while the connection's own requests hold memory that is short. Their replies bring it back here.
@@ -152,7 +151,7 @@ impl Intake {
                 return Poll::Pending;
             }
             if frame_bytes > SMALL_BUFFER_BYTES && !self.lease.try_overdraw() {
-                self.state = State::OverBudget(budget.wait(frame_bytes).boxed_local());
+                self.state = State::Waiting(budget.wait(frame_bytes).boxed_local());
                 return Poll::Ready(());
             }
             self.lose_appetite();

@@ -4,7 +4,10 @@
 use std::hash::BuildHasher;
 
 use hashlink::LruCache;
-use logwheel_protocol::{ErrorCode, TopicRef, batch::ProducerStamp};
+use logwheel_protocol::{
+    ErrorCode, TopicRef,
+    batch::{ProducerStamp, advance_sequence},
+};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -16,7 +19,7 @@ pub(crate) struct RefusedBatches(LruCache<u64, Refused, FxBuildHasher>);
 
 #[derive(Default)]
 struct Refused {
-    /// The first that came before its partition did, until the partition has been told.
+    /// The first that came before its partition was open, until the partition has been told.
     early: Option<ProducerStamp>,
     /// Of those that will be sent again, in the order of their last refusals.
     sequences: SmallVec<[i32; MAX_IN_FLIGHT]>,
@@ -35,9 +38,8 @@ impl Attempt {
     }
 }
 
-/// Sequence numbers wrap from `i32::MAX` to 0.
 fn precedes(sequence: i32, other: i32) -> bool {
-    (1..i32::MAX / 2).contains(&(other.wrapping_sub(sequence) & i32::MAX))
+    (1..i32::MAX / 2).contains(&advance_sequence(other, sequence.wrapping_neg()))
 }
 
 impl RefusedBatches {
@@ -70,6 +72,10 @@ impl RefusedBatches {
     /// Returns what the producer is told. For a gap that a refusal explains, that is to try again: librdkafka would
     /// otherwise start a new epoch, and double what it has in doubt on other partitions.
     pub fn note_refused(&mut self, attempt: Attempt, mut error: ErrorCode) -> ErrorCode {
+        if error == ErrorCode::KafkaStorageError {
+            // The partition may have no log open that could remember it.
+            self.note_early(attempt);
+        }
         let (sequences, own) = (&mut self.entry(attempt).sequences, attempt.stamp.base_sequence);
         // Only refusals since this batch's last count, so a retry hears of a gap that is real.
         let mut since = sequences.iter().rev().take_while(|sequence| **sequence != own);
@@ -117,6 +123,13 @@ mod tests {
         let mut refused = RefusedBatches::new();
         refused.note_refused(batch(1), NotLeaderOrFollower);
         assert_eq!([50, 51, 50].map(|sequence| told_of_gap(&mut refused, sequence)), [false, false, true]);
+    }
+
+    #[test]
+    fn a_partition_that_was_offline_is_told_once_of_the_first_batch_that_it_missed() {
+        let mut refused = RefusedBatches::new();
+        [0, 1].into_iter().for_each(|sequence| _ = refused.note_refused(batch(sequence), KafkaStorageError));
+        assert_eq!([2, 3].map(|sequence| refused.take_early(batch(sequence))), [Some(batch(0).stamp), None]);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use logwheel_cluster::{Applied, BrokerEpoch, Command, Image, Registration};
 use logwheel_protocol::ErrorCode;
-use logwheel_runtime::{Queue, sleep, timeout};
+use logwheel_runtime::{Queue, now, sleep, sleep_until, timeout};
 
 use super::{Standing, Steward};
 
@@ -46,16 +46,26 @@ impl Steward {
     }
 
     pub(super) async fn send_heartbeats(&self) {
-        let interval = self.shard.config.cluster.heartbeat_interval;
         loop {
-            let next = sleep(interval);
+            let sent_at = now();
             // A broker with a core that hangs must fall silent.
             self.shard.call_all(Queue::Requests, async |_| ()).await;
-            if self.shard.quorum.heartbeat(self.epoch(), interval).await.is_some_and(|epoch| epoch > self.epoch()) {
+            if self
+                .shard
+                .quorum
+                .heartbeat(self.epoch(), self.heartbeat_interval())
+                .await
+                .is_some_and(|epoch| epoch > self.epoch())
+            {
                 return self.take_standing(Standing::Superseded);
             }
-            next.await;
+            sleep_until(sent_at + self.heartbeat_interval()).await;
         }
+    }
+
+    /// Follows the quorum's session timeout, so that lowering that alone is safe.
+    fn heartbeat_interval(&self) -> Duration {
+        self.shard.config.cluster.heartbeat_interval.min(self.shard.quorum.session_timeout() / 4)
     }
 
     /// Proposes what the cores ask for, and to be let back in when fenced. Each command stands until an image shows that

@@ -71,7 +71,7 @@ pub struct QuorumConfig {
     pub rebalance_interval: Option<Duration>,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum QuorumError {
     #[error("cannot use the metadata log {}: {cause}\n  Check that this user owns the data folder and that its disk has space.", .path.display())]
     Log { path: PathBuf, cause: String },
@@ -83,6 +83,10 @@ pub enum QuorumError {
         "the data folder belongs to a cluster whose voters are {stored:?}, not {asked:?}\n  Set controller.quorum.voters as before, or join the other cluster with an empty folder."
     )]
     OtherVoters { stored: Vec<NodeId>, asked: Vec<NodeId> },
+    #[error(
+        "the cluster's voters are {theirs:?}, not {asked:?}\n  Give controller.quorum.voters the same ids as on the other nodes."
+    )]
+    ListsOtherVoters { theirs: Vec<NodeId>, asked: Vec<NodeId> },
     #[error(
         "the data folder belongs to another cluster than the nodes in controller.quorum.voters\n  Check that key, or join their cluster with an empty folder."
     )]
@@ -118,15 +122,18 @@ pub struct Quorum {
     runtime: Handle,
     network: Network,
     seat: Seat,
-    renewal: Arc<Mutex<Renewal>>,
+    session: Arc<Mutex<Session>>,
 }
 
-/// The last heartbeat that renewed this broker's session.
+/// This broker's, as far as it knows.
 #[derive(Clone, Copy)]
-struct Renewal {
-    sent_at: Instant,
-    /// Of the leader's image.
+struct Session {
+    /// When the last heartbeat that renewed it was sent.
+    renewed_at: Instant,
+    /// Of the leader's image then.
     version: u64,
+    /// The leader's, which is the one that counts.
+    timeout: Duration,
 }
 
 #[derive(Clone)]
@@ -172,11 +179,13 @@ impl Quorum {
     pub fn heartbeat(&self, epoch: BrokerEpoch, patience: Duration) -> BoxFuture<'static, Option<BrokerEpoch>> {
         let request =
             Request::Heartbeat { node: self.network.config.node, epoch, version: self.network.images.borrow().version };
-        let (sent_at, renewal) = (Instant::now(), self.renewal.clone());
+        let (sent_at, session) = (Instant::now(), self.session.clone());
         let note = move |reply| {
-            let Some(Reply::Heard { epoch, renewed_in }) = reply else { return None };
+            let Some(Reply::Heard { epoch, renewed_in, session_timeout }) = reply else { return None };
+            let mut session = session.lock().unwrap();
+            session.timeout = session_timeout;
             if let Some(version) = renewed_in {
-                *renewal.lock().unwrap() = Renewal { sent_at, version };
+                (session.renewed_at, session.version) = (sent_at, version);
             }
             epoch
         };
@@ -188,8 +197,12 @@ impl Quorum {
         if matches!(self.seat, Seat::Alone(_)) {
             return Some(0);
         }
-        let Renewal { sent_at, version } = *self.renewal.lock().unwrap();
-        (sent_at.elapsed() <= self.network.config.session_timeout / 2).then_some(version)
+        let Session { renewed_at, version, timeout } = *self.session.lock().unwrap();
+        (renewed_at.elapsed() <= timeout / 2).then_some(version)
+    }
+
+    pub fn session_timeout(&self) -> Duration {
+        self.session.lock().unwrap().timeout
     }
 
     /// Of the leader's image.

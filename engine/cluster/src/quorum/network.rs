@@ -16,7 +16,7 @@ use tokio::{net::TcpStream, sync::watch, time::timeout};
 
 use super::{
     QuorumConfig, Types,
-    database::Database,
+    database::{Database, Identity},
     state_machine::State,
     wire::{self, Envelope, Reply, Request},
 };
@@ -59,7 +59,8 @@ impl Peer {
         let connect = async || wire::connect(&self.network.address_of(self.node)?).await.ok();
         let stream = if self.stream.is_some() { self.stream.take() } else { connect().await };
         let Some(mut stream) = stream else { return Some(Reply::Declined) };
-        let envelope = Envelope { cluster_id: self.network.database.identity().cluster_id, to: self.node, request };
+        let Identity { cluster_id, voters, .. } = self.network.database.identity();
+        let envelope = Envelope { cluster_id, voters, to: self.node, request };
         wire::exchange(&mut stream, envelope).await.ok().inspect(|_| self.stream = Some(stream))
     }
 

@@ -9,13 +9,14 @@ use futures_util::future::{Either, select};
 use openraft::{EmptyNode, Instant, LogIdOptionExt, Raft, RaftMetrics, async_runtime::WatchReceiver};
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::{Notify, Semaphore},
+    sync::{Semaphore, SetOnce},
     time::{sleep, timeout},
 };
 use uuid::Uuid;
 
 use super::{
     Proposal, QuorumConfig, QuorumError, QuorumStatus, ReplicaStatus, Types,
+    database::Identity,
     network::Network,
     patrol::Sessions,
     state_machine::StateMachine,
@@ -37,7 +38,8 @@ pub(super) struct Node {
     pub raft: Raft<Types, StateMachine>,
     pub network: Network,
     pub sessions: Mutex<Sessions>,
-    pub is_foreign: Notify,
+    /// Why the other nodes will never let this one in.
+    pub rejection: SetOnce<QuorumError>,
 }
 
 impl Node {
@@ -66,9 +68,11 @@ impl Node {
         stream.set_nodelay(true)?;
         loop {
             let envelope: Envelope<Request> = timeout(MAX_IDLE, wire::receive(&mut stream)).await??;
-            let reply = match (envelope.cluster_id, self.network.database.identity().cluster_id) {
+            let Identity { cluster_id, voters, .. } = self.network.database.identity();
+            let reply = match (envelope.cluster_id, cluster_id) {
                 (Some(theirs), Some(ours)) if theirs != ours => Some(Reply::OtherCluster),
                 _ if envelope.to != self.config.node => Some(Reply::Declined),
+                _ if envelope.voters != voters => Some(Reply::OtherVoters { voters, is_founded: cluster_id.is_some() }),
                 _ => self.answer(envelope.request).await,
             };
             timeout(MAX_IDLE, wire::send(&mut stream, &reply.ok_or(std::io::ErrorKind::Interrupted)?)).await??;
@@ -96,6 +100,7 @@ impl Node {
                 Reply::Heard {
                     epoch: image.brokers.get(&node).map(|broker| broker.epoch),
                     renewed_in: (counts && is_current).then_some(image.version),
+                    session_timeout: self.config.session_timeout,
                 }
             }
             Request::Version => Reply::Version(self.image().version),
@@ -191,11 +196,11 @@ impl Node {
     pub async fn failure(&self) -> QuorumError {
         let patience = self.raft.wait(None);
         let stopped = patience.metrics(|metrics| metrics.running_state.is_err(), "a stop");
-        match select(Box::pin(stopped), Box::pin(self.is_foreign.notified())).await {
+        match select(Box::pin(stopped), Box::pin(self.rejection.wait())).await {
             Either::Left(_) => QuorumError::Stopped(
                 self.metrics().running_state.err().map(|fatal| fatal.to_string()).unwrap_or_default(),
             ),
-            Either::Right(_) => QuorumError::OtherCluster,
+            Either::Right((rejection, _)) => rejection.clone(),
         }
     }
 }

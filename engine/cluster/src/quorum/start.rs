@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::{
-    ENTRIES_PER_SNAPSHOT, Proposal, Quorum, QuorumConfig, QuorumError, Renewal, Seat,
+    ENTRIES_PER_SNAPSHOT, Proposal, Quorum, QuorumConfig, QuorumError, Seat, Session,
     alone::Alone,
     database::{Cause, Database, Identity, Opened},
     log_store::{Contents, LogStore},
@@ -52,8 +52,9 @@ pub(super) fn start(
     let run = move || runtime.block_on(std::future::pending::<()>());
     thread::Builder::new().name("quorum".to_owned()).spawn(run).map_err(stopped)?;
     // A broker serves only once it has registered, and adopted the image that shows that.
-    let renewal = Arc::new(Renewal { sent_at: Instant::now(), version: 0 }.into());
-    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)?, renewal })
+    let session_timeout = network.config.session_timeout;
+    let session = Arc::new(Session { renewed_at: Instant::now(), version: 0, timeout: session_timeout }.into());
+    Ok(Quorum { runtime: handle, network, seat: seat.map_err(stopped)?, session })
 }
 
 pub(super) fn open(
@@ -106,7 +107,7 @@ async fn assemble(
     };
     let raft = Raft::new(config.node as u64, Arc::new(raft_config), network.clone(), log, machine);
     let raft = raft.await.map_err(io::Error::other)?;
-    let node = Arc::new(Node { config, raft, network, sessions: Default::default(), is_foreign: Default::default() });
+    let node = Arc::new(Node { config, raft, network, sessions: Default::default(), rejection: Default::default() });
     listener.set_nonblocking(true)?;
     tokio::spawn(node.clone().accept(tokio::net::TcpListener::from_std(listener)?));
     tokio::spawn(node.clone().patrol());
@@ -123,7 +124,13 @@ impl Node {
             let count =
                 |is_counted: fn(&Reply) -> bool| replies.values().flatten().filter(|reply| is_counted(reply)).count();
             if count(|reply| matches!(reply, Reply::OtherCluster)) >= majority {
-                return self.is_foreign.notify_one();
+                return drop(self.rejection.set(QuorumError::OtherCluster));
+            }
+            for reply in replies.values().flatten().filter(|_| identity.cluster_id.is_none()) {
+                if let Reply::OtherVoters { voters, is_founded: true } = reply {
+                    let (theirs, asked) = (voters.clone(), identity.voters);
+                    return drop(self.rejection.set(QuorumError::ListsOtherVoters { theirs, asked }));
+                }
             }
             if count(|reply| matches!(reply, Reply::Hello { .. })) + usize::from(is_voter) >= majority {
                 let is_founded = identity.cluster_id.is_some()
@@ -151,7 +158,10 @@ impl Node {
         let silent: Vec<_> = silent.map(|(voter, _)| format!("{voter}@{}", voters[voter])).collect();
         let lacks_vote = voters.contains_key(&self.config.node) && !self.network.database.identity().may_vote;
         let lacks_majority = |absent: usize| 2 * absent >= voters.len();
-        if lacks_majority(silent.len()) {
+        let dissenter = replies.iter().find(|(_, reply)| matches!(reply, Some(Reply::OtherVoters { .. })));
+        if let Some((voter, _)) = dissenter {
+            format!("Node {voter} has other ids in controller.quorum.voters, and all nodes must have the same.")
+        } else if lacks_majority(silent.len()) {
             format!("Most voters must be up, and these do not answer: {}.", silent.join(", "))
         } else if lacks_majority(silent.len() + usize::from(lacks_vote)) && !silent.is_empty() {
             format!(

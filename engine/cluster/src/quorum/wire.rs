@@ -29,6 +29,8 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(1);
 pub(super) struct Envelope<R> {
     /// The sender's, once it has one.
     pub cluster_id: Option<Uuid>,
+    /// As the sender has been told. Nodes that count differently would disagree on what a majority is.
+    pub voters: Vec<NodeId>,
     /// Whom it is meant for, since an address may have passed to another node.
     pub to: NodeId,
     pub request: R,
@@ -63,10 +65,15 @@ pub(super) enum Reply {
     Heard {
         epoch: Option<BrokerEpoch>,
         renewed_in: Option<u64>,
+        session_timeout: Duration,
     },
     Version(u64),
     Status(QuorumStatus),
     OtherCluster,
+    OtherVoters {
+        voters: Vec<NodeId>,
+        is_founded: bool,
+    },
     /// Nothing was done. The node is not the leader, not the one meant, or not ready.
     Declined,
 }

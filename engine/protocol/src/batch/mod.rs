@@ -11,4 +11,4 @@ pub use builder::{BatchBuilder, record_bytes};
 pub use codec::{Codec, InflateError};
 pub use records::{BadRecord, Record, Records};
 pub use validate::{Refusal, Rules, TimestampPolicy, Validator};
-pub use view::{Batch, HEADER_BYTES, ProducerStamp, whole_batches};
+pub use view::{Batch, HEADER_BYTES, ProducerStamp, advance_sequence, whole_batches};

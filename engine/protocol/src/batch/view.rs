@@ -38,6 +38,11 @@ pub struct ProducerStamp {
     pub base_sequence: i32,
 }
 
+/// Sequence numbers wrap from `i32::MAX` to 0.
+pub fn advance_sequence(sequence: i32, by: i32) -> i32 {
+    sequence.wrapping_add(by) & i32::MAX
+}
+
 /// Bytes that start with a batch header. They may stop short of the batch's end, or go on past it.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<B>(B);

@@ -1,6 +1,6 @@
 //! When leaders go. Sessions are long here unless a test is about them, so no fencing is by chance.
 
-use std::fs::File;
+use std::{fs::File, process::Command};
 
 use rustix::process::Signal;
 
@@ -201,6 +201,21 @@ fn a_group_outlasts_a_silent_follower_and_too_few_in_sync() {
     wait_until(|| !cluster.brokers(coordinator).contains(&follower));
     assert_eq!(commit(3), Err(CoordinatorNotAvailable));
     assert_eq!((client.call(&member.heartbeat()).error_code, client.committed("g")), (0, vec![2]));
+}
+
+#[test]
+fn a_console_producer_that_starts_before_a_dead_leader_is_replaced_waits_for_that() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
+    let leader = cluster.quorum(1).leader_id.0;
+    let heir = leader % 3 + 1;
+    let topic = cluster.create("t", &[leader, heir], &[]);
+    let input = cluster.data(heir).with_file_name("input");
+    std::fs::write(&input, "one line\n").unwrap();
+    cluster.stop(&[leader], Stop::Kill);
+    let mut tool = Command::new(env!("CARGO_BIN_EXE_logwheel"));
+    tool.args(["console-producer", "--topic=t", "--bootstrap-server", &cluster.address(heir)]);
+    assert!(tool.stdin(File::open(input).unwrap()).status().unwrap().success());
+    assert_eq!(cluster.end_offset(heir, &topic), 1);
 }
 
 #[test]

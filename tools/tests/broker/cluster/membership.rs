@@ -84,6 +84,24 @@ fn a_folder_from_another_cluster_is_refused() {
 }
 
 #[test]
+fn a_replaced_disk_with_a_mistyped_voter_list_or_id_is_refused_until_that_is_mended() {
+    let mut cluster = Cluster::of_three(&[]);
+    cluster.stop(&[3], Stop::Kill);
+    fs::remove_dir_all(cluster.data(3)).unwrap();
+    let (two_voters, third) =
+        cluster.settings[0].rsplit_once(",3@").map(|(a, b)| (a.to_owned(), b.to_owned())).unwrap();
+    cluster.spawn(3, &[&two_voters]);
+    assert_eq!(cluster.exit_code(3), Some(1));
+    assert!(cluster.log(3).contains("the cluster's voters are [1, 2, 3], not [1, 2]"));
+
+    let listeners = format!("listeners=PLAINTEXT://{},CONTROLLER://{third}", cluster.address(3));
+    let settings = [&cluster.settings[0], "node.id=33", &listeners].map(|setting| format!("--override={setting}"));
+    let mistyped = serve(tempfile::tempdir().unwrap().path()).args(settings).output().unwrap();
+    assert!(String::from_utf8_lossy(&mistyped.stderr).contains("node 33 listens at the address of voter 3"));
+    cluster.start(&[3]);
+}
+
+#[test]
 fn a_lone_node_becomes_the_voter_of_a_cluster_with_its_topics() {
     let mut cluster = Cluster::unstarted(&[]);
     let only_voter = cluster.settings.remove(0).split(',').next().unwrap().to_owned();
