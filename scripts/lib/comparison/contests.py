@@ -30,6 +30,9 @@ class Contests:
         """Logwheel is started afresh for each run, in both I/O modes, on the CPU that the others are pinned to."""
         return self.among(name, f"{flags} --broker-set=io.mode=ring,hybrid", others, f"--broker-binary={self.binary}")
 
+    def alone(self, name: str, flags: str) -> Summaries:
+        return self.among(name, flags, {}, f"--broker-binary={self.binary}")
+
     def among(self, name: str, flags: str, brokers: Mapping[str, Broker], *more: str) -> Summaries:
         progress(f"measuring {name}")
         path = self.out / f"{name}.json"

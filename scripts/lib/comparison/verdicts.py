@@ -56,6 +56,12 @@ def of_clients(librdkafka: Summaries, latency: Summaries) -> list[Finding]:
     ]
 
 
+def print_sustained(summaries: Summaries) -> None:
+    """The disk has a say in it, so it has no target."""
+    contenders = (RING, HYBRID, KAFKA)
+    print_table([["", *contenders], ["16k, sustained", *(_cell(summaries["16k", each]) for each in contenders)]])
+
+
 def of_hop(hop: Summaries) -> list[Finding]:
     rise = hop["16k", TWO_EXECUTORS][CPU] / hop["16k", ONE_EXECUTOR][CPU] - 1
     return [Finding("a second executor: % more CPU a record", 100 * rise, -math.inf, 25)]

@@ -78,10 +78,9 @@ fn a_sync_follows_flush_ms_or_flush_messages_and_nothing_else() {
     assert_eq!(syncs(), 0.0, "the acknowledgement does not wait for the timer");
 
     assert_eq!(client.edit(topic.resource(), &["flush.ms=10"]), Ok(()));
-    for (index, expected) in [(0, 1.0), (1, 2.0)] {
-        client.append(&topic, index, &batch(1, 10));
-        wait_until(|| syncs() == expected);
-    }
+    wait_until(|| syncs() == 1.0);
+    client.append(&topic, 1, &batch(1, 10));
+    wait_until(|| syncs() == 2.0);
 
     let counted = client.create("counted", 1, &["flush.messages=3"]);
     let after_each = [(); 6].map(|()| {
