@@ -27,6 +27,8 @@ pub(crate) struct Producer {
     last_seen_ms: i64,
     /// The latest that it may start at, while there is no batch yet.
     first_sequence: i32,
+    /// Since its last batch.
+    has_been_excused: bool,
     /// Oldest first.
     batches: SmallVec<[KeptBatch; BATCHES_KEPT]>,
 }
@@ -79,7 +81,7 @@ impl Producers {
         } else if producer.batches.len() == BATCHES_KEPT {
             producer.batches.remove(0);
         }
-        (producer.epoch, producer.last_seen_ms) = (stamp.epoch, now_ms);
+        (producer.epoch, producer.last_seen_ms, producer.has_been_excused) = (stamp.epoch, now_ms, false);
         producer.batches.push(KeptBatch { base_offset, base_sequence: stamp.base_sequence, last_offset_delta });
     }
 
@@ -95,12 +97,21 @@ impl Producers {
         let producer = self.0.entry(stamp.id).or_insert_with(|| Producer {
             epoch,
             first_sequence,
+            has_been_excused: false,
             last_seen_ms: now_ms,
             batches: SmallVec::new(),
         });
         if producer.batches.is_empty() && producer.epoch == epoch {
             producer.first_sequence = producer.first_sequence.min(first_sequence);
         }
+    }
+
+    /// True once for each gap of a producer that has written fewer batches from `offset` on than it may have in flight.
+    pub fn excuse_gap(&mut self, id: i64, offset: Offset) -> bool {
+        self.0.get_mut(&id).is_some_and(|producer| {
+            producer.batches.first().is_none_or(|oldest| oldest.base_offset < offset)
+                && !std::mem::replace(&mut producer.has_been_excused, true)
+        })
     }
 
     /// For [`Self::restore`].

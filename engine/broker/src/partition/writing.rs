@@ -14,16 +14,6 @@ use logwheel_storage::AppendError;
 use super::{Partition, Reach, Receipt, writers::Queued};
 use crate::{catalog::Route, metrics, now_ms, shard::Shard};
 
-fn error_code(error: AppendError) -> ErrorCode {
-    match error {
-        AppendError::OutOfSequence if Shard::current().may_be_replaced() => ErrorCode::NotLeaderOrFollower,
-        AppendError::OutOfSequence => ErrorCode::OutOfOrderSequenceNumber,
-        AppendError::StaleProducerEpoch => ErrorCode::InvalidProducerEpoch,
-        AppendError::LargerThanSegment => ErrorCode::RecordListTooLarge,
-        AppendError::Storage => ErrorCode::KafkaStorageError,
-    }
-}
-
 impl Shard {
     pub fn append(&self, route: Route, batch: Batch<BytesMut>, receipt: Receipt) {
         match self.partition(route) {
@@ -47,11 +37,15 @@ impl Queued for Partition {
         let batches = self.queue.take();
         metrics::add(&counters.appends, 1);
         metrics::add(&counters.batches_appended, batches.len());
-        let report = |receipt: Receipt, result: Result<logwheel_storage::Written, _>| match result {
+        let batches = batches.into_iter().map(|(batch, receipt)| {
+            let stamp = batch.producer();
+            (batch, (receipt, stamp))
+        });
+        let report = |(receipt, stamp): (Receipt, _), result: Result<logwheel_storage::Written, _>| match result {
             Ok(written) => self.waiters.add_ack(written.base_offset..written.next_offset, receipt),
-            Err(error) => receipt.refuse(error_code(error)),
+            Err(error) => receipt.refuse(self.error_code(error, stamp)),
         };
-        self.log.append(batches.into_iter(), self.leader_epoch(), now_ms(), report).await;
+        self.log.append(batches, self.leader_epoch(), now_ms(), report).await;
         self.waiters.wake(Reach::Written);
         self.follow_flush_policy();
         self.advance_high_watermark();
@@ -64,6 +58,26 @@ impl Queued for Partition {
 }
 
 impl Partition {
+    fn error_code(&self, error: AppendError, stamp: Option<ProducerStamp>) -> ErrorCode {
+        match error {
+            AppendError::OutOfSequence if stamp.is_some_and(|stamp| self.may_gap_close(stamp)) => {
+                ErrorCode::NotLeaderOrFollower
+            }
+            AppendError::OutOfSequence => ErrorCode::OutOfOrderSequenceNumber,
+            AppendError::StaleProducerEpoch => ErrorCode::InvalidProducerEpoch,
+            AppendError::LargerThanSegment => ErrorCode::RecordListTooLarge,
+            AppendError::Storage => ErrorCode::KafkaStorageError,
+        }
+    }
+
+    /// librdkafka can send a new leader a batch just before it takes back earlier ones from the last. Told of that gap, it
+    /// would start a new epoch, and double what it has in doubt on other partitions.
+    fn may_gap_close(&self, stamp: ProducerStamp) -> bool {
+        let replicated = self.leadership().filter(|leadership| leadership.has_followers());
+        Shard::current().may_be_replaced()
+            || replicated.is_some_and(|leadership| self.log.excuse_gap(stamp, leadership.epoch_start()))
+    }
+
     /// The producer's next batch may be on its way, and arrive when this replica does take writes.
     pub(super) fn turn_away(&self, batch: &Batch<BytesMut>, receipt: Receipt, error: ErrorCode) {
         batch.producer().into_iter().for_each(|stamp| self.log.expect_retry(stamp, now_ms()));

@@ -157,6 +157,10 @@ impl Leadership {
         is_new
     }
 
+    pub fn epoch_start(&self) -> Offset {
+        self.epoch_start
+    }
+
     pub fn request(&self) -> Option<&InSyncChange> {
         self.request.as_ref()
     }

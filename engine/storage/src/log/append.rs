@@ -90,6 +90,11 @@ impl<D: Disk> Log<D> {
         self.state.borrow_mut().producers.meet(stamp, now_ms);
     }
 
+    /// Whether a producer that has left a gap is new to the leader that began at `epoch_start`, and has not been excused yet.
+    pub fn excuse_gap(&self, stamp: ProducerStamp, epoch_start: Offset) -> bool {
+        self.state.borrow_mut().producers.excuse_gap(stamp.id, epoch_start)
+    }
+
     pub(super) async fn store_indexes_if_due(&self) {
         if self.state.borrow().active().index(FileKind::OffsetIndex).unstored.len() >= MAX_UNSTORED_INDEX_BYTES {
             // After a failure the entries stay in memory, where they serve as well.

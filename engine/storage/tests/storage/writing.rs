@@ -216,3 +216,14 @@ fn a_producer_starts_no_later_than_the_earliest_batch_that_was_turned_away() {
     log.log.expect_retry(stamped(0, 6, 1).producer().unwrap(), 0);
     assert_eq!(log.append_all([7, 5, 6].map(|sequence| stamped(0, sequence, 1))), [Err(OutOfSequence), Ok(0), Ok(1)]);
 }
+
+#[test]
+fn a_gap_is_excused_once_until_a_new_leader_has_had_five_of_the_producers_batches() {
+    let log = TestLog::new(small_segments());
+    let excused_twice_after = |sequence| {
+        log.append(stamped(0, sequence, 1)).unwrap();
+        [(); 2].map(|()| log.log.excuse_gap(stamped(0, 99, 1).producer().unwrap(), 1))
+    };
+    (0..5).for_each(|sequence| assert_eq!(excused_twice_after(sequence), [true, false]));
+    assert_eq!(excused_twice_after(5), [false, false]);
+}

@@ -25,9 +25,12 @@ fn a_killed_leader_is_replaced_at_once_and_its_successor_knows_the_producer() {
         (state.leader_epoch, ids(&state.isr_nodes), ids(&state.offline_replicas)),
         (1, vec![second, third], vec![first])
     );
-    let retries = [(0, 2), (3, 1), (2, 1)]
+    let retries = [(0, 2), (3, 1), (3, 1), (2, 1), (4, 1)]
         .map(|(sequence, records)| cluster.produce(second, &topic, &sequenced(id, 0, sequence, records), -1));
-    assert_eq!(retries, [Ok(0), Err(OutOfOrderSequenceNumber), Ok(2)]);
+    assert_eq!(
+        retries,
+        [Ok(0), Err(NotLeaderOrFollower), Err(OutOfOrderSequenceNumber), Ok(2), Err(NotLeaderOrFollower)]
+    );
     assert_eq!(
         elections(&cluster.connect(third).call(&topic.elect(PREFERRED, &[0]))),
         [Err(PreferredLeaderNotAvailable)]
