@@ -90,6 +90,10 @@ impl Producers {
         last.is_some_and(|last| last.base_offset == batch.base_offset())
     }
 
+    pub fn knows(&self, id: i64) -> bool {
+        self.0.contains_key(&id)
+    }
+
     /// Holds a new producer to this batch even if it is refused, so that the next cannot overtake its retry. The producer
     /// would take the next one's acknowledgement for both.
     pub fn meet(&mut self, stamp: ProducerStamp, now_ms: i64) {

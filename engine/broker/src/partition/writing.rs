@@ -26,7 +26,7 @@ impl Shard {
     }
 
     pub fn expect_retry(&self, route: Route, stamp: ProducerStamp) {
-        self.replica(route.key).iter().for_each(|replica| replica.log.expect_retry(stamp, now_ms()));
+        self.replica(route.key).iter().for_each(|replica| _ = replica.log.introduce(stamp, now_ms()));
     }
 }
 
@@ -70,23 +70,32 @@ impl Partition {
         }
     }
 
-    /// librdkafka can send a new leader a batch just before it takes back earlier ones from the last. Told of that gap, it
-    /// would start a new epoch, and double what it has in doubt on other partitions.
+    /// Whether another broker may have led before. librdkafka can send a successor a batch just before it takes back
+    /// earlier ones from the last leader, so the first that seems to have come early is refused, to be sent again in order.
+    fn is_successor(&self) -> bool {
+        self.leader_epoch() > 0 && self.leadership().is_some_and(|leadership| leadership.has_followers())
+    }
+
     fn may_gap_close(&self, stamp: ProducerStamp) -> bool {
-        let replicated = self.leadership().filter(|leadership| leadership.has_followers());
-        Shard::current().may_be_replaced()
-            || replicated.is_some_and(|leadership| self.log.excuse_gap(stamp, leadership.epoch_start()))
+        let epoch_start = self.leadership().map_or(0, |leadership| leadership.epoch_start());
+        Shard::current().may_be_replaced() || (self.is_successor() && self.log.excuse_gap(stamp, epoch_start))
     }
 
     /// The producer's next batch may be on its way, and arrive when this replica does take writes.
     pub(super) fn turn_away(&self, batch: &Batch<BytesMut>, receipt: Receipt, error: ErrorCode) {
-        batch.producer().into_iter().for_each(|stamp| self.log.expect_retry(stamp, now_ms()));
+        batch.producer().into_iter().for_each(|stamp| _ = self.log.introduce(stamp, now_ms()));
         receipt.refuse(error);
     }
 
     fn append(self: Rc<Self>, batch: Batch<BytesMut>, receipt: Receipt) {
         if receipt.deadline().is_some() && self.has_too_few_in_sync() {
             return self.turn_away(&batch, receipt, ErrorCode::NotEnoughReplicas);
+        }
+        if self.is_successor()
+            && batch.producer().is_some_and(|stamp| self.log.introduce(stamp, now_ms()) && stamp.base_sequence > 0)
+        {
+            // Its first batches may follow, and it would take this one's acknowledgement for theirs too.
+            return receipt.refuse(ErrorCode::NotLeaderOrFollower);
         }
         Shard::current().growth.add(batch.size());
         self.queue.borrow_mut().push((batch, receipt));

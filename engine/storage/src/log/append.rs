@@ -85,9 +85,12 @@ impl<D: Disk> Log<D> {
         self.store_indexes_if_due().await;
     }
 
-    /// For a batch that is refused before it reaches the log, and that its producer will send again.
-    pub fn expect_retry(&self, stamp: ProducerStamp, now_ms: i64) {
-        self.state.borrow_mut().producers.meet(stamp, now_ms);
+    /// Keeps later batches from overtaking this one if it is refused. Says whether its producer is new to the log.
+    pub fn introduce(&self, stamp: ProducerStamp, now_ms: i64) -> bool {
+        let producers = &mut self.state.borrow_mut().producers;
+        let is_new = !producers.knows(stamp.id);
+        producers.meet(stamp, now_ms);
+        is_new
     }
 
     /// Whether a producer that has left a gap is new to the leader that began at `epoch_start`, and has not been excused yet.

@@ -213,7 +213,7 @@ fn a_producer_goes_on_after_a_full_disk_had_its_batches_deleted_with_no_recovery
 #[test]
 fn a_producer_starts_no_later_than_the_earliest_batch_that_was_turned_away() {
     let log = TestLog::new(small_segments());
-    log.log.expect_retry(stamped(0, 6, 1).producer().unwrap(), 0);
+    assert_eq!([6, 7].map(|sequence| log.log.introduce(stamped(0, sequence, 1).producer().unwrap(), 0)), [true, false]);
     assert_eq!(log.append_all([7, 5, 6].map(|sequence| stamped(0, sequence, 1))), [Err(OutOfSequence), Ok(0), Ok(1)]);
 }
 

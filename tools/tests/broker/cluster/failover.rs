@@ -207,6 +207,18 @@ fn a_group_outlasts_a_silent_follower_and_too_few_in_sync() {
 }
 
 #[test]
+fn a_successor_lets_an_unknown_producer_start_late_only_at_its_second_try() {
+    let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
+    let topic = cluster.create("t", &[1, 2], &[]);
+    let [hasty, forgotten] = [(); 2].map(|()| cluster.connect(2).new_producer_id());
+    cluster.stop(&[1], Stop::Clean);
+    cluster.await_in_sync(2, &topic, 1);
+    let send = |id, sequence| cluster.produce(2, &topic, &sequenced(id, 0, sequence, 1), -1);
+    assert_eq!([1, 0, 1].map(|sequence| send(hasty, sequence)), [Err(NotLeaderOrFollower), Ok(0), Ok(1)]);
+    assert_eq!([9, 9].map(|sequence| send(forgotten, sequence)), [Err(NotLeaderOrFollower), Ok(2)]);
+}
+
+#[test]
 fn a_console_producer_that_starts_before_a_dead_leader_is_replaced_waits_for_that() {
     let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
     let leader = cluster.quorum(1).leader_id.0;
