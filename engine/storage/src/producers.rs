@@ -113,7 +113,7 @@ impl Producers {
     /// True once for each gap of a producer that has written fewer batches from `offset` on than it may have in flight.
     pub fn excuse_gap(&mut self, id: i64, offset: Offset) -> bool {
         self.0.get_mut(&id).is_some_and(|producer| {
-            producer.batches.first().is_none_or(|oldest| oldest.base_offset < offset)
+            producer.batches.iter().filter(|batch| batch.base_offset >= offset).count() < BATCHES_KEPT
                 && !std::mem::replace(&mut producer.has_been_excused, true)
         })
     }

@@ -104,7 +104,7 @@ pub(crate) async fn start_produce(
                 }
                 grown_bytes += growth;
                 pending.lease.grow(growth);
-                if let Some(early) = attempt.and_then(|attempt| refused.take_early(attempt)) {
+                if let Some(early) = attempt.and_then(|attempt| refused.early(attempt)) {
                     shard.send(route.core, move |shard| shard.expect_retry(route, early));
                 }
                 let core = by_core.place(route.core);

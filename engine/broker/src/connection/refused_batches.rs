@@ -19,7 +19,7 @@ pub(crate) struct RefusedBatches(LruCache<u64, Refused, FxBuildHasher>);
 
 #[derive(Default)]
 struct Refused {
-    /// The first that came before its partition was open, until the partition has been told.
+    /// The first that came before its partition was open, until one has got in.
     early: Option<ProducerStamp>,
     /// Of those that will be sent again, in the order of their last refusals.
     sequences: SmallVec<[i32; MAX_IN_FLIGHT]>,
@@ -59,12 +59,13 @@ impl RefusedBatches {
         self.entry(attempt).early.get_or_insert(attempt.stamp);
     }
 
-    pub fn take_early(&mut self, attempt: Attempt) -> Option<ProducerStamp> {
-        self.0.peek_mut(&attempt.key)?.early.take()
+    pub fn early(&self, attempt: Attempt) -> Option<ProducerStamp> {
+        self.0.peek(&attempt.key)?.early
     }
 
     pub fn note_accepted(&mut self, Attempt { key, stamp }: Attempt) {
         if let Some(refused) = self.0.peek_mut(&key) {
+            refused.early = None;
             refused.sequences.retain(|sequence| precedes(stamp.base_sequence, *sequence));
         }
     }
@@ -126,10 +127,12 @@ mod tests {
     }
 
     #[test]
-    fn a_partition_that_was_offline_is_told_once_of_the_first_batch_that_it_missed() {
+    fn a_partition_that_was_offline_is_told_of_the_first_batch_that_it_missed() {
         let mut refused = RefusedBatches::new();
         [0, 1].into_iter().for_each(|sequence| _ = refused.note_refused(batch(sequence), KafkaStorageError));
-        assert_eq!([2, 3].map(|sequence| refused.take_early(batch(sequence))), [Some(batch(0).stamp), None]);
+        assert_eq!([2, 3].map(|sequence| refused.early(batch(sequence))), [Some(batch(0).stamp); 2]);
+        refused.note_accepted(batch(0));
+        assert_eq!(refused.early(batch(1)), None);
     }
 
     #[test]

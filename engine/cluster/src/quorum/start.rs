@@ -126,15 +126,15 @@ impl Node {
             if count(|reply| matches!(reply, Reply::OtherCluster)) >= majority {
                 return drop(self.rejection.set(QuorumError::OtherCluster));
             }
-            for reply in replies.values().flatten().filter(|_| identity.cluster_id.is_none()) {
+            let is_founded =
+                identity.cluster_id.is_some() || count(|reply| matches!(reply, Reply::Hello { is_founded: true })) > 0;
+            for reply in replies.values().flatten().filter(|_| !is_founded) {
                 if let Reply::OtherVoters { voters, is_founded: true } = reply {
                     let (theirs, asked) = (voters.clone(), identity.voters);
                     return drop(self.rejection.set(QuorumError::ListsOtherVoters { theirs, asked }));
                 }
             }
             if count(|reply| matches!(reply, Reply::Hello { .. })) + usize::from(is_voter) >= majority {
-                let is_founded = identity.cluster_id.is_some()
-                    || count(|reply| matches!(reply, Reply::Hello { is_founded: true })) > 0;
                 if is_voter {
                     self.become_voter(&identity.voters, is_founded).await;
                 }
