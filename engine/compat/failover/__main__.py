@@ -55,9 +55,9 @@ def check() -> bool:
         for kind, (ending, target_ms) in enumerate(TARGETS_MS.items()):
             gaps_ms = [longest_gap_ms(cluster, f"gap-{kind}-{repeat}", ending) for repeat in range(arguments.repeats)]
             progress(f"{ending}: {', '.join(f'{gap:.0f}' for gap in gaps_ms)} ms")
-            findings.append(
-                Finding(f"{ending}, ms", round(median(gaps_ms)), 0, math.inf if arguments.kafka else target_ms)
-            )
+            findings.append(Finding(f"{ending}, ms", round(median(gaps_ms)), 0, target_ms))
+    if arguments.kafka:
+        findings = [finding._replace(highest=math.inf) for finding in findings]
     return print_findings(findings)
 
 
