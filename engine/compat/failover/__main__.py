@@ -2,7 +2,7 @@
 
 Three nodes with default timeouts run in a network namespace that has only loopback. The producer is librdkafka, with
 acks=all and its default back-offs, which count. A figure is the median of the longest gaps between acknowledgements.
-Exits 1 if one is above its target; Apache Kafka has none. Takes about a minute, or four with --kafka, holds at most
+Exits 1 if one is above its target; Apache Kafka has none. Takes about two minutes, or seven with --kafka, holds at most
 10 GiB under $TMPDIR, and needs a quiet machine.
 """
 
@@ -32,7 +32,7 @@ def check() -> bool:
     parser = argument_parser(__doc__)
     parser.prog = "check-failover"
     parser.add_argument("--kafka", action="store_true", help="measure Apache Kafka; the binary only makes the load")
-    parser.add_argument("--repeats", type=int, default=3, help="of each way to end (default: 3)")
+    parser.add_argument("--repeats", type=int, default=5, help="of each way to end (default: 5)")
     arguments = parser.parse_args()
     if arguments.repeats < 1:
         parser.error("--repeats must be at least 1")
@@ -53,7 +53,11 @@ def check() -> bool:
         # First, while the topics of later trials cannot be handed back to their preferred leaders.
         findings = under_full_load(cluster, arguments.binary)
         for kind, (ending, target_ms) in enumerate(TARGETS_MS.items()):
-            gaps_ms = [longest_gap_ms(cluster, f"gap-{kind}-{repeat}", ending) for repeat in range(arguments.repeats)]
+            # librdkafka looks for leaders once a second, so the signals are spread over that second.
+            gaps_ms = [
+                longest_gap_ms(cluster, f"gap-{kind}-{repeat}", ending, delay_secs=repeat / arguments.repeats)
+                for repeat in range(arguments.repeats)
+            ]
             progress(f"{ending}: {', '.join(f'{gap:.0f}' for gap in gaps_ms)} ms")
             findings.append(Finding(f"{ending}, ms", round(median(gaps_ms)), 0, target_ms))
     if arguments.kafka:

@@ -55,13 +55,15 @@ class SteadyProducer:
         self.acknowledged_at.append(time.monotonic())
 
 
-def longest_gap_ms(cluster: Cluster, topic: str, ending: Ending) -> float:
+def longest_gap_ms(cluster: Cluster, topic: str, ending: Ending, delay_secs: float) -> float:
     """Between two acknowledgements, from the signal until the node has gone and writes flow. It is then restarted."""
     quorum_leader = cluster.quorum_leader()
     victim = next(node for node in NODES if (node == quorum_leader) == ending.leads_quorum)
     cluster.create_topic(topic, [victim])
     producer, broker = SteadyProducer(cluster.bootstrap, topic), cluster.nodes[victim]
     producer.run_until_steady()
+    for _ in range(round(delay_secs / SEND_PAUSE_SECS)):
+        producer.send()
     if (cluster.quorum_leader(), cluster.partitions()[topic, 0].leader) != (quorum_leader, victim):
         raise MeasurementError("a leader changed before any node was stopped")
 

@@ -13,6 +13,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const ROUND: Duration = Duration::from_millis(500);
 /// Long enough for the quorum to elect a leader. When a whole cluster stops, the last nodes wait in vain.
 const HAND_OVER_PATIENCE: Duration = Duration::from_secs(3);
+/// Clients that are refused ask for the new leader within their back-off, 100 ms by default. If the connection closes
+/// first, librdkafka waits up to a second to ask another broker.
+const REDIRECTING_TIME: Duration = Duration::from_millis(300);
 
 impl Steward {
     /// Tries until it succeeds. Returns the first image that is known to be current.
@@ -93,10 +96,12 @@ impl Steward {
         }
     }
 
-    /// Has this broker fenced, which gives its partitions to others, and passes on the quorum's lead.
+    /// Has this broker fenced, which gives its partitions to others, and passes on the quorum's lead. It then stays a
+    /// moment to tell its clients.
     pub(super) async fn hand_over(&self) {
         let (shard, node) = (self.shard, self.shard.config.node_id);
         let has_others = shard.catalog().image.active_brokers().any(|(other, _)| other != node);
+        let mut has_left = false;
         if let Some(&epoch) = self.epoch.get().filter(|_| has_others) {
             let leave = async {
                 shard.call_all(Queue::Requests, async |shard| shard.brief_followers()).await;
@@ -107,8 +112,11 @@ impl Steward {
                     }
                 }
             };
-            timeout(HAND_OVER_PATIENCE, leave).await;
+            has_left = timeout(HAND_OVER_PATIENCE, leave).await.is_some();
         }
         shard.quorum.step_down().await;
+        if has_left {
+            sleep(REDIRECTING_TIME).await;
+        }
     }
 }

@@ -65,9 +65,15 @@ fn a_clean_stop_hands_over_first_and_the_preferred_leader_returns_by_itself() {
     let topic = cluster.create("t", &[1, 2, 3], &[]);
     let mut client = cluster.connect(1);
     let poll = client.send(&topic.fetch([(0, 0, 1)]).with_min_bytes(1).with_max_wait_ms(600_000));
+    let questions = [(); 10].map(|()| client.send(&metadata(&["t"])));
+    let signalled = std::time::Instant::now();
     cluster.signal(1, Signal::TERM);
     assert_eq!(records(&client.receive::<FetchRequest>(poll)), [Err(NotLeaderOrFollower)]);
+    for question in questions {
+        assert_eq!(client.receive::<MetadataRequest>(question).brokers.len(), 3);
+    }
     assert_eq!(cluster.exit_code(1), Some(0));
+    assert!(signalled.elapsed().as_millis() >= 300, "it must stay while its clients ask for the new leader");
     cluster.await_in_sync(2, &topic, 2);
     cluster.start(&[1]);
     cluster.await_in_sync(1, &topic, 3);
