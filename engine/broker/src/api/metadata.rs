@@ -84,14 +84,12 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
 }
 
 /// Those that have just been fenced, and that this connection still knows. They are listed once more, because librdkafka drops a
-/// partition's new leader, for a second, if the old one leaves the list in the same reply. Every connection knows this broker.
+/// partition's new leader, for a second, if the old one leaves the list in the same reply.
 fn departed_brokers<'a>(context: &'a Context, catalog: &'a Catalog) -> impl Iterator<Item = (BrokerId, &'a Address)> {
     let image = &catalog.image;
     let is_recent = |node: &NodeId| catalog.fenced_at.get(node).is_some_and(|time| time.elapsed() < FAREWELL);
     let listed = context.listed_brokers.replace(image.active_brokers().map(|(node, _)| node).collect());
-    let own = context.shard.config.node_id;
-    let known = listed.into_iter().filter(move |node| *node != own).chain([own]);
-    let departed = known.filter(is_recent).filter(|node| context.address_of(image, *node).is_none());
+    let departed = listed.into_iter().filter(is_recent).filter(|node| context.address_of(image, *node).is_none());
     departed.filter_map(|node| {
         Some((BrokerId(node), image.brokers.get(&node)?.registration.listeners.get(context.listener)?))
     })

@@ -64,7 +64,7 @@ pub(crate) struct Context {
     pub advertised: Address,
     pub client_address: IpAddr,
     pub is_follower: Cell<bool>,
-    /// Those that were active at its last Metadata request.
+    /// Those that were active at its last Metadata request, or else when it connected.
     pub listed_brokers: Cell<Vec<NodeId>>,
 }
 

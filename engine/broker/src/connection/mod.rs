@@ -7,6 +7,7 @@ mod outlet;
 mod refused_batches;
 
 use std::{
+    cell::Cell,
     collections::VecDeque,
     future::poll_fn,
     io,
@@ -88,7 +89,7 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: Socket
             listener: name,
             advertised,
             is_follower: false.into(),
-            listed_brokers: Default::default(),
+            listed_brokers: Cell::new(shard.catalog().image.active_brokers().map(|(node, _)| node).collect()),
             client_address: peer.ip().to_canonical(),
         },
         intake: Intake::new(shard, socket.clone()),

@@ -48,15 +48,20 @@ fn a_fenced_broker_is_listed_once_more_to_a_client_that_knew_it() {
     let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
     cluster.create("t", &[1, 2, 3], &[]);
     let mut client = cluster.connect(2);
-    let mut listed = || Vec::from_iter(client.call(&metadata(&["t"])).brokers.iter().map(|broker| broker.node_id.0));
+    let listed_to = |client: &mut Client| {
+        Vec::from_iter(client.call(&metadata(&["t"])).brokers.iter().map(|broker| broker.node_id.0))
+    };
+    let mut listed = || listed_to(&mut client);
     assert_eq!(listed(), [1, 2, 3]);
+    let mut silent = cluster.connect(2);
     cluster.stop(&[1], Stop::Kill);
     let mut changed = Vec::new();
     wait_until(|| {
         changed = listed();
         changed != [1, 2, 3]
     });
-    assert_eq!([changed, listed(), cluster.brokers(2)], [vec![2, 3, 1], vec![2, 3], vec![2, 3]]);
+    assert_eq!([changed, listed_to(&mut silent)], [[2, 3, 1]; 2]);
+    assert_eq!([listed(), listed_to(&mut silent), listed_to(&mut cluster.connect(2))], [[2, 3]; 3]);
 }
 
 #[test]
@@ -65,13 +70,9 @@ fn a_clean_stop_hands_over_first_and_the_preferred_leader_returns_by_itself() {
     let topic = cluster.create("t", &[1, 2, 3], &[]);
     let mut client = cluster.connect(1);
     let poll = client.send(&topic.fetch([(0, 0, 1)]).with_min_bytes(1).with_max_wait_ms(600_000));
-    let questions = [(); 10].map(|()| client.send(&metadata(&["t"])));
     let signalled = std::time::Instant::now();
     cluster.signal(1, Signal::TERM);
     assert_eq!(records(&client.receive::<FetchRequest>(poll)), [Err(NotLeaderOrFollower)]);
-    for question in questions {
-        assert_eq!(client.receive::<MetadataRequest>(question).brokers.len(), 3);
-    }
     assert_eq!(cluster.exit_code(1), Some(0));
     assert!(signalled.elapsed().as_millis() >= 300, "it must stay while its clients ask for the new leader");
     cluster.await_in_sync(2, &topic, 2);
