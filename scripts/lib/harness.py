@@ -13,10 +13,10 @@ REPORT = Path("report.json")
 
 
 @contextmanager
-def bench_run(binary: Path, flags: str) -> Iterator[subprocess.Popen[bytes]]:
+def bench_run(binary: Path, flags: str, report: Path = REPORT) -> Iterator[subprocess.Popen[bytes]]:
     """Runs while the block does, and is waited for afterwards. What it prints is shown only if it fails."""
     REPORT.unlink(missing_ok=True)
-    command = [str(binary), "bench", "run", f"--out={REPORT}", *flags.split()]
+    command = [str(binary), "bench", "run", f"--out={report}", *flags.split()]
     with Path("log").open("wb") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
             yield process

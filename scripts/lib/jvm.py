@@ -1,6 +1,7 @@
-"""Warms a JVM up for as long as it takes on this machine."""
+"""Apache Kafka's JVM: its version, and warming it up for as long as that takes on this machine."""
 
 import os
+import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,6 +26,14 @@ def _compiler_secs(broker: Broker) -> float:
     if not secs:
         raise MeasurementError("the JVM has no compiler threads to watch")
     return sum(secs)
+
+
+def kafka_version(broker: Broker) -> str:
+    process = Path(f"/proc/{broker.server_pid}")
+    java = subprocess.check_output([(process / "exe").resolve(), "--version"], text=True).splitlines()[1]
+    command = (process / "cmdline").read_text().split("\0")
+    jars = Path(command[command.index("-cp") + 1]).parent
+    return f"{jars.name} on {java}"
 
 
 def until_compiled(broker: Broker, loads: Sequence[str]) -> Iterator[str]:

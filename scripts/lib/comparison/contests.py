@@ -1,20 +1,22 @@
-"""Interleaved runs of several brokers, saved as reports that call them by name."""
+"""Interleaved runs of several brokers, saved as reports and pages that call them by name."""
 
 import json
 import subprocess
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lib.brokers import Broker
-from lib.checks import progress
+from lib.checks import MeasurementError, progress
+from lib.jvm import kafka_version
 
 KAFKA, BARE_LOOP, RING, HYBRID = "Apache Kafka", "bare loop", "Logwheel", "Logwheel, hybrid"
 ONE_EXECUTOR, TWO_EXECUTORS = "one executor", "two executors"
 
 Summaries = dict[tuple[str | None, str], dict[str, Any]]
-"""By replayed shape and contender."""
+"""By replayed shape and contender. Each also holds its point's `runs`."""
 
 
 @dataclass
@@ -24,7 +26,6 @@ class Contests:
     out: Path
     load_cpu: int
     repeats: int
-    reports: list[Path] = field(default_factory=list)
 
     def beside_logwheel(self, name: str, flags: str, others: Mapping[str, Broker]) -> Summaries:
         """Logwheel is started afresh for each run, in both I/O modes, on the CPU that the others are pinned to."""
@@ -47,15 +48,23 @@ class Contests:
         names = {broker.address: contender for contender, broker in brokers.items()}
         for target in report["targets"]:
             target["name"] = names.get(target["name"], RING)
+            if target["name"] == KAFKA:
+                target["version"] = kafka_version(brokers[KAFKA])
         summaries = {}
         for point in report["points"]:
             point["target"] = names.get(point["target"], RING)
             is_hybrid = point["params"]["broker_config"].get("io.mode") == "hybrid"
-            summaries[point["params"]["replay"], HYBRID if is_hybrid else point["target"]] = point["summary"]
+            summary = point["summary"] | {"runs": point["runs"]}
+            summaries[point["params"]["replay"], HYBRID if is_hybrid else point["target"]] = summary
         path.write_text(json.dumps(report, separators=(",", ":")) + "\n")
-        self.reports.append(path)
+        subprocess.check_output([self.binary, "bench", "report", path.name, f"--out={name}.html"], cwd=self.out)
+        _tell_warnings([run for point in report["points"] for run in point["runs"]])
         return summaries
 
-    def write_page(self) -> None:
-        names = [path.name for path in self.reports]
-        subprocess.check_output([self.binary, "bench", "report", *names, "--out=index.html"], cwd=self.out)
+
+def _tell_warnings(runs: list[dict[str, Any]]) -> None:
+    counts = Counter(warning["code"] for run in runs for warning in run["warnings"])
+    if "tmpfs" in counts:
+        raise MeasurementError("$TMPDIR is in memory; point it at a disk")
+    for code, count in counts.items():
+        progress(f"  {code} in {count} of {len(runs)} runs")

@@ -1,6 +1,7 @@
 """Prints each contest's figures, and holds its ratios against the targets."""
 
 import math
+from statistics import median_low
 from typing import Any
 
 from lib.checks import Finding, print_table
@@ -40,19 +41,27 @@ def of_shapes(summaries: Summaries) -> list[Finding]:
     return [*(_judge_shape(shape, summaries) for shape in MULTIPLES), memory]
 
 
-def of_clients(librdkafka: Summaries, latency: Summaries) -> list[Finding]:
+def _median_p99(summary: dict[str, Any]) -> int:
+    """The summary's own p99 is of all runs together, so one stall would decide it."""
+    return median_low(int(run["ack_latency_us"]["p99"]) for run in summary["runs"])
+
+
+def of_clients(librdkafka: Summaries, latencies: dict[str, Summaries]) -> list[Finding]:
     costs = {each: librdkafka[None, each][CPU] for each in (RING, HYBRID, KAFKA, BARE_LOOP)}
-    p99s = {each: latency[None, each]["ack_latency_us"]["p99"] for each in (RING, HYBRID, KAFKA)}
+    p99s = {
+        share: {each: _median_p99(latency[None, each]) for each in (RING, HYBRID, KAFKA)}
+        for share, latency in latencies.items()
+    }
     print_table(
         [
             ["", *costs],
             ["librdkafka, ns of CPU a record", *(f"{cost:.0f}" for cost in costs.values())],
-            ["ack p99 at half of Kafka's peak, µs", *(f"{p99:.0f}" for p99 in p99s.values()), ""],
+            *([f"ack p99 at a {share} of Kafka's peak, µs", *map(str, p99s[share].values()), ""] for share in p99s),
         ]
     )
     return [
         Finding("librdkafka: times less CPU than Kafka", costs[KAFKA] / costs[RING], MULTIPLES["16k"], math.inf),
-        Finding("Kafka's ack p99, times ours", p99s[KAFKA] / p99s[RING], 2.5, math.inf),
+        Finding("Kafka's ack p99, times ours", p99s["half"][KAFKA] / p99s["half"][RING], 2.5, math.inf),
     ]
 
 
