@@ -60,6 +60,9 @@ def check() -> bool:
             ]
             progress(f"{ending}: {', '.join(f'{gap:.0f}' for gap in gaps_ms)} ms")
             findings.append(Finding(f"{ending}, ms", round(median(gaps_ms)), 0, target_ms))
+            # After a kill the client's timer alone can take the whole second.
+            if ending.is_clean:
+                findings.append(Finding("  its worst, ms", round(max(gaps_ms)), 0, target_ms))
     if arguments.kafka:
         findings = [finding._replace(highest=math.inf) for finding in findings]
     return print_findings(findings)

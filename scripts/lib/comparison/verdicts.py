@@ -61,7 +61,10 @@ def of_clients(librdkafka: Summaries, latencies: dict[str, Summaries]) -> list[F
     )
     return [
         Finding("librdkafka: times less CPU than Kafka", costs[KAFKA] / costs[RING], MULTIPLES["16k"], math.inf),
-        Finding("Kafka's ack p99, times ours", p99s["half"][KAFKA] / p99s["half"][RING], 2.5, math.inf),
+        *(
+            Finding(f"Kafka's ack p99 at a {share}, times ours", p99[KAFKA] / p99[RING], 2.5, math.inf)
+            for share, p99 in p99s.items()
+        ),
     ]
 
 

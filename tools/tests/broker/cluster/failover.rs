@@ -48,20 +48,20 @@ fn a_fenced_broker_is_listed_once_more_to_a_client_that_knew_it() {
     let mut cluster = Cluster::of_three(&[LONG_SESSIONS]);
     cluster.create("t", &[1, 2, 3], &[]);
     let mut client = cluster.connect(2);
-    let listed_to = |client: &mut Client| {
-        Vec::from_iter(client.call(&metadata(&["t"])).brokers.iter().map(|broker| broker.node_id.0))
-    };
-    let mut listed = || listed_to(&mut client);
-    assert_eq!(listed(), [1, 2, 3]);
+    let listed =
+        |client: &mut Client| Vec::from_iter(client.call(&metadata(&["t"])).brokers.iter().map(|one| one.node_id.0));
+    assert_eq!(listed(&mut client), [1, 2, 3]);
     let mut silent = cluster.connect(2);
     cluster.stop(&[1], Stop::Kill);
-    let mut changed = Vec::new();
-    wait_until(|| {
-        changed = listed();
-        changed != [1, 2, 3]
-    });
-    assert_eq!([changed, listed_to(&mut silent)], [[2, 3, 1]; 2]);
-    assert_eq!([listed(), listed_to(&mut silent), listed_to(&mut cluster.connect(2))], [[2, 3]; 3]);
+    for client in [&mut client, &mut silent] {
+        let mut changed = Vec::new();
+        wait_until(|| {
+            changed = listed(client);
+            changed != [1, 2, 3]
+        });
+        assert_eq!([changed, listed(client)], [vec![2, 3, 1], vec![2, 3]]);
+    }
+    assert_eq!(listed(&mut cluster.connect(2)), [2, 3]);
 }
 
 #[test]
