@@ -88,6 +88,10 @@ impl Catalog {
         catalog
     }
 
+    pub fn active_nodes(&self) -> Vec<NodeId> {
+        self.image.active_brokers().map(|(node, _)| node).collect()
+    }
+
     pub fn layers<'a>(&'a self, broker: &'a BrokerConfig) -> Layers<'a> {
         Layers { broker, image: &self.image }
     }

@@ -1,6 +1,7 @@
 """Interleaved runs of several brokers, saved as reports and pages that call them by name."""
 
 import json
+import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Mapping
@@ -57,9 +58,16 @@ class Contests:
             summary = point["summary"] | {"runs": point["runs"]}
             summaries[point["params"]["replay"], HYBRID if is_hybrid else point["target"]] = summary
         path.write_text(json.dumps(report, separators=(",", ":")) + "\n")
-        subprocess.check_output([self.binary, "bench", "report", path.name, f"--out={name}.html"], cwd=self.out)
         _tell_warnings([run for point in report["points"] for run in point["runs"]])
         return summaries
+
+    def publish(self, folder: Path) -> None:
+        """Copies the reports there, each with its page."""
+        for path in self.out.glob("*.json"):
+            subprocess.check_output(
+                [self.binary, "bench", "report", path.name, f"--out={path.stem}.html"], cwd=self.out
+            )
+        shutil.copytree(self.out, folder, dirs_exist_ok=True)
 
 
 def _tell_warnings(runs: list[dict[str, Any]]) -> None:

@@ -88,7 +88,7 @@ pub(super) async fn handle(context: &Context, request: MetadataRequest, version:
 fn departed_brokers<'a>(context: &'a Context, catalog: &'a Catalog) -> impl Iterator<Item = (BrokerId, &'a Address)> {
     let image = &catalog.image;
     let is_recent = |node: &NodeId| catalog.fenced_at.get(node).is_some_and(|time| time.elapsed() < FAREWELL);
-    let listed = context.listed_brokers.replace(image.active_brokers().map(|(node, _)| node).collect());
+    let listed = context.listed_brokers.replace(catalog.active_nodes());
     let departed = listed.into_iter().filter(is_recent).filter(|node| context.address_of(image, *node).is_none());
     departed.filter_map(|node| {
         Some((BrokerId(node), image.brokers.get(&node)?.registration.listeners.get(context.listener)?))

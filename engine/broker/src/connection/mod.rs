@@ -7,7 +7,6 @@ mod outlet;
 mod refused_batches;
 
 use std::{
-    cell::Cell,
     collections::VecDeque,
     future::poll_fn,
     io,
@@ -89,7 +88,7 @@ async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: Socket
             listener: name,
             advertised,
             is_follower: false.into(),
-            listed_brokers: Cell::new(shard.catalog().image.active_brokers().map(|(node, _)| node).collect()),
+            listed_brokers: shard.catalog().active_nodes().into(),
             client_address: peer.ip().to_canonical(),
         },
         intake: Intake::new(shard, socket.clone()),
