@@ -71,7 +71,11 @@ impl DataFolder {
 
     fn mark(&self) -> io::Result<()> {
         self.replace(FORMAT_FILE, format!("{FORMAT_VERSION}\n").as_bytes())?;
-        File::open(self.path.parent().unwrap_or(&self.path))?.sync_all()
+        match File::open(self.path.parent().unwrap_or(&self.path)) {
+            // Then an administrator has made the folder, and not this process.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            parent => parent?.sync_all(),
+        }
     }
 
     fn replace(&self, name: &str, contents: &[u8]) -> io::Result<()> {

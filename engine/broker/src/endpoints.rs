@@ -61,14 +61,9 @@ impl Endpoints {
             Some(voter) => voter.host.clone(),
             None => rustix::system::uname().nodename().to_string_lossy().into_owned(),
         };
-        let addresses = config.listeners.iter().zip(&self.clients).map(|(listener, (_, bound))| {
-            let Address { host, port } = listener.advertised.clone();
-            Address {
-                host: if host.is_empty() { own_host() } else { host },
-                port: if port == 0 { bound.port() } else { port },
-            }
-        });
-        let addresses: Vec<_> = addresses.collect();
+        let listeners = config.listeners.iter().zip(&self.clients);
+        let addresses: Vec<_> =
+            listeners.map(|(listener, (_, bound))| listener.advertised_or(own_host, bound.port())).collect();
         let between_brokers = &addresses[config.replication_listener];
         let is_local = |address: &Address| {
             address.host == "localhost" || address.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
@@ -128,9 +123,13 @@ fn try_bind(address: &Address, options: &SocketOptions) -> io::Result<(Listener,
             bound => bound,
         }
     } else {
-        // IPv4 first, as Java has it, so that `localhost` serves 127.0.0.1.
-        let found = (address.host.as_str(), address.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-        Listener::bind(found.ok_or(io::ErrorKind::AddrNotAvailable)?, options)
+        Listener::bind(resolve(address)?, options)
     }?;
     listener.address().map(|bound| (listener, bound))
+}
+
+/// IPv4 first, as Java has it, so that `localhost` is 127.0.0.1. It blocks while a name is looked up.
+pub(crate) fn resolve(address: &Address) -> io::Result<SocketAddr> {
+    let found = (address.host.as_str(), address.port).to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
+    found.ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
 }

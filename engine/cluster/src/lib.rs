@@ -11,8 +11,8 @@ mod quorum;
 mod replication;
 
 pub use command::{Applied, Command, ConfigScope, Election, InSyncChange, PartitionId, Rejection};
-pub use controller::{MAX_PARTITIONS, check_topic_name};
+pub use controller::check_topic_name;
 pub use image::{Address, Broker, BrokerEpoch, Image, NodeId, Partition, Registration, Settings, Topic};
-pub use placement::{check_assignment, place};
+pub use placement::{Placer, check_assignment};
 pub use quorum::{Proposed, Quorum, QuorumConfig, QuorumError, QuorumStatus, ReplicaStatus};
 pub use replication::{Divergence, Fetch, History, Leadership, LogEnd, LogReport};

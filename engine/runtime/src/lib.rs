@@ -21,5 +21,4 @@ pub use limits::{allowed_cpus, raise_limits};
 pub use start::{StartError, run_cores};
 pub use task::{
     Queue, Signal, Sleep, now, pass_turnstile, sleep, sleep_until, spawn, spawn_into, timeout, unblock, yield_if_due,
-    yield_now,
 };

@@ -45,7 +45,7 @@ fn a_write_resumes_in_the_middle_of_its_buffers() {
         file.allocate(9, 3).await.unwrap();
         assert_eq!(&file.map(12).unwrap()[8..], b"g\0\0\0");
         file.truncate(2).await.unwrap();
-        assert_eq!(file.size().unwrap(), 2);
+        assert_eq!(std::fs::metadata(&path).unwrap().len(), 2);
     });
 }
 

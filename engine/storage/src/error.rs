@@ -9,7 +9,7 @@ use std::{
 pub enum LogError {
     #[error("{}: {cause}", .path.display())]
     Io { path: PathBuf, cause: io::Error },
-    /// Bytes that were once synced are wrong or missing. Nothing has been changed.
+    /// Bytes that were once synced are wrong or missing. No record has been removed for it.
     #[error("{} is damaged at position {position}: {problem}", .path.display())]
     Damaged { path: PathBuf, position: u64, problem: &'static str },
     /// The kernel may have dropped the data and would report the next sync as a success, so none is tried.

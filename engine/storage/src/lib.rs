@@ -1,5 +1,6 @@
 //! One partition's log, in Kafka's format: segments, sparse indexes, producer state, leader epochs, recovery,
-//! retention and compaction. It reaches files only through [`Disk`], so that tests can make any call fail. Internal to Logwheel.
+//! retention and compaction. A log reaches files only through [`Disk`], so that tests can make any call fail.
+//! Internal to Logwheel.
 
 mod config;
 mod disk;

@@ -58,7 +58,7 @@ pub(super) async fn alter(
     replace: bool,
     validate_only: bool,
 ) -> Vec<Result<(), Rejection>> {
-    // Settings are read here and written by the controller, and no other change may come between.
+    // Settings are read here and written by the controller, and no other change through this broker may come between.
     static EDITING: async_lock::Mutex<()> = async_lock::Mutex::new(());
     let _editing = EDITING.lock().await;
     let (catalog, twice) = (shard.catalog(), repeated(changes.iter().map(|change| change.resource)));

@@ -1,6 +1,6 @@
 //! CreatePartitions: a topic grows, and never shrinks.
 
-use logwheel_cluster::{Command, Rejection, check_assignment, place};
+use logwheel_cluster::{Command, Placer, Rejection, check_assignment};
 use logwheel_protocol::{
     ErrorCode,
     messages::{
@@ -15,6 +15,7 @@ use crate::steward;
 pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, _: i16) -> CreatePartitionsResponse {
     let catalog = context.shard.catalog();
     let (repeated, mut allowance) = (repeated(request.topics.iter().map(|topic| &topic.name)), Allowance::default());
+    let mut placer = Placer::new(&catalog.image);
     let plan = |asked: &CreatePartitionsTopic| {
         if repeated.contains(&asked.name) {
             return Err(Rejection::new(ErrorCode::InvalidRequest, "Duplicate topic name."));
@@ -38,7 +39,7 @@ pub(super) async fn handle(context: &Context, request: CreatePartitionsRequest, 
         allowance.take(added)?;
         let (image, factor) = (&catalog.image, topic.partitions[0].replicas.len());
         let partitions = match &asked.assignments {
-            None => place(image, added, factor)?,
+            None => placer.place(added, factor)?,
             Some(list) if list.len() == added => {
                 let nodes = list.iter().map(|one| one.broker_ids.iter().map(|node| node.0).collect());
                 nodes.map(|nodes| check_assignment(image, nodes, factor)).collect::<Result<_, _>>()?

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use logwheel_cluster::{Command, Image, Partition, Rejection, Topic, check_assignment, check_topic_name, place};
+use logwheel_cluster::{Command, Image, Partition, Placer, Rejection, Topic, check_assignment, check_topic_name};
 use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
     ErrorCode,
@@ -66,11 +66,12 @@ pub(super) async fn create(
     }
     let image = shard.catalog().image.clone();
     let (repeated, mut allowance) = (repeated(asked.iter().map(|topic| &topic.name)), Allowance::default());
+    let mut placer = Placer::new(&image);
     let plan = |topic: &CreatableTopic| {
         if repeated.contains(&topic.name) {
             return Err(Rejection::new(ErrorCode::InvalidRequest, "Duplicate topic name."));
         }
-        plan(topic, &shard.config, &image, &mut allowance).map(Command::CreateTopic)
+        plan(topic, &shard.config, &image, &mut placer, &mut allowance).map(Command::CreateTopic)
     };
     let results = steward::carry_out(shard, asked.iter().map(plan).collect(), validate_only).await;
     if let Some(topic) = shard.catalog().image.topics.get(OFFSETS_TOPIC)
@@ -115,6 +116,7 @@ fn plan(
     asked: &CreatableTopic,
     broker: &BrokerConfig,
     image: &Image,
+    placer: &mut Placer<'_>,
     allowance: &mut Allowance,
 ) -> Result<Arc<Topic>, Rejection> {
     check_topic_name(&asked.name)?;
@@ -122,7 +124,7 @@ fn plan(
     let partitions = if asked.assignments.is_empty() {
         let (count, factor) = shape(asked, broker)?;
         allowance.take(count)?;
-        place(image, count, factor)?
+        placer.place(count, factor)?
     } else {
         allowance.take(asked.assignments.len())?;
         assigned(asked, image)?

@@ -12,7 +12,7 @@ use logwheel_protocol::{
 };
 use logwheel_runtime::{now, sleep};
 
-use super::Context;
+use super::{Context, code};
 use crate::{catalog::Route, shard::Shard};
 
 const HIGH_WATERMARK: Offset = -1;
@@ -36,7 +36,7 @@ pub(super) async fn handle(context: &Context, request: DeleteRecordsRequest, _: 
             DeleteRecordsPartitionResult::default()
                 .with_partition_index(asked.partition_index)
                 .with_low_watermark(start.unwrap_or(-1))
-                .with_error_code(start.err().map_or(0, |error| error.code()))
+                .with_error_code(code(&start))
         });
         DeleteRecordsTopicResult::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
     });

@@ -34,7 +34,7 @@ pub(crate) use api_versions::offer_older_api_versions;
 use bytes::Bytes;
 use logwheel_cluster::{Image, LogReport, NodeId, Partition, Rejection, check_topic_name};
 use logwheel_protocol::{
-    Malformed, Request, StrBytes, TopicRef,
+    ErrorCode, Malformed, Request, StrBytes, TopicRef,
     api::ApiKey,
     frame::{RequestHeader, write_response},
     guard,
@@ -193,6 +193,10 @@ fn find_topic<'a>(catalog: &'a Catalog, name: &str) -> Result<&'a HostedTopic, R
     check_topic_name(name)?;
     let unknown = |code| Rejection::new(code, format!("The topic '{name}' does not exist."));
     Ok(catalog.topic(TopicRef::Name(name)).map_err(unknown)?)
+}
+
+fn code<T>(outcome: &Result<T, ErrorCode>) -> i16 {
+    outcome.as_ref().err().map_or(0, ErrorCode::code)
 }
 
 /// The error code and message of a response entry.

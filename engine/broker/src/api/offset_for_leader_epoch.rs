@@ -9,7 +9,7 @@ use logwheel_protocol::{
     },
 };
 
-use super::Context;
+use super::{Context, code};
 use crate::{catalog::Route, shard::Shard};
 
 const UNDEFINED: (i32, Offset) = (-1, -1);
@@ -31,7 +31,7 @@ pub(super) async fn handle(
         let partitions = topic.partitions.iter().zip(answers.by_ref()).map(|(asked, answer)| {
             let (epoch, end) = answer.unwrap_or(UNDEFINED);
             let entry = EpochEndOffset::default().with_partition(asked.partition).with_leader_epoch(epoch);
-            entry.with_end_offset(end).with_error_code(answer.err().map_or(0, |error| error.code()))
+            entry.with_end_offset(end).with_error_code(code(&answer))
         });
         OffsetForLeaderTopicResult::default().with_topic(topic.topic.clone()).with_partitions(partitions.collect())
     });

@@ -96,6 +96,10 @@ impl BrokerConfig {
                 "default.replication.factor is above 1, so this single node cannot create topics by default".to_owned(),
             );
         }
+        let mut metrics_address = metrics_address(get("metrics.listen").0)?;
+        if metrics_address.take_if(|_| !cluster.is_broker).is_some() {
+            warnings.push("metrics.listen has no effect on a node that is no broker".to_owned());
+        }
         let milliseconds = |name| get(name).size().map_or(Duration::MAX, |ms| Duration::from_millis(ms as u64));
         let config = Self {
             node_id,
@@ -127,7 +131,7 @@ impl BrokerConfig {
             producer_expiry_interval: milliseconds("producer.id.expiration.check.interval.ms"),
             max_connections: get("max.connections").number() as usize,
             max_connections_per_address: get("max.connections.per.ip").number() as usize,
-            metrics_address: metrics_address(get("metrics.listen").0)?,
+            metrics_address,
             groups: GroupsConfig::new(get)?,
             explicit,
         };

@@ -11,6 +11,17 @@ pub(crate) struct ListenerConfig {
     pub advertised: Address,
 }
 
+impl ListenerConfig {
+    /// The advertised address, with these for the parts that it leaves open.
+    pub fn advertised_or(&self, host: impl FnOnce() -> String, port: u16) -> Address {
+        let given = self.advertised.clone();
+        Address {
+            host: if given.host.is_empty() { host() } else { given.host },
+            port: if given.port == 0 { port } else { given.port },
+        }
+    }
+}
+
 pub(super) fn parse_address(text: &str) -> Option<Address> {
     let (host, port) = text.rsplit_once(':')?;
     let host = host.trim_start_matches('[').trim_end_matches(']');
@@ -54,6 +65,11 @@ pub(super) fn parse_listeners<'a>(
         let named = items(get("controller.listener.names"));
         if named.chain(["CONTROLLER"]).any(|controller| controller.eq_ignore_ascii_case(&name)) {
             controller.get_or_insert(bind);
+        } else if listeners.iter().any(|listener: &ListenerConfig| listener.name == name) {
+            let problem = format!(
+                "two are named {name}: give each a name of its own, or leave the host empty for every interface"
+            );
+            return Err(ConfigError::new("listeners", problem));
         } else {
             let named = advertised.iter().find(|(advertised, _)| *advertised == name).map(|(_, address)| address);
             let mut advertised = named.unwrap_or(&bind).clone();

@@ -84,6 +84,10 @@ fn a_setting_that_cannot_be_obeyed_is_named_with_what_would_do() {
         ),
         ("listeners=localhost:9092", r#"listeners: "localhost:9092" is not of the form PLAINTEXT://HOST:PORT"#),
         (
+            "listeners=PLAINTEXT://a:1,plaintext://b:2",
+            "listeners: two are named PLAINTEXT: give each a name of its own, or leave the host empty for every interface",
+        ),
+        (
             "listeners=OUT://:1; listener.security.protocol.map=out:sasl_ssl",
             "listeners: OUT asks for SASL_SSL, and Logwheel has no TLS or SASL: use PLAINTEXT",
         ),
@@ -108,6 +112,14 @@ fn a_setting_without_effect_gets_one_warning_and_a_near_miss_a_suggestion() {
             "log.dirs names several folders, and only the first, a, is used",
         ]
     );
+}
+
+#[test]
+fn a_node_that_only_votes_opens_no_port_for_metrics() {
+    let settings = "process.roles=controller; controller.quorum.voters=1@a:1; metrics.listen=a:2";
+    let (config, warnings) = BrokerConfig::new(pairs(settings)).unwrap();
+    assert_eq!(config.metrics_address, None);
+    assert_eq!(warnings, ["metrics.listen has no effect on a node that is no broker"]);
 }
 
 #[test]

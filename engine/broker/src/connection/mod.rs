@@ -29,7 +29,6 @@ pub(crate) use refused_batches::{Attempt, RefusedBatches};
 use self::intake::Intake;
 use crate::{
     api::{self, Context, PendingProduce},
-    config::{Address, ListenerConfig},
     shard::Shard,
 };
 
@@ -75,17 +74,13 @@ struct Connection {
 
 async fn serve_connection(shard: &'static Shard, stream: TcpStream, peer: SocketAddr, listener: usize) {
     let Ok(local) = stream.local_addr() else { return };
-    let ListenerConfig { name, advertised, .. } = &shard.config.listeners[listener];
-    let Address { host, port } = advertised.clone();
-    let advertised = Address {
-        host: if host.is_empty() { local.ip().to_canonical().to_string() } else { host },
-        port: if port == 0 { local.port() } else { port },
-    };
+    let listener = &shard.config.listeners[listener];
+    let advertised = listener.advertised_or(|| local.ip().to_canonical().to_string(), local.port());
     let socket = Socket::new(stream);
     let mut connection = Connection {
         context: Context {
             shard,
-            listener: name,
+            listener: &listener.name,
             advertised,
             is_follower: false.into(),
             listed_brokers: shard.catalog().active_nodes().into(),

@@ -1,6 +1,6 @@
 //! A follower's connection to a leader, with one fetch in flight.
 
-use std::{io, net::ToSocketAddrs};
+use std::{io, net::IpAddr};
 
 use bytes::{Buf, BytesMut};
 use logwheel_cluster::Address;
@@ -11,6 +11,8 @@ use logwheel_protocol::{
     messages::{FetchRequest, FetchResponse},
 };
 use logwheel_runtime::{Socket, unblock};
+
+use crate::endpoints::resolve;
 
 const MIN_BUFFER_BYTES: usize = 4 << 10;
 
@@ -23,13 +25,11 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub async fn dial(Address { host, port }: Address) -> io::Result<Self> {
-        let found = match host.parse::<std::net::IpAddr>() {
-            Ok(ip) => Some((ip, port).into()),
-            // IPv4 first, as when listening.
-            Err(_) => unblock(move || (host, port).to_socket_addrs()).await?.min_by_key(std::net::SocketAddr::is_ipv6),
-        };
-        let socket = Socket::dial(found.ok_or(io::ErrorKind::AddrNotAvailable)?)?;
+    pub async fn dial(address: Address) -> io::Result<Self> {
+        let socket = Socket::dial(match address.host.parse::<IpAddr>() {
+            Ok(ip) => (ip, address.port).into(),
+            Err(_) => unblock(move || resolve(&address)).await?,
+        })?;
         Ok(Self { socket, session: Session::new("logwheel-follower"), buffer: BytesMut::new(), last_reply_bytes: 0 })
     }
 

@@ -26,7 +26,7 @@ const PER_CORE: &[PerCore] = &[
     ("logwheel_led_partitions", Gauge, "Partitions that this broker leads", |core| core.led_partitions as f64),
     ("logwheel_under_replicated_partitions", Gauge, "Led partitions with a replica out of sync", |core| core.under_replicated_partitions as f64),
     ("logwheel_offline_partitions", Gauge, "Partitions whose log did not open, or has failed a sync", |core| core.offline_partitions as f64),
-    ("logwheel_appended_batches", Counter, "Batches given to logs", |core| core.counters.batches_appended.get() as f64),
+    ("logwheel_appended_batches", Counter, "Batches given to the logs that this broker leads", |core| core.counters.batches_appended.get() as f64),
     ("logwheel_appends", Counter, "Appends, each of all the batches that waited", |core| core.counters.appends.get() as f64),
     ("logwheel_syncs", Counter, "Syncs for flush.messages and flush.ms", |core| core.counters.syncs.get() as f64),
     ("logwheel_local_batches", Counter, "Batches received for the core's own partitions", |core| core.counters.local_batches.get() as f64),

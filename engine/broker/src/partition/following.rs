@@ -67,7 +67,7 @@ impl Partition {
         }
         // The next fetch tells the leader that all of this is safe here.
         if self.owes_sync() {
-            self.log.sync().await?;
+            self.sync_log().await?;
         }
         self.follow_flush_policy();
         self.log.raise_high_watermark(answer.high_watermark);

@@ -9,7 +9,7 @@ use logwheel_protocol::{
     batch::{Batch, ProducerStamp},
 };
 use logwheel_runtime::{sleep, spawn};
-use logwheel_storage::AppendError;
+use logwheel_storage::{AppendError, LogError};
 
 use super::{Partition, Reach, Receipt, writers::Queued};
 use crate::{catalog::Route, metrics, now_ms, shard::Shard};
@@ -142,9 +142,13 @@ impl Partition {
     }
 
     async fn sync(&self) -> Result<(), ErrorCode> {
+        self.sync_log().await.map_err(|error| self.failed("sync", &error))
+    }
+
+    pub(super) async fn sync_log(&self) -> Result<(), LogError> {
         metrics::add(&Shard::current().counters.syncs, 1);
         let _permit = Shard::current().file_permits.acquire().await;
-        self.log.sync().await.map_err(|error| self.failed("sync", &error))
+        self.log.sync().await
     }
 
     /// Only a leader's moves here.

@@ -5,7 +5,7 @@ mod election;
 mod partitions;
 mod topics;
 
-pub use topics::{MAX_PARTITIONS, check_topic_name};
+pub use topics::check_topic_name;
 
 use crate::{Applied, Command, Image, Rejection};
 

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::{ConfigScope, Image, Partition, Rejection, Topic};
 
 /// Over all topics.
-pub const MAX_PARTITIONS: usize = 200_000;
+const MAX_PARTITIONS: usize = 200_000;
 const MAX_NAME_LENGTH: usize = 249;
 /// Brokers keep keys that they do not know, so their number needs a bound.
 const MAX_CONFIGS: usize = 1_000;

@@ -1,13 +1,13 @@
 use std::collections::BTreeSet;
 
-use logwheel_cluster::{Applied, Command, Image, Partition, check_assignment, place};
+use logwheel_cluster::{Applied, Command, Image, Partition, Placer, check_assignment};
 use logwheel_protocol::ErrorCode;
 
 use crate::bench::*;
 
 #[test]
 fn leaders_and_replicas_are_spread_evenly_and_a_dead_leader_is_relieved_by_all() {
-    let partitions = place(&Controller::of_brokers(5).image, 20, 3).unwrap();
+    let partitions = Placer::new(&Controller::of_brokers(5).image).place(20, 3).unwrap();
     assert!(partitions.iter().all(|partition| BTreeSet::from_iter(&partition.replicas).len() == 3));
     for node in 1..=5 {
         let led = partitions.iter().filter(|partition| partition.replicas[0] == node);
@@ -21,19 +21,29 @@ fn leaders_and_replicas_are_spread_evenly_and_a_dead_leader_is_relieved_by_all()
 fn topics_of_one_partition_get_different_leaders() {
     let mut controller = Controller::of_brokers(3);
     for name in ["a", "b", "c"] {
-        controller.apply(creation(name, place(&controller.image, 1, 2).unwrap())).unwrap();
+        controller.apply(creation(name, Placer::new(&controller.image).place(1, 2).unwrap())).unwrap();
     }
     let leaders = controller.image.topics.values().map(|topic| topic.partitions[0].leader.unwrap());
     assert_eq!(BTreeSet::from_iter(leaders), [1, 2, 3].into());
 }
 
 #[test]
+fn small_topics_of_one_request_get_every_pairing_of_leader_and_follower() {
+    let controller = Controller::of_brokers(3);
+    let mut placer = Placer::new(&controller.image);
+    let pairs = BTreeSet::from_iter((0..6).map(|_| placer.place(1, 2).unwrap().remove(0).replicas));
+    assert_eq!(Vec::from_iter(pairs), [[1, 2], [1, 3], [2, 1], [2, 3], [3, 1], [3, 2]]);
+}
+
+#[test]
 fn a_fenced_broker_gets_a_replica_only_where_the_others_are_too_few() {
     let mut controller = Controller::of_brokers(3);
     controller.fence(&[1]);
-    assert!(place(&controller.image, 6, 2).unwrap().iter().all(|partition| !partition.replicas.contains(&1)));
-    assert_eq!(place(&controller.image, 1, 4).unwrap_err().code, ErrorCode::InvalidReplicationFactor);
-    controller.apply(creation(TOPIC, place(&controller.image, 1, 3).unwrap())).unwrap();
+    assert!(
+        Placer::new(&controller.image).place(6, 2).unwrap().iter().all(|partition| !partition.replicas.contains(&1))
+    );
+    assert_eq!(Placer::new(&controller.image).place(1, 4).unwrap_err().code, ErrorCode::InvalidReplicationFactor);
+    controller.apply(creation(TOPIC, Placer::new(&controller.image).place(1, 3).unwrap())).unwrap();
     assert_eq!(controller.partition().replicas, [2, 3, 1]);
     assert_eq!((controller.standing(), controller.partition().leader_epoch), ((Some(2), vec![2, 3], vec![]), 0));
 }

@@ -21,10 +21,6 @@ impl BatchBuilder {
         Self { buffer, count: 0, base_timestamp, max_timestamp: i64::MIN }
     }
 
-    pub fn record_count(&self) -> usize {
-        self.count as usize
-    }
-
     /// With the header.
     pub fn uncompressed_bytes(&self) -> usize {
         self.buffer.len()

@@ -97,10 +97,6 @@ impl File {
         unsafe { Operation::start(entry, self.clone()) }.await.0.map(drop)
     }
 
-    pub fn size(&self) -> io::Result<u64> {
-        Ok(rustix::fs::fstat(self)?.st_size as u64)
-    }
-
     /// Returns fewer bytes only at the end of the file.
     pub async fn read_at(&self, position: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut buffer = Vec::with_capacity(length);

@@ -9,7 +9,7 @@ mod turnstile;
 pub(crate) use helpers::Helpers;
 pub use helpers::unblock;
 pub(crate) use scheduling::Tasks;
-pub use scheduling::{Queue, spawn, spawn_into, yield_if_due, yield_now};
+pub use scheduling::{Queue, spawn, spawn_into, yield_if_due};
 pub use signal::Signal;
 pub(crate) use timers::Timers;
 pub use timers::{Sleep, now, sleep, sleep_until, timeout};

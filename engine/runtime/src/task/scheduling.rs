@@ -141,16 +141,11 @@ pub fn spawn_into(queue: Queue, future: impl Future<Output = ()> + 'static) {
     glommio::spawn_local_into(task, tasks.queues[queue as usize]).expect("the queues are never removed").detach();
 }
 
-/// Lets the other runnable tasks go first.
-pub async fn yield_now() {
-    glommio::executor().yield_now().await;
-}
-
 /// Long computations call this often, so that the core goes on serving its ring.
 pub async fn yield_if_due() {
     let core = Core::current();
     if core.turn_started.get().elapsed() > SLICE {
         core.turn_is_over.set(true);
-        yield_now().await;
+        glommio::executor().yield_now().await;
     }
 }

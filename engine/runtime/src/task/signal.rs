@@ -19,11 +19,10 @@ impl Signal {
         self.waiters.take().into_iter().for_each(Waker::wake);
     }
 
-    /// Waits until `look` finds something.
-    pub async fn until_some<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+    pub async fn until(&self, mut condition: impl FnMut() -> bool) {
         poll_fn(|context| {
-            if let Some(found) = look() {
-                return Poll::Ready(found);
+            if condition() {
+                return Poll::Ready(());
             }
             let mut waiters = self.waiters.borrow_mut();
             if !waiters.last().is_some_and(|last| last.will_wake(context.waker())) {
@@ -32,9 +31,5 @@ impl Signal {
             Poll::Pending
         })
         .await
-    }
-
-    pub async fn until(&self, mut condition: impl FnMut() -> bool) {
-        self.until_some(|| condition().then_some(())).await;
     }
 }

@@ -118,6 +118,10 @@ impl State {
         self.segments.range(self.segments.partition_point(|segment| segment.base_offset < mark.segment)..)
     }
 
+    fn size_bytes(&self) -> u64 {
+        self.segments.iter().map(|segment| segment.size).sum()
+    }
+
     /// How many segments wait to be deleted.
     fn segments_before_start(&self) -> usize {
         self.segments.partition_point(|segment| segment.base_offset <= self.log_start_offset).saturating_sub(1)
@@ -180,7 +184,7 @@ impl<D: Disk> Log<D> {
     }
 
     pub fn size_bytes(&self) -> u64 {
-        self.state.borrow().segments.iter().map(|segment| segment.size).sum()
+        self.state.borrow().size_bytes()
     }
 
     pub fn leader_epoch_at(&self, offset: Offset) -> Option<i32> {

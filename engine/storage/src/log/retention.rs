@@ -84,7 +84,7 @@ impl State {
 
     /// The end of the last segment that retention lets go, if there is one.
     fn retained_from(&self, config: &LogConfig, now_ms: i64, limit: Mark) -> Option<Offset> {
-        let mut size: u64 = self.segments.iter().map(|segment| segment.size).sum();
+        let mut size = self.size_bytes();
         let expired = self.segments.iter().take_while(|segment| {
             size -= segment.size;
             let is_old = config.retention_ms.is_some_and(|ms| now_ms.saturating_sub(segment.newest_time_ms()) > ms);

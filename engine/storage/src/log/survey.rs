@@ -1,5 +1,5 @@
 //! The first half of recovery: finding out what a folder holds. It reads only what the recovery point does not vouch
-//! for, and changes nothing, so that damage to synced data leaves every file as it was.
+//! for, and changes nothing, so that damage to synced data is found before anything is cut.
 
 use std::{
     collections::{BTreeMap, VecDeque},

@@ -45,17 +45,20 @@ impl<D: Disk> Log<D> {
 
     /// The first record with the largest time.
     pub async fn latest_in_time(&self, limit: Mark) -> Result<Option<TimedOffset>, LogError> {
-        let largest = self.state.borrow().segments.iter().map(|segment| segment.max_timestamp).max();
-        match self.first_at_or_after(largest.unwrap_or(0).max(0), limit).await? {
+        match self.first_at_or_after(self.largest_timestamp(), limit).await? {
             // That record is deleted or not committed yet.
             None => self.despite_changes(async || self.climb_to_latest(limit).await).await,
             found => Ok(found),
         }
     }
 
+    fn largest_timestamp(&self) -> i64 {
+        self.state.borrow().segments.iter().map(|segment| segment.max_timestamp).fold(0, i64::max)
+    }
+
     /// Bisects the times, since the index can only say whether any record is as late as a given one.
     async fn climb_to_latest(&self, limit: Mark) -> Result<Option<TimedOffset>, LogError> {
-        let mut highest = self.state.borrow().segments.iter().map(|segment| segment.max_timestamp).max().unwrap_or(0);
+        let mut highest = self.largest_timestamp();
         let mut latest = self.search_segments(0, limit).await?;
         while let Some(found) = latest.filter(|found| found.timestamp < highest) {
             let middle = (found.timestamp + 1).midpoint(highest);

@@ -13,7 +13,9 @@ pub(super) mod offset_fetch;
 pub(super) mod sync_group;
 
 use logwheel_groups::{Caller, Identity, Name};
-use logwheel_protocol::{ErrorCode, StrBytes};
+use logwheel_protocol::StrBytes;
+
+use super::code;
 
 fn name(text: &StrBytes) -> Name {
     text.as_str().into()
@@ -25,8 +27,4 @@ fn identity(member: &StrBytes, instance: &Option<StrBytes>) -> Identity {
 
 fn caller(member: &StrBytes, instance: &Option<StrBytes>, generation: i32) -> Caller {
     Caller { identity: identity(member, instance), generation }
-}
-
-fn code<T>(outcome: &Result<T, ErrorCode>) -> i16 {
-    outcome.as_ref().err().map_or(0, ErrorCode::code)
 }
