@@ -20,6 +20,7 @@ pub mod tune;
 pub mod units;
 
 pub use client::ClientFile;
+pub use input::read_bytes;
 pub use machine::{cpus::parse as parse_cpus, process::ignores_hang_up};
 pub use payloads::read_payloads;
 pub use plan::{Plan, Request};

@@ -103,6 +103,9 @@ impl Scenario {
 }
 
 fn settings(mapping: &Mapping, folder: &Path) -> Result<Settings> {
+    for rival in ["record-size", "compressibility"].into_iter().filter(|_| mapping.contains_key("payload-file")) {
+        ensure!(!mapping.contains_key(rival), "payload-file gives the values, so {rival} cannot stand beside it");
+    }
     let mut settings = Settings::default();
     for (key, value) in mapping {
         let Some(setting) = SETTINGS.iter().find(|setting| setting.name == key) else {
@@ -178,6 +181,7 @@ mod tests {
             ("grids:\n- brokers: 3", "brokers belongs at the top"),
             ("keys: 1\nkeys: 2", "duplicate"),
             ("broker-binary: /bin/true", "give it as the flag --broker-binary"),
+            ("record-size: [100, 1k]\npayload-file: x", "record-size cannot stand beside it"),
             ("", "expected YAML"),
         ] {
             assert!(refusal(text).contains(message), "{text}: {}", refusal(text));

@@ -21,7 +21,7 @@ mod workload;
 pub use admin::{Admin, Leaders};
 pub use clock::{Clock, Nanos};
 pub use error::LoadError;
-pub use librdkafka::connection_config as librdkafka_config;
+pub use librdkafka::{check_build as check_librdkafka_build, connection_config as librdkafka_config};
 pub use logwheel_protocol::{Codec, batch::HEADER_BYTES as BATCH_HEADER_BYTES};
 pub use net::{Dialed, Endpoint, Patience, Poller, Security};
 pub use outcome::*;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hdrhistogram::Histogram;
 
-/// Called from the run's threads. Only `backlog_built` and `cool_old_segments` may take long.
+/// Called from the run's threads. Only `backlog_built`, `cool_old_segments` and `disrupt` may take long.
 pub trait Observer: Sync {
     /// The measured period starts: the moment to read CPU clocks.
     fn measuring(&self) {}
@@ -32,14 +32,11 @@ pub struct Outcome {
     /// The measured period alone.
     pub tally: Tally,
     pub series: Vec<Interval>,
-    /// Batch bytes over the whole run.
-    pub bytes_written: u64,
     pub ended_by_bytes: bool,
     /// At a fixed rate, the records that were due but not yet in a batch at the end.
     pub records_behind: u64,
     /// Records that failed before or after the measured period.
     pub errors_outside: BTreeMap<String, u64>,
-    pub worker_threads: usize,
     /// The largest share of the measured period that any worker thread spent on its CPU.
     pub busiest_worker_share: f64,
     /// Present when the run had consumers.

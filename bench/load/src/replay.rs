@@ -70,10 +70,6 @@ impl Script {
         Ok(script)
     }
 
-    pub fn stored_bytes(&self, partitions: usize) -> u64 {
-        (self.stored_batches * self.batch.len() * partitions) as u64
-    }
-
     fn fill(&mut self, router: &Router, max_bytes: u64) -> Result<(), LoadError> {
         let topic = router.topic();
         self.stored_batches = (max_bytes as usize / self.batch.len() / topic.leaders.len()).max(1);

@@ -1,7 +1,6 @@
 //! A session as the user sees it: a bar on a terminal, a line for each run elsewhere, and Ctrl-C.
 
 use std::{
-    io::{self, Write},
     path::Path,
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
@@ -10,8 +9,10 @@ use std::{
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use logwheel_harness::{Plan, Progress, Rig, Session, ignores_hang_up};
-use logwheel_report::{Report, Run, printable, units};
+use logwheel_report::{Report, Run, units};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::output::{notice, warn};
 
 const STEPS: u64 = 1_000_000;
 const BAR: &str = "{bar:24} {percent:>3}% {elapsed:>3} {wide_msg}";
@@ -38,17 +39,8 @@ pub fn in_session<T>(
     let ending = work(&mut session);
     display.0.finish_and_clear();
     let report = session.close(&ending)?;
-    say(&format!("report: {}", printable(&out.to_string_lossy())));
+    notice(format_args!("report: {}", out.display()));
     Ok((report, ending))
-}
-
-pub fn warn(text: &str) {
-    say(&format!("warning: {}", printable(text)));
-}
-
-/// Progress that nobody reads is no reason to abandon a benchmark.
-pub fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{line}");
 }
 
 struct Display(ProgressBar);
@@ -56,7 +48,7 @@ struct Display(ProgressBar);
 impl Display {
     fn log(&self, line: &str) {
         if self.0.is_hidden() {
-            say(line);
+            notice(line);
         }
     }
 }

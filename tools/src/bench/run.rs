@@ -9,11 +9,11 @@ use std::{
 use logwheel_harness::{Plan, Request, Rig, Scenario, report_path};
 use logwheel_report::{Report, findings, paragraph, render_tables};
 
-use super::{
-    flags::Flags,
-    progress::{in_session, say, warn},
+use super::{flags::Flags, progress::in_session};
+use crate::{
+    failure::{CommandResult, wrong_call},
+    output::{notice, warn},
 };
-use crate::failure::{CommandResult, wrong_call};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,12 +27,12 @@ pub struct Args {
 
 pub fn execute(args: Args) -> CommandResult {
     let (plan, rig, out) = prepare(&args).map_err(wrong_call)?;
-    plan.notes.iter().for_each(|note| warn(note));
+    plan.notes.iter().for_each(warn);
     if args.flags.dry_run {
         writeln!(io::stdout(), "{}\n{}", plan.summary(&rig), plan.listing(&rig))?;
         return Ok(ExitCode::SUCCESS);
     }
-    say(&plan.summary(&rig));
+    notice(plan.summary(&rig));
     let (report, ending) = in_session(&plan, &rig, &out, None, |session| session.carry_out(&plan))?;
     // What was measured before a failure is worth showing, and a reader that left must not hide the failure.
     let printed = print(&report);

@@ -16,9 +16,12 @@ use logwheel_harness::{
 
 use super::{
     flags::Flags,
-    progress::{SPINNER, in_session, say, warn},
+    progress::{SPINNER, in_session},
 };
-use crate::failure::{CommandResult, wrong_call};
+use crate::{
+    failure::{CommandResult, wrong_call},
+    output::{notice, warn},
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -36,12 +39,12 @@ pub struct Args {
 
 pub fn execute(args: Args) -> CommandResult {
     let (tuning, rig, out) = prepare(&args).map_err(wrong_call)?;
-    tuning.plan.notes.iter().for_each(|note| warn(note));
+    tuning.plan.notes.iter().for_each(warn);
     if args.flags.dry_run {
         writeln!(io::stdout(), "{}\n{}", tuning.summary(&rig), tuning.plan.listing(&rig))?;
         return Ok(ExitCode::SUCCESS);
     }
-    say(&tuning.summary(&rig));
+    notice(tuning.summary(&rig));
     let (_, verdict) = in_session(&tuning.plan, &rig, &out, Some(SPINNER), |session| tuning.search(session))?;
     match verdict? {
         Verdict::Advice(properties) => write!(io::stdout(), "{properties}")?,

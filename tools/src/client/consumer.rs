@@ -21,7 +21,7 @@ use rdkafka::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{Cluster, Pairs, Partition, TopicPattern, configure, observer::Observer};
+use super::{Cluster, Pairs, Partition, TopicPattern, configure, flags::without_producing, observer::Observer};
 use crate::failure::wrong_call;
 
 /// Keys that librdkafka reads under Java's names.
@@ -53,7 +53,7 @@ pub struct ConsumerSettings {
 impl ConsumerSettings {
     pub fn new(mut pairs: Pairs) -> Result<Self> {
         let own: BTreeMap<_, _> = pairs.extract_if(.., |(key, _)| GROUP_KEYS.contains(&key.as_str())).collect();
-        let (properties, endpoint) = configure(pairs, &ClientKind::Librdkafka(Vec::new()))?;
+        let (properties, endpoint) = configure(without_producing(pairs), &ClientKind::Librdkafka(Vec::new()))?;
         ensure!(
             endpoint.security.suits_librdkafka(),
             "this build's consumer has neither TLS nor SCRAM\n  \

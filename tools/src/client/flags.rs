@@ -40,9 +40,18 @@ impl ConnectionFlags {
 
     pub fn connect(&self) -> Result<Cluster> {
         let pairs = self.pairs(&[("client.id", "logwheel-admin")], &[]);
-        let (_, endpoint) = pairs.and_then(|pairs| configure(pairs, &ClientKind::Native)).map_err(wrong_call)?;
+        let (_, endpoint) =
+            pairs.and_then(|pairs| configure(without_producing(pairs), &ClientKind::Native)).map_err(wrong_call)?;
         Cluster::connect(endpoint)
     }
+}
+
+/// An application's file may ask for what our producer refuses, which is no matter to a tool that produces nothing.
+pub(super) fn without_producing(mut pairs: Pairs) -> Pairs {
+    pairs.extend(
+        [("transactional.id", ""), ("enable.idempotence", "false")].map(|(key, value)| (key.into(), value.into())),
+    );
+    pairs
 }
 
 /// Warns of the properties that have no effect.

@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rdkafka::{Message, Timestamp, message::Headers};
+use rdkafka::{Message, Timestamp, message::BorrowedMessage};
 
+use super::headers::headers_of;
 use crate::{client::Options, output::java_number};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +65,7 @@ impl Format {
         Ok(format)
     }
 
-    pub fn write(&self, record: &impl Message, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write(&self, record: &BorrowedMessage<'_>, out: &mut Vec<u8>) -> Result<()> {
         for (column, place) in self.columns.iter().zip(1..) {
             match column {
                 Column::Timestamp => match record.timestamp() {
@@ -85,13 +86,15 @@ impl Format {
         Ok(())
     }
 
-    fn write_headers(&self, record: &impl Message, out: &mut Vec<u8>) -> Result<()> {
-        let Some(headers) = record.headers().filter(|headers| headers.count() > 0) else {
-            return Ok(out.write_all(b"NO_HEADERS")?);
-        };
-        for (place, header) in headers.iter().enumerate() {
-            write!(out, "{}{}:", if place == 0 { "" } else { &self.between_headers }, header.key)?;
-            self.write_bytes(header.value, self.header_values, out)?;
+    fn write_headers(&self, record: &BorrowedMessage<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let headers = headers_of(record);
+        if headers.is_empty() {
+            out.extend(b"NO_HEADERS");
+        }
+        for (place, (key, value)) in headers.into_iter().enumerate() {
+            out.extend(if place == 0 { "" } else { &self.between_headers }.as_bytes());
+            out.extend(key.iter().chain(b":"));
+            self.write_bytes(value, self.header_values, out)?;
         }
         Ok(())
     }

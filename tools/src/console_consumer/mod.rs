@@ -2,6 +2,7 @@
 
 mod flags;
 mod format;
+mod headers;
 
 use std::{
     collections::BTreeSet,

@@ -1,14 +1,10 @@
 //! The CSV of `--export` and `--from-file`: topic, partition and offset, after the group if there may be several.
 
-use std::{
-    collections::BTreeMap,
-    fs::File,
-    io::{Read, Write},
-    path::Path,
-};
+use std::{collections::BTreeMap, io::Write, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, Trim};
+use logwheel_harness::read_bytes;
 
 use super::offsets::Offsets;
 use crate::client::Partition;
@@ -31,11 +27,7 @@ pub fn write(groups: &OffsetsFile, names_groups: bool, mut out: impl Write) -> R
 
 /// Rows that name no group belong to `only_group`.
 pub fn read(path: &Path, only_group: Option<&str>) -> Result<OffsetsFile> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .context("cannot read it")?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than 64 MiB");
+    let bytes = read_bytes(path, MAX_FILE_BYTES)?;
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     // Spreadsheets use the other two. A row's last separator cannot be part of a group's id.
     let last_separator = text.lines().find_map(|line| line.bytes().rfind(|byte| b",;\t".contains(byte)));

@@ -4,7 +4,7 @@ use std::{io::Write, path::Path};
 
 use anyhow::{Context, Result, bail};
 use bytes::Buf;
-use logwheel_protocol::batch::{Batch, Record, Records};
+use logwheel_protocol::batch::{Batch, Record, Records, advance_sequence};
 
 use super::{Args, base_offset, batches::Batches, group_records};
 use crate::client::headers;
@@ -115,7 +115,7 @@ fn producer_fields(batch: &Batch<&[u8]>) -> (i64, i16, i32) {
 fn sequence(batch: &Batch<&[u8]>, offset_delta: i32) -> i32 {
     match producer_fields(batch) {
         (.., -1) => -1,
-        (.., base) => base.wrapping_add(offset_delta) & i32::MAX,
+        (.., base) => advance_sequence(base, offset_delta),
     }
 }
 

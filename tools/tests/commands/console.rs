@@ -41,6 +41,24 @@ fn keys_choose_javas_partitions_and_headers_and_nulls_survive() {
 }
 
 #[test]
+fn a_header_key_need_not_be_text() {
+    let broker = broker();
+    broker.feed("console-producer --topic t --property parse.headers=true", b"\xff:1,empty:\tvalue\n").ok();
+    let read = broker.run("console-consumer --topic t --from-beginning --max-messages 1 --property print.headers=true");
+    assert_eq!((read.status, &read.out[..]), (Some(0), &b"\xff:1,empty:\tvalue\n"[..]), "{}", read.errors);
+}
+
+#[test]
+fn only_producers_refuse_a_file_for_what_it_asks_of_producers() {
+    let (broker, file) = (broker(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, "transactional.id=app\nmax.in.flight.requests.per.connection=10\n").unwrap();
+    let with_file = |line: &str| broker.run(&format!("{line} --command-config {}", file.path().display()));
+    assert_eq!(with_file("topics --list").ok(), "t\n");
+    assert_eq!(with_file("console-consumer --topic t --timeout-ms 1").ok(), "");
+    with_file("console-producer --topic t").fails(2, "transactions are not supported");
+}
+
+#[test]
 fn a_line_is_sent_while_the_input_stays_open_and_a_closed_pipe_ends_the_consumer() {
     let broker = broker();
     let mut consumer = broker.spawn("console-consumer --topic t --from-beginning");

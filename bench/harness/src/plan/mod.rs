@@ -6,7 +6,7 @@ mod trial;
 use std::{rc::Rc, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use logwheel_load::ClientProperties;
+use logwheel_load::{ClientProperties, check_librdkafka_build};
 use logwheel_report::Params;
 
 pub use self::trial::{ASSUMED_BYTES_PER_SEC, Trial};
@@ -68,7 +68,9 @@ impl Plan {
             );
         }
 
-        let base = Setup { samples: scenario.samples, max_bytes: rig.default_max_bytes(), ..client.base() };
+        let mut base = Setup { samples: scenario.samples, max_bytes: rig.default_max_bytes(), ..client.base() };
+        // For when --compressibility replaces the samples with values of its own.
+        base.record_size = base.samples.as_ref().map_or(base.record_size, |samples| samples.mean_size);
         let (mut points, mut workloads) = (0, Vec::new());
         for mut grid in scenario.grids {
             for name in client.override_in(&mut grid).into_iter().filter(|name| !flags.has(name)) {
@@ -137,6 +139,9 @@ impl Plan {
             }
         }
         check_failover(setup, target)?;
+        if setup.librdkafka {
+            check_librdkafka_build(&self.properties.security)?;
+        }
         let in_sync = setup.topic_config.get(MIN_IN_SYNC).and_then(|count| count.parse::<u16>().ok());
         if in_sync.is_some_and(|count| count > replicas) {
             setup.topic_config.insert(MIN_IN_SYNC.into(), replicas.to_string());

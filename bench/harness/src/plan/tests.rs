@@ -132,6 +132,15 @@ fn no_setting_is_dropped_in_silence() {
 }
 
 #[test]
+fn compressibility_keeps_the_size_of_a_workloads_payload() {
+    let samples = Some(crate::payloads::Samples::new("payload".as_ref(), vec![vec![0; 1024]]));
+    let scenario = Some(Scenario { samples, ..Scenario::single("workload", Settings::default()) });
+    let request = Request { scenario, flags: Settings::of(&["compressibility 0.5"]).unwrap(), ..Request::default() };
+    let plan = Plan::new(request, &rig(&[])).unwrap();
+    assert_eq!(Vec::from_iter(plan.trials().map(|trial| trial.setup.params().record_size)), [1024]);
+}
+
+#[test]
 fn a_client_file_outranks_the_scenario_and_a_flag_outranks_the_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "batch.size=2000\nlinger.ms=0.5\nacks=all\nenable.idempotence=true\nbuffer.memory=900000")

@@ -47,7 +47,7 @@ pub fn connection_config(endpoint: &Endpoint) -> ClientConfig {
 }
 
 /// Whether the library was built with what this security needs.
-pub(crate) fn check_build(security: &Security) -> Result<(), LoadError> {
+pub fn check_build(security: &Security) -> Result<(), LoadError> {
     if !security.suits_librdkafka() {
         return Err(LoadError::Invalid(
             "this build's librdkafka has neither TLS nor SCRAM\n  \

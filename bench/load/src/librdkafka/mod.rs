@@ -10,8 +10,7 @@ use rdkafka::{
     producer::{BaseRecord, Producer, ThreadedProducer},
 };
 
-pub(crate) use self::config::check_build;
-pub use self::config::connection_config;
+pub use self::config::{check_build, connection_config};
 use self::inbox::{Delivery, Inbox};
 use crate::{
     Clock, Contents, Endpoint, LoadError, Nanos, Outgoing, Patience, Poller, ProducerConfig, Refused, STAMP_BYTES,

@@ -129,14 +129,23 @@ impl Contents {
         *self = Self { intended: std::mem::take(&mut self.intended), ..Self::default() };
     }
 
-    /// Keeps the first `records`. Sums are only ever added up again, so any division of them will do.
+    /// Keeps the first `records`. The sums are divided by count, which is exact once both parts are acknowledged.
     pub(crate) fn split_off(&mut self, records: u64) -> Self {
         let mut times = std::mem::take(&mut self.intended)
             .into_iter()
             .flat_map(|(time, count)| std::iter::repeat_n((time, 1), count as usize));
         self.intended = times.by_ref().take(records as usize).collect();
-        let rest = Self { intended: times.collect(), records: self.records - records, ..Self::default() };
+        let moved = self.records - records;
+        let rest = Self {
+            intended: times.collect(),
+            records: moved,
+            payload_bytes: self.payload_bytes * moved / self.records,
+            schedule_lag_ns: self.schedule_lag_ns * u128::from(moved) / u128::from(self.records),
+            ..Self::default()
+        };
         self.records = records;
+        self.payload_bytes -= rest.payload_bytes;
+        self.schedule_lag_ns -= rest.schedule_lag_ns;
         rest
     }
 }

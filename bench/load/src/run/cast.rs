@@ -2,7 +2,7 @@
 
 use super::{Actor, feed::Feed, gaps::Gaps};
 use crate::{
-    Admin, ClientKind, Clients, Clock, Codec, ConsumerConfig, LoadError, Poller, Producer, Traffic, Workload,
+    Admin, ClientKind, Clients, Clock, Codec, ConsumerConfig, LoadError, Poller, Producer, Replay, Traffic, Workload,
     admin::require_topic,
     consumer::Consumer,
     librdkafka::Librdkafka,
@@ -54,10 +54,13 @@ impl<'a> Cast<'a> {
             Traffic::Clients(clients) => {
                 (client_parts(clients, &partition_counts), Props::Clients(clients, value_pool(clients, workload.seed)))
             }
-            Traffic::Replay(shape) => (
-                (0..shape.connections).map(|number| Part::Replayer { number }).collect(),
-                Props::Replay(Script::prepare(admin, &workload.topics[0], *shape, workload.max_bytes, clock)?),
-            ),
+            Traffic::Replay(shape) => {
+                // A connection keeps to one leader, and none may be left out.
+                let connections = shape.connections.max(routes.brokers.len().min(partition_counts[0]));
+                let shape = Replay { connections, ..*shape };
+                let script = Script::prepare(admin, &workload.topics[0], shape, workload.max_bytes, clock)?;
+                ((0..connections).map(|number| Part::Replayer { number }).collect(), Props::Replay(script))
+            }
         };
         let brokers = routes.brokers.values().map(ToString::to_string).collect();
         Ok(Self { workload, partition_counts, parts, brokers, clock, props })
@@ -77,14 +80,6 @@ impl<'a> Cast<'a> {
 
     pub fn consumers(&self) -> usize {
         self.parts.iter().filter(|part| matches!(part, Part::Consumer { .. })).count()
-    }
-
-    /// Bytes written before the run.
-    pub fn stored_bytes(&self) -> u64 {
-        match &self.props {
-            Props::Clients(..) => 0,
-            Props::Replay(script) => script.stored_bytes(self.partition_counts[0]),
-        }
     }
 
     /// Connects one client.

@@ -192,7 +192,6 @@ impl<'a> Conductor<'a> {
     }
 
     fn outcome(self, measured: Duration, ended_by_bytes: bool, drain: Option<Drain>) -> Outcome {
-        let bytes_written = self.bytes_written() + self.cast.stored_bytes();
         let (mut tally, series) = self.series.finish(measured);
         let cold_reading =
             self.latency_by_turn.zip(self.cold_bytes).map(|(latency, bytes)| latency.into_reading(bytes, &series));
@@ -218,11 +217,9 @@ impl<'a> Conductor<'a> {
             measured,
             tally,
             series,
-            bytes_written,
             ended_by_bytes,
             records_behind,
             errors_outside,
-            worker_threads: self.workers,
             busiest_worker_share: most_cpu.div_duration_f64(measured).min(1.0),
             verdict: ledger.verdict(),
             drain,

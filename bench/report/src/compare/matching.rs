@@ -66,7 +66,11 @@ pub fn between<'a>(base: &'a Named, new: &'a Named) -> Vec<Matched<'a>> {
 }
 
 pub fn within<'a>(Named { report, .. }: &'a Named, baseline: &[String]) -> Result<Vec<Matched<'a>>, String> {
-    let chosen = baseline.iter().map(|typed| find_setting(report, typed)).collect::<Result<Vec<_>, _>>()?;
+    // A cluster is named after its addresses, with commas between them.
+    let chosen = match find_setting(report, &baseline.join(",")) {
+        Ok(whole) => vec![whole],
+        Err(_) => baseline.iter().map(|typed| find_setting(report, typed)).collect::<Result<_, _>>()?,
+    };
     let mut sides = sides(report);
     match chosen.as_slice() {
         [] if sides.len() > 1 => {}

@@ -137,6 +137,12 @@ fn the_first_target_is_the_base_unless_another_is_chosen() {
 }
 
 #[test]
+fn a_cluster_is_chosen_by_all_its_addresses() {
+    let report = Machine::quiet().run(&[("fast", 1.0), ("a:1,b:1", 2.0)], &[saturated()], 3);
+    assert_eq!(within(report, &["a:1", "b:1"], &gate()).outcome, Some(Outcome::Pass));
+}
+
+#[test]
 fn configurations_are_compared_with_the_first_of_their_kind_or_along_a_setting() {
     let throughput = Question { metrics: vec![Metric::Throughput], ..Question::default() };
     let all = within(report(&grid(), 2), &[], &throughput);

@@ -41,6 +41,17 @@ fn topics_are_spread_and_copied_and_any_node_administers_them() {
 }
 
 #[test]
+fn small_topics_that_one_request_makes_have_different_leaders() {
+    let (cluster, names) = (Cluster::of_three(&[]), ["a", "b", "c"]);
+    let mut client = cluster.connect(1);
+    client.call(&create_topics(names.map(|name| new_topic(name, 1, &[]))));
+    let topics = client.call(&metadata(&names)).topics;
+    let mut leaders: Vec<_> = topics.iter().map(|topic| topic.partitions[0].leader_id.0).collect();
+    leaders.sort_unstable();
+    assert_eq!(leaders, [1, 2, 3]);
+}
+
+#[test]
 fn nothing_is_acknowledged_or_shown_before_every_replica_in_sync_has_it() {
     let cluster = Cluster::of_three(&["broker.session.timeout.ms=600000", "replica.lag.time.max.ms=600000"]);
     let topic = cluster.create("t", &[1, 2, 3], &[]);
