@@ -40,7 +40,16 @@ fn parse_list(key: &str, list: &str) -> Result<Vec<(String, Address)>, ConfigErr
         Some((name.to_ascii_uppercase(), parse_address(address)?))
     };
     let explain = |item| ConfigError::new(key, format!("{item:?} is not of the form PLAINTEXT://HOST:PORT"));
-    items(list).map(|item| parse(item).ok_or_else(|| explain(item))).collect()
+    let mut listeners: Vec<(String, Address)> = Vec::new();
+    for item in items(list) {
+        let (name, address) = parse(item).ok_or_else(|| explain(item))?;
+        if listeners.iter().any(|(earlier, _)| *earlier == name) {
+            let problem = format!("two are named {}: give each a name of its own", name.escape_debug());
+            return Err(ConfigError::new(key, problem));
+        }
+        listeners.push((name, address));
+    }
+    Ok(listeners)
 }
 
 /// Those for clients, and where the controller's binds.
@@ -65,11 +74,6 @@ pub(super) fn parse_listeners<'a>(
         let named = items(get("controller.listener.names"));
         if named.chain(["CONTROLLER"]).any(|controller| controller.eq_ignore_ascii_case(&name)) {
             controller.get_or_insert(bind);
-        } else if listeners.iter().any(|listener: &ListenerConfig| listener.name == name) {
-            let problem = format!(
-                "two are named {name}: give each a name of its own, or leave the host empty for every interface"
-            );
-            return Err(ConfigError::new("listeners", problem));
         } else {
             let named = advertised.iter().find(|(advertised, _)| *advertised == name).map(|(_, address)| address);
             let mut advertised = named.unwrap_or(&bind).clone();

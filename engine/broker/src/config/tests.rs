@@ -85,8 +85,13 @@ fn a_setting_that_cannot_be_obeyed_is_named_with_what_would_do() {
         ("listeners=localhost:9092", r#"listeners: "localhost:9092" is not of the form PLAINTEXT://HOST:PORT"#),
         (
             "listeners=PLAINTEXT://a:1,plaintext://b:2",
-            "listeners: two are named PLAINTEXT: give each a name of its own, or leave the host empty for every interface",
+            "listeners: two are named PLAINTEXT: give each a name of its own",
         ),
+        (
+            "listeners=CONTROLLER://a:1,CONTROLLER://b:2",
+            "listeners: two are named CONTROLLER: give each a name of its own",
+        ),
+        ("advertised.listeners=A://a:1,A://b:2", "advertised.listeners: two are named A: give each a name of its own"),
         (
             "listeners=OUT://:1; listener.security.protocol.map=out:sasl_ssl",
             "listeners: OUT asks for SASL_SSL, and Logwheel has no TLS or SASL: use PLAINTEXT",
