@@ -41,11 +41,15 @@ fn run_against(address: &str, clients: Clients) -> Result<Outcome, LoadError> {
     run_at(&Endpoint::new(address), clients)
 }
 
-/// Ends by its bytes, so that it does the same work on a machine of any speed.
 fn run_at(endpoint: &Endpoint, clients: Clients) -> Result<Outcome, LoadError> {
+    run_traffic(endpoint, Traffic::Clients(Box::new(clients)))
+}
+
+/// Ends by its bytes, so that it does the same work on a machine of any speed.
+fn run_traffic(endpoint: &Endpoint, traffic: Traffic) -> Result<Outcome, LoadError> {
     let workload = Workload {
         topics: vec![TOPIC.to_owned()],
-        traffic: Traffic::Clients(Box::new(clients)),
+        traffic,
         warmup: Duration::ZERO,
         duration: Duration::from_secs(100),
         max_bytes: 1 << 20,
@@ -191,4 +195,19 @@ fn librdkafka_without_openssl_says_how_to_get_it() {
     let cluster = Cluster::start(1, 1, |_| None);
     let error = run_at(&properties.endpoint(&cluster.address()), clients(LIBRDKAFKA)).unwrap_err();
     assert!(error.to_string().contains("--features librdkafka-tls"), "{error}");
+}
+
+#[test]
+fn a_replay_with_few_connections_reaches_every_leader() {
+    let cluster = Cluster::start(3, 3, |_| None);
+    let shape = Replay {
+        record_size: 100,
+        records_per_batch: 1,
+        batches_per_request: 1,
+        connections: 1,
+        in_flight: 1,
+        fetch_bytes: None,
+    };
+    let outcome = run_traffic(&Endpoint::new(&cluster.address()), Traffic::Replay(shape)).unwrap();
+    assert_eq!(outcome.tally.partition_records[0].iter().filter(|records| **records > 0).count(), 3);
 }

@@ -1,6 +1,7 @@
 use std::io::Write;
 
 use logwheel_mock::{Cluster, Fault};
+use logwheel_protocol::batch::BatchBuilder;
 
 use crate::{
     shell::{broker, spawn},
@@ -43,8 +44,17 @@ fn keys_choose_javas_partitions_and_headers_and_nulls_survive() {
 #[test]
 fn a_header_key_need_not_be_text() {
     let broker = broker();
-    broker.feed("console-producer --topic t --property parse.headers=true", b"\xff:1,empty:\tvalue\n").ok();
-    let read = broker.run("console-consumer --topic t --from-beginning --max-messages 1 --property print.headers=true");
+    let (mut client, mut builder) = (broker.connect(), BatchBuilder::new(Vec::new(), now_ms()));
+    let mut record = builder.next_record(now_ms(), None, Some(b"value"));
+    // As on the wire, where each count and length is doubled.
+    record.headers = b"\x04\x02\xff\x021\x0aempty\x00";
+    builder.push(&record);
+    let mut batch = builder.finish(Codec::None);
+    batch.seal();
+    let topic = client.create("raw", 1, &[]);
+    client.append(&topic, 0, &batch.into_inner().into());
+    let read =
+        broker.run("console-consumer --topic raw --from-beginning --max-messages 1 --property print.headers=true");
     assert_eq!((read.status, &read.out[..]), (Some(0), &b"\xff:1,empty:\tvalue\n"[..]), "{}", read.errors);
 }
 

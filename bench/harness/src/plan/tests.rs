@@ -141,6 +141,25 @@ fn compressibility_keeps_the_size_of_a_workloads_payload() {
 }
 
 #[test]
+fn the_stronger_source_chooses_between_a_file_and_generated_values() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "x".repeat(300)).unwrap();
+    let from_file = format!("payload-file {}", file.path().display());
+    for (lower, upper, expected) in [
+        (&*from_file, "compressibility 0.5", (300, false)),
+        (&from_file, "record-size 200", (200, false)),
+        ("record-size 100,200", &from_file, (300, true)),
+        ("compressibility 0.5", &from_file, (300, true)),
+    ] {
+        let scenario = Some(Scenario::single("lower", Settings::of(&[lower]).unwrap()));
+        let request = Request { scenario, flags: Settings::of(&[upper]).unwrap(), ..Request::default() };
+        let plan = Plan::new(request, &rig(&[])).unwrap();
+        let values = plan.trials().map(|trial| (trial.setup.record_size, trial.setup.samples.is_some()));
+        assert_eq!(Vec::from_iter(values), [expected], "{upper} over {lower}");
+    }
+}
+
+#[test]
 fn a_client_file_outranks_the_scenario_and_a_flag_outranks_the_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "batch.size=2000\nlinger.ms=0.5\nacks=all\nenable.idempotence=true\nbuffer.memory=900000")

@@ -60,9 +60,10 @@ impl Settings {
 
     /// Each of `upper`'s lists replaces the one here.
     pub fn overlay(&mut self, upper: &Self) {
-        // Generated values, once asked for, replace a lower layer's file.
-        if upper.has("record-size") || upper.has("compressibility") {
-            self.remove("payload-file");
+        // Edited after the file, these would undo it.
+        if upper.has("payload-file") {
+            self.remove("record-size");
+            self.remove("compressibility");
         }
         self.axes.extend(upper.axes.clone());
     }

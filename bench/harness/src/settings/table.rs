@@ -67,6 +67,14 @@ pub static SETTINGS: [Setting; 30] = [
         edit(word::<Codec>(text)?, |setup, codec| setup.producer.compression = codec)
     })
     .help("none, gzip, snappy, lz4 or zstd [default: none]"),
+    // Before the next two, which replace its values. `compressibility` keeps their size.
+    list("payload-file", "FILE", Scope::Clients, |text| {
+        edit(Samples::lines_of(Path::new(text))?, |setup, lines| {
+            (setup.record_size, setup.samples) = (lines.mean_size, Some(lines))
+        })
+    })
+    .form(Form::One)
+    .help("Send this file's lines as values"),
     list("record-size", "SIZE", Scope::Clients, |text| {
         edit(size(text, 0..=64 * MIB)?, |setup, bytes| (setup.record_size, setup.samples) = (bytes, None))
     })
@@ -75,11 +83,6 @@ pub static SETTINGS: [Setting; 30] = [
         edit(units::real(text, 0.0..=1.0)?, |setup, share| (setup.compressibility, setup.samples) = (share, None))
     })
     .help("The share of each value that is zeros, from 0 to 1; the rest is random [default: 0]"),
-    list("payload-file", "FILE", Scope::Clients, |text| {
-        edit(Samples::lines_of(Path::new(text))?, |setup, lines| setup.samples = Some(lines))
-    })
-    .form(Form::One)
-    .help("Send this file's lines as values"),
     list("keys", "N", Scope::Clients, |text| edit(count(text, 0..=10_000_000)?, |setup, n| setup.keys = n))
         .help("Distinct keys; 0 sends records without one [default: 0]"),
     list("key-distribution", "NAME", Scope::Clients, |text| {

@@ -11,6 +11,7 @@ use super::{
     Outgoing, Refused, Settled, Sink,
     accumulator::{Accumulator, Drained},
     partitioner::partition_of_key,
+    sender::Contents,
 };
 use crate::{
     Departure, ProducerConfig,
@@ -315,6 +316,14 @@ fn a_batch_that_is_too_large_is_halved_until_one_record_is_left() {
     }
     assert_eq!(story.fates, [(1, Err(MessageTooLarge))]);
     assert_eq!(story.deliver_numbered(), (1, 0, 2));
+}
+
+#[test]
+fn halves_share_out_the_sums() {
+    let mut first = Contents { records: 5, payload_bytes: 500, schedule_lag_ns: 50, ..Contents::default() };
+    let second = first.split_off(2);
+    let sums = [first, second].map(|half| (half.records, half.payload_bytes, half.schedule_lag_ns));
+    assert_eq!(sums, [(2, 200, 20), (3, 300, 30)]);
 }
 
 #[test]
