@@ -27,5 +27,10 @@ def bench_run(binary: Path, flags: str, report: Path = REPORT) -> Iterator[subpr
         raise MeasurementError(f"bench run {flags} failed:\n{Path('log').read_text()}")
 
 
+def draw_page(binary: Path, report: Path) -> None:
+    """Beside the report, and from its folder, so that the page holds no path."""
+    subprocess.check_output([binary, "bench", "report", report.name, f"--out={report.stem}.html"], cwd=report.parent)
+
+
 def summaries() -> list[dict[str, Any]]:
     return [point["summary"] for point in json.loads(REPORT.read_bytes())["points"]]

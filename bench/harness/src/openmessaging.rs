@@ -196,7 +196,8 @@ mod tests {
 
     fn read(more: &str, folder: &Path) -> Result<(Params, Vec<String>)> {
         let scenario = workload("test", &parse_yaml(&format!("{WORKLOAD}{more}"))?, folder)?;
-        let base = Setup { samples: scenario.samples, ..Setup::default() };
+        let mut base = Setup::default();
+        base.use_samples(scenario.samples);
         Ok((scenario.grids[0].expand(&base)?[0].params(), scenario.notes))
     }
 

@@ -103,8 +103,9 @@ impl Scenario {
 }
 
 fn settings(mapping: &Mapping, folder: &Path) -> Result<Settings> {
-    for rival in ["record-size", "compressibility"].into_iter().filter(|_| mapping.contains_key("payload-file")) {
-        ensure!(!mapping.contains_key(rival), "payload-file gives the values, so {rival} cannot stand beside it");
+    for rival in ["record-size", "compressibility"] {
+        let has_both = mapping.contains_key("payload-file") && mapping.contains_key(rival);
+        ensure!(!has_both, "payload-file gives the values, so {rival} cannot stand beside it");
     }
     let mut settings = Settings::default();
     for (key, value) in mapping {

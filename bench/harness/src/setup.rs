@@ -98,6 +98,12 @@ impl Default for Setup {
 }
 
 impl Setup {
+    /// The size outlasts the samples, if `compressibility` replaces them with generated values.
+    pub(crate) fn use_samples(&mut self, samples: Option<Samples>) {
+        self.record_size = samples.as_ref().map_or(self.record_size, |samples| samples.mean_size);
+        self.samples = samples;
+    }
+
     /// Applies what one setting implies for another, so that points which would run alike have equal params.
     pub fn settled(mut self) -> Self {
         if let Some(shape) = self.shape {
@@ -129,9 +135,6 @@ impl Setup {
         // Java would refuse weaker acks beside an explicit `enable.idempotence=true`, but here a flag outranks the file.
         let is_possible = self.producer.acks == Acks::All && self.producer.retries > 0;
         self.producer.idempotence = is_possible && self.properties.idempotence != Some(false);
-        if let Some(samples) = &self.samples {
-            self.record_size = samples.mean_size;
-        }
         if self.backlog_bytes > 0 {
             self.warmup = Duration::ZERO;
         }

@@ -11,6 +11,7 @@ from typing import Any
 
 from lib.brokers import Broker
 from lib.checks import MeasurementError, progress
+from lib.harness import draw_page
 from lib.jvm import kafka_version
 
 KAFKA, BARE_LOOP, RING, HYBRID = "Apache Kafka", "bare loop", "Logwheel", "Logwheel, hybrid"
@@ -64,9 +65,7 @@ class Contests:
     def publish(self, folder: Path) -> None:
         """Copies the reports there, each with its page."""
         for path in self.out.glob("*.json"):
-            subprocess.check_output(
-                [self.binary, "bench", "report", path.name, f"--out={path.stem}.html"], cwd=self.out
-            )
+            draw_page(self.binary, path)
         shutil.copytree(self.out, folder, dirs_exist_ok=True)
 
 

@@ -49,10 +49,8 @@ fn a_header_key_need_not_be_text() {
     // As on the wire, where each count and length is doubled.
     record.headers = b"\x04\x02\xff\x021\x0aempty\x00";
     builder.push(&record);
-    let mut batch = builder.finish(Codec::None);
-    batch.seal();
     let topic = client.create("raw", 1, &[]);
-    client.append(&topic, 0, &batch.into_inner().into());
+    client.append(&topic, 0, &sealed(builder.finish(Codec::None)));
     let read =
         broker.run("console-consumer --topic raw --from-beginning --max-messages 1 --property print.headers=true");
     assert_eq!((read.status, &read.out[..]), (Some(0), &b"\xff:1,empty:\tvalue\n"[..]), "{}", read.errors);

@@ -68,9 +68,8 @@ impl Plan {
             );
         }
 
-        let mut base = Setup { samples: scenario.samples, max_bytes: rig.default_max_bytes(), ..client.base() };
-        // For when --compressibility replaces the samples with values of its own.
-        base.record_size = base.samples.as_ref().map_or(base.record_size, |samples| samples.mean_size);
+        let mut base = Setup { max_bytes: rig.default_max_bytes(), ..client.base() };
+        base.use_samples(scenario.samples);
         let (mut points, mut workloads) = (0, Vec::new());
         for mut grid in scenario.grids {
             for name in client.override_in(&mut grid).into_iter().filter(|name| !flags.has(name)) {

@@ -67,11 +67,9 @@ pub static SETTINGS: [Setting; 30] = [
         edit(word::<Codec>(text)?, |setup, codec| setup.producer.compression = codec)
     })
     .help("none, gzip, snappy, lz4 or zstd [default: none]"),
-    // Before the next two, which replace its values. `compressibility` keeps their size.
+    // Before the next two, which replace its values.
     list("payload-file", "FILE", Scope::Clients, |text| {
-        edit(Samples::lines_of(Path::new(text))?, |setup, lines| {
-            (setup.record_size, setup.samples) = (lines.mean_size, Some(lines))
-        })
+        edit(Samples::lines_of(Path::new(text))?, |setup, lines| setup.use_samples(Some(lines)))
     })
     .form(Form::One)
     .help("Send this file's lines as values"),

@@ -123,6 +123,11 @@ pub fn now_ms() -> i64 {
     timestamp_ms(SystemTime::now())
 }
 
+pub fn sealed(mut batch: Batch<Vec<u8>>) -> Bytes {
+    batch.seal();
+    batch.into_inner().into()
+}
+
 /// A keyless record for each of `times`. Values are noise, so that a byte out of place shows.
 pub fn timed_batch(times: &[i64], value_bytes: usize, codec: Codec) -> Bytes {
     let (mut builder, mut value) = (BatchBuilder::new(Vec::new(), times[0]), vec![0; value_bytes]);
@@ -130,9 +135,7 @@ pub fn timed_batch(times: &[i64], value_bytes: usize, codec: Codec) -> Bytes {
         fastrand::Rng::with_seed(*time as u64 ^ value_bytes as u64).fill(&mut value);
         builder.push(&builder.next_record(*time, None, Some(&value)));
     }
-    let mut batch = builder.finish(codec);
-    batch.seal();
-    batch.into_inner().into()
+    sealed(builder.finish(codec))
 }
 
 pub fn batch(records: usize, value_bytes: usize) -> Bytes {
@@ -147,16 +150,13 @@ pub fn keyed_batch(records: &[&str], codec: Codec) -> Bytes {
         let mut fields = record.splitn(2, '=').map(str::as_bytes);
         builder.push(&builder.next_record(time, fields.next(), fields.next()));
     }
-    let mut batch = builder.finish(codec);
-    batch.seal();
-    batch.into_inner().into()
+    sealed(builder.finish(codec))
 }
 
 pub fn sequenced(id: i64, epoch: i16, base_sequence: i32, records: usize) -> Bytes {
     let mut batch = Batch::new(batch(records, 10).to_vec()).unwrap();
     batch.set_producer(Some(ProducerStamp { id, epoch, base_sequence }));
-    batch.seal();
-    batch.into_inner().into()
+    sealed(batch)
 }
 
 /// With its offset and the first leader epoch written in.
