@@ -10,8 +10,10 @@ mod consumer_groups;
 mod consumer_perf_test;
 mod dump_log;
 mod failure;
+mod kafka_environment;
 mod leader_election;
 mod output;
+mod probe;
 mod producer_perf_test;
 mod serve;
 mod topics;
@@ -39,6 +41,8 @@ struct Cli {
 enum Command {
     /// Run the broker.
     Serve(serve::Args),
+    /// Exit with 0 if a node is ready, or healthy, and with 1 if it is not.
+    Probe(probe::Args),
     /// Measure a broker, and compare and chart the results.
     #[command(subcommand)]
     Bench(bench::Command),
@@ -80,6 +84,7 @@ fn print_completions(shell: clap_complete::Shell) -> failure::CommandResult {
 fn main() -> ExitCode {
     failure::exit_code(match Cli::parse().command {
         Command::Serve(args) => serve::execute(args),
+        Command::Probe(args) => probe::execute(args),
         Command::Bench(command) => bench::execute(command),
         Command::Topics(args) => topics::execute(&args),
         Command::Configs(args) => configs::execute(&args),

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -15,7 +15,10 @@ use signal_hook::{
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::failure::{CommandResult, usage_error};
+use crate::{
+    failure::{CommandResult, usage_error},
+    kafka_environment::KafkaEnvironment,
+};
 
 const MAX_EXECUTORS: usize = 256;
 /// Tests set this variable to run the broker without the features that kernels after 6.1 have added.
@@ -26,7 +29,10 @@ pub struct Args {
     /// A server.properties, with Kafka's keys.
     #[arg(value_name = "FILE")]
     properties: Option<PathBuf>,
-    /// Set a key, over the file. May be repeated.
+    /// Also read the KAFKA_* variables and CLUSTER_ID, as Kafka's image does. They win over the file.
+    #[arg(long)]
+    from_env: bool,
+    /// Set a key, over the file and the variables. May be repeated.
     #[arg(long = "override", value_name = "KEY=VALUE", value_parser = parse_override)]
     overrides: Vec<(String, String)>,
     /// Where the data is kept, over log.dirs [default: logwheel-data]
@@ -116,14 +122,22 @@ fn cpus(asked: Vec<usize>) -> anyhow::Result<Vec<usize>> {
 fn jaas_file_from_environment() -> Option<(String, String)> {
     const KEY: &str = "java.security.auth.login.config";
     let options = std::env::var("KAFKA_OPTS").ok()?;
+    // A compose file that lists its variables as NAME="VALUE" passes the quotes on.
+    let options = options.replace(['"', '\''], "");
     let path = options.split_whitespace().rev().find_map(|option| option.strip_prefix(&format!("-D{KEY}=")))?;
     Some((KEY.to_owned(), path.to_owned()))
 }
 
-/// Returns the config in rising priority: the environment, the file, the overrides, the flags.
+/// Returns the config in rising priority: the JAAS file, the file, the variables, the overrides, the flags.
 fn settings(args: Args) -> anyhow::Result<Vec<(String, String)>> {
     let mut pairs = Vec::from_iter(jaas_file_from_environment());
-    pairs.extend(args.properties.map_or(Ok(Vec::new()), |path| read_properties(&path)).map_err(usage_error)?);
+    let environment = args.from_env.then(|| KafkaEnvironment::new(std::env::vars_os(), Path::new("/")));
+    let environment = environment.transpose().map_err(usage_error)?;
+    let file = args.properties.or_else(|| environment.as_ref()?.mounted_file());
+    pairs.extend(file.map_or(Ok(Vec::new()), |path| read_properties(&path)).map_err(usage_error)?);
+    if let Some(environment) = environment {
+        pairs = environment.apply_to(pairs).map_err(usage_error)?;
+    }
     if args.listen.is_some() {
         // The file's advertised listeners belong to the file's listeners, which `--listen` replaces.
         pairs.retain(|(key, _)| key != "advertised.listeners");

@@ -87,6 +87,10 @@ impl OffsetStore {
         self.groups.keys()
     }
 
+    pub fn committed_counts(&self) -> impl Iterator<Item = (&Name, usize)> {
+        self.groups.iter().map(|(group, offsets)| (group, offsets.committed.len())).filter(|(_, count)| *count > 0)
+    }
+
     pub fn has_offsets(&self, group: &str) -> bool {
         self.groups.contains_key(group)
     }

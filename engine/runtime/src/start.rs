@@ -27,7 +27,7 @@ const GLOMMIO_RING_DEPTH: usize = 16;
 pub enum StartError {
     #[error(
         "cannot set up io_uring: {0}\n  Docker's default seccomp profile blocks it: run the container with \
-         --security-opt seccomp=unconfined.\n  Elsewhere, check that the sysctl kernel.io_uring_disabled is 0."
+         --security-opt seccomp=deploy/seccomp.json, the profile that comes with Logwheel.\n  Elsewhere, check that the sysctl kernel.io_uring_disabled is 0."
     )]
     Blocked(io::Error),
     #[error("cannot set up io_uring: {0}\n  Logwheel needs Linux 6.1 or later.")]

@@ -6,7 +6,6 @@ use logwheel_protocol::{
         BrokerId, DescribeClusterRequest, DescribeClusterResponse, describe_cluster_response::DescribeClusterBroker,
     },
 };
-use logwheel_storage::encode_id;
 
 use super::authorization::Resource;
 use super::{context::RequestContext, fields::text};
@@ -37,7 +36,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeCluste
             .with_is_fenced(request.include_fenced_brokers && !image.is_active(node.0))
     });
     let mut response = DescribeClusterResponse::default()
-        .with_cluster_id(text(&encode_id(image.cluster_id)))
+        .with_cluster_id(text(&context.services.config.cluster_id_text(image)))
         .with_controller_id(context.controller_id(image))
         .with_brokers(brokers.collect());
     if request.include_cluster_authorized_operations {

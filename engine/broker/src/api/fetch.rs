@@ -66,6 +66,9 @@ pub(super) async fn handle(context: &RequestContext<'_>, body: Bytes) -> Result<
         may_wait = deadline.deadline() > now() && !delayed.must_complete();
     };
     apply_size_limits(&mut results, &request, max_bytes);
+    if !is_follower {
+        count_bytes_out(context, &request, &results);
+    }
 
     let record_bytes = results.iter().flatten().flat_map(|data| &data.records).map(|records| records.length).sum();
     let throttle_time_ms = context.throttle(Some((QuotaKey::ConsumerByteRate, record_bytes)));
@@ -148,6 +151,23 @@ fn apply_size_limits(results: &mut [PartitionResult], request: &FetchRequest<'_>
         if let Some(records) = &mut data.records {
             records.length = records.length.min(room).max(records.first_batch_bytes);
             total += records.length;
+        }
+    }
+}
+
+/// Only a topic that has given records is looked up, which from version 13 on is by its id.
+fn count_bytes_out(context: &RequestContext<'_>, request: &FetchRequest<'_>, results: &[PartitionResult]) {
+    let services = context.services;
+    let mut results = results.iter();
+    for (topic, count) in &request.topics {
+        let ranges = results.by_ref().take(*count).flatten().flat_map(|data| &data.records);
+        let bytes = ranges.map(|records| records.length).sum();
+        if bytes > 0 {
+            services.metadata.with_cache(|cache| {
+                if let Ok(cached) = cache.topic(topic.borrowed()) {
+                    cached.bytes.add_out(services.replicas.core, bytes);
+                }
+            });
         }
     }
 }

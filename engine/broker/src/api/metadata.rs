@@ -14,7 +14,6 @@ use logwheel_protocol::{
 };
 use logwheel_runtime::timeout;
 use logwheel_security::acl::Operation;
-use logwheel_storage::encode_id;
 
 use super::authorization::Resource;
 use super::{
@@ -104,7 +103,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: MetadataReques
     });
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())
-        .with_cluster_id(Some(text(&encode_id(cache.image.cluster_id))))
+        .with_cluster_id(Some(text(&context.services.config.cluster_id_text(&cache.image))))
         .with_controller_id(context.controller_id(&cache.image))
         .with_topics(topics);
     if request.include_cluster_authorized_operations {

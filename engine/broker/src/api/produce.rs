@@ -47,6 +47,8 @@ pub(crate) struct PendingProduce {
     pub(super) throttle_time_ms: i32,
     /// Each topic comes with its number of entries in `partitions`.
     topics: SmallVec<[(TopicRef<Arc<str>>, usize); 1]>,
+    /// These are the same topics, as they were found.
+    targets: SmallVec<[Result<Arc<CachedTopic>, ErrorCode>; 1]>,
     partitions: SmallVec<[PartitionEntry; 1]>,
     /// Each core that has been sent batches returns their results in one message.
     awaited: SmallVec<[oneshot::Receiver<ProduceResults>; 1]>,
@@ -57,6 +59,7 @@ pub(crate) struct RejectedWithoutAcks;
 
 struct PartitionEntry {
     index: i32,
+    batch_bytes: u32,
     /// Only an idempotent producer's batch has an attempt.
     attempt: Option<Attempt>,
     result: Result<AppendInfo, Failure>,
@@ -90,18 +93,18 @@ pub(super) async fn handle(
         expects_response: acks != 0,
         throttle_time_ms: 0,
         topics: SmallVec::new(),
+        targets: SmallVec::new(),
         partitions: SmallVec::with_capacity(partitions.len()),
         awaited: SmallVec::new(),
     };
     let authorized = transactional_id.as_ref().map_or(Ok(()), |id| context.authorize(Resource::TransactionalId(id)));
-    let mut targets = SmallVec::<[_; 1]>::new();
     for (topic, count) in topics {
         let topic = topic.borrowed();
         let cached = services
             .metadata
             .with_cache(|cache| authorized.and_then(|()| context.authorized_topic(cache, topic).cloned()));
         pending.topics.push((to_owned(topic, cached.as_deref().ok()), count));
-        targets.push(if (-1..=1).contains(&acks) { cached } else { Err(ErrorCode::InvalidRequiredAcks) });
+        pending.targets.push(if (-1..=1).contains(&acks) { cached } else { Err(ErrorCode::InvalidRequiredAcks) });
     }
 
     let now_ms = now_ms();
@@ -110,7 +113,7 @@ pub(super) async fn handle(
     let mut consumed = 0;
     let mut yielded_at = 0;
     let mut growth_allowed = services.config.max_decompressed_bytes;
-    let targets = pending.topics.iter().zip(&targets);
+    let targets = pending.topics.iter().zip(&pending.targets);
     let targets = targets.flat_map(|((topic, count), cached)| std::iter::repeat_n((topic.borrowed(), cached), *count));
     for (place_in_request, ((topic, cached), partition)) in targets.zip(partitions).enumerate() {
         body.advance(partition.records.start - consumed);
@@ -153,7 +156,8 @@ pub(super) async fn handle(
                 Failure::Invalid(error)
             }
         };
-        pending.partitions.push(PartitionEntry { index: partition.index, attempt, result: Err(failure) });
+        let batch_bytes = partition.records.len() as u32;
+        pending.partitions.push(PartitionEntry { index: partition.index, batch_bytes, attempt, result: Err(failure) });
         if is_compressed || consumed - yielded_at > BYTES_BETWEEN_YIELDS {
             yielded_at = consumed;
             yield_if_due().await;
@@ -255,6 +259,17 @@ impl PendingProduce {
         }
     }
 
+    fn count_bytes_in(&self, core: usize) {
+        let mut entries = self.partitions.iter();
+        for ((_, count), cached) in self.topics.iter().zip(&self.targets) {
+            let accepted = entries.by_ref().take(*count).filter(|entry| entry.result.is_ok());
+            let bytes = accepted.map(|entry| entry.batch_bytes as usize).sum();
+            if let (Ok(cached), 1..) = (cached, bytes) {
+                cached.bytes.add_in(core, bytes);
+            }
+        }
+    }
+
     /// A connection must do this for its requests in their order, since each result bears on the next one's error codes.
     pub fn write_response(
         self,
@@ -263,9 +278,10 @@ impl PendingProduce {
         out: &mut BytesMut,
     ) -> Result<(), RejectedWithoutAcks> {
         services.metrics.record_request(self.header.api.key, self.arrival);
+        self.count_bytes_in(services.replicas.core);
         let mut rejected_batches = client.rejected_batches.borrow_mut();
         let mut results = SmallVec::<[_; 1]>::with_capacity(self.partitions.len());
-        for PartitionEntry { index, attempt, result } in self.partitions {
+        for PartitionEntry { index, attempt, result, .. } in self.partitions {
             if let (Ok(_), Some(attempt)) = (&result, attempt) {
                 rejected_batches.record_accepted(attempt);
             }

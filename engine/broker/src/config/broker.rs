@@ -5,11 +5,13 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 use logwheel_cluster::{Address, Configs, ELECTION_KEYS, MetadataImage, NodeId, QuorumConfig};
 use logwheel_runtime::SocketOptions;
 use logwheel_security::{ListenerSecurity, tls::Stores};
+use logwheel_storage::encode_id;
 use uuid::Uuid;
 
 use super::{
     ConfigError, ListenerConfig,
     cluster::ClusterConfig,
+    cluster_id::ClusterId,
     groups::GroupsConfig,
     internal_topic::InternalTopicConfig,
     keys::{ALIASES, Alias, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, items},
@@ -63,6 +65,8 @@ pub struct BrokerConfig {
     pub(crate) max_connections_per_address: usize,
     pub(crate) max_connection_creation_rate: Option<f64>,
     pub(crate) metrics_address: Option<Address>,
+    pub(crate) max_lag_series: usize,
+    cluster_id: Option<ClusterId>,
     pub(crate) groups: GroupsConfig,
     pub(crate) transactions: TransactionsConfig,
     /// These values were set, and have been checked. Aliases are under their real keys.
@@ -126,10 +130,6 @@ impl BrokerConfig {
                 "default.replication.factor is above 1, so this single node cannot create topics by default".to_owned(),
             );
         }
-        let mut metrics_address = metrics_address(get("metrics.listen").0)?;
-        if metrics_address.take_if(|_| !cluster.is_broker).is_some() {
-            warnings.push("metrics.listen has no effect on a node that is no broker".to_owned());
-        }
         let milliseconds = |name| get(name).size().map_or(Duration::MAX, |ms| Duration::from_millis(ms as u64));
         let config = Self {
             node_id,
@@ -169,7 +169,9 @@ impl BrokerConfig {
             max_connection_creation_rate: explicit
                 .get("max.connection.creation.rate")
                 .map(|rate| Checked(rate).number() as f64),
-            metrics_address,
+            metrics_address: metrics_address(get("metrics.listen").0)?,
+            max_lag_series: get("metrics.max.lag.series").number() as usize,
+            cluster_id: ClusterId::parse(get("cluster.id").0)?,
             groups: GroupsConfig::new(get)?,
             transactions: TransactionsConfig::new(get),
             explicit,
@@ -211,12 +213,18 @@ impl BrokerConfig {
         QuorumConfig {
             node: self.node_id,
             incarnation_id,
+            cluster_id: self.cluster_id.as_ref().map(|given| given.id),
             voters: self.cluster.voters.clone(),
             session_timeout: self.cluster.session_timeout,
             rebalance_interval: self.cluster.rebalance_interval,
             security: self.controller_security.clone(),
             authorizer: self.security.authorizer.clone(),
         }
+    }
+
+    /// Clients are shown `cluster.id` as it was written. A node with another id than its cluster's never serves.
+    pub(crate) fn cluster_id_text(&self, image: &MetadataImage) -> String {
+        self.cluster_id.as_ref().map_or_else(|| encode_id(image.cluster_id), |given| given.text.clone())
     }
 
     pub(crate) fn security_between_brokers(&self) -> &ListenerSecurity {

@@ -2,6 +2,7 @@
 
 mod broker;
 mod cluster;
+mod cluster_id;
 mod error;
 mod groups;
 mod internal_topic;

@@ -120,14 +120,6 @@ fn a_setting_without_effect_gets_one_warning_and_a_near_miss_a_suggestion() {
 }
 
 #[test]
-fn a_node_that_only_votes_opens_no_port_for_metrics() {
-    let settings = "process.roles=controller; controller.quorum.voters=1@a:1; metrics.listen=a:2";
-    let (config, warnings) = BrokerConfig::new(pairs(settings)).unwrap();
-    assert_eq!(config.metrics_address, None);
-    assert_eq!(warnings, ["metrics.listen has no effect on a node that is no broker"]);
-}
-
-#[test]
 fn each_client_listener_is_paired_with_what_it_advertises() {
     let config = broker(
         "listeners=IN://0.0.0.0:1, out://[::1]:2, CONTROLLER://:3; advertised.listeners=OUT://kafka.example:4; \

@@ -4,6 +4,7 @@
 //! returns, and replies once those are committed. Groups and transactions both run on it. A transaction's coordinator
 //! reaches partitions through the [`MarkerWriter`], and they reach it through the [`TransactionVerifier`].
 
+mod group_lag;
 mod groups;
 mod instance;
 mod markers;
@@ -13,6 +14,7 @@ mod state_machine;
 mod transactions;
 mod verifier;
 
+pub(crate) use group_lag::GroupLagCollector;
 pub(crate) use groups::{GroupRuntime, start_group_runtime};
 pub(crate) use markers::{MarkerWriter, TRANSACTION_VERSION_TAG};
 pub(crate) use runtime::coordinator_partition;

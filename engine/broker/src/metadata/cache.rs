@@ -10,7 +10,10 @@ use rustc_hash::FxBuildHasher;
 use uuid::Uuid;
 
 use super::placement::CorePlacement;
-use crate::config::{BrokerConfig, Layers, TopicConfig};
+use crate::{
+    config::{BrokerConfig, Layers, TopicConfig},
+    metrics::{TopicBytes, TopicTotals},
+};
 
 /// Copies of this map share what they have in common, so the next cache costs only what changed.
 type TopicMap<K> = GenericHashMap<K, Arc<CachedTopic>, FxBuildHasher, DefaultSharedPtr>;
@@ -32,6 +35,7 @@ pub(crate) struct MetadataCache {
 pub(crate) struct CachedTopic {
     pub topic: Arc<Topic>,
     pub config: TopicConfig,
+    pub bytes: Arc<TopicBytes>,
     pub(super) local_node: NodeId,
     /// Each partition that has a replica on this broker has the index of its core.
     pub(super) cores: Vec<Option<usize>>,
@@ -83,6 +87,13 @@ impl MetadataCache {
 
     pub fn local_replica(&self, key: PartitionKey) -> Option<LocalReplica<'_>> {
         self.by_id.get(&key.topic_id)?.local_replica(key.index).ok()
+    }
+
+    /// Returns the traffic of each topic that has a replica on this broker, or has had traffic here.
+    pub fn topic_totals(&self) -> Vec<TopicTotals> {
+        let is_local =
+            |cached: &&Arc<CachedTopic>| cached.bytes.has_counted() || cached.local_replicas().next().is_some();
+        self.by_id.values().filter(is_local).map(|cached| cached.bytes.totals(cached.topic.name.clone())).collect()
     }
 
     /// A topic that is merely missing may be one that this core has not heard of yet.

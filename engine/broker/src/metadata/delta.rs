@@ -77,6 +77,7 @@ fn put_topic(
     broker: &BrokerConfig,
 ) -> (Arc<CachedTopic>, Vec<i32>) {
     let old = cache.by_id.get(&topic.id).cloned();
+    let bytes = old.as_ref().map(|old| old.bytes.clone()).unwrap_or_default();
     let mut cores = old.as_ref().map(|old| old.cores.clone()).unwrap_or_default();
     for partition in &topic.partitions[cores.len()..] {
         cache.topics_version += 1;
@@ -93,7 +94,7 @@ fn put_topic(
         |index: &usize| cores[*index].is_some() && old_partitions.get(*index) != topic.partitions.get(*index);
     let changed = (0..cores.len()).filter(has_changed).map(|index| index as i32).collect();
 
-    let cached = Arc::new(CachedTopic { topic: topic.clone(), config, local_node: broker.node_id, cores });
+    let cached = Arc::new(CachedTopic { topic: topic.clone(), config, bytes, local_node: broker.node_id, cores });
     cache.by_name.insert(topic.name.clone(), cached.clone());
     cache.by_id.insert(topic.id, cached.clone());
     (cached, changed)

@@ -14,12 +14,25 @@ use prometheus_client::{
 
 use super::{
     counters::{LATENCY_BOUNDS_US, Latencies},
-    snapshot::{CoreSnapshot, LogSize, process_cpu_time},
+    snapshot::{BrokerSnapshot, CoreSnapshot, LogSize, NodeSnapshot, process_cpu_time},
 };
 
-/// Label values are numbers, fixed words and topic names, none of which can hold a character that needs escaping.
+/// The encoder escapes the values, of which a group's id may hold any character.
 type Labels = Vec<(&'static str, String)>;
 type PerCoreMetric = (&'static str, MetricType, &'static str, fn(&CoreSnapshot) -> f64);
+type PerNodeMetric = (&'static str, MetricType, &'static str, fn(&NodeSnapshot) -> f64);
+
+#[rustfmt::skip]
+const PER_NODE: &[PerNodeMetric] = &[
+    ("process_cpu_seconds", Counter, "CPU time of all threads", |_| process_cpu_time().as_secs_f64()),
+    ("logwheel_ready", Gauge, "1 once the node serves and until it begins to stop", |node| node.is_ready.into()),
+    ("logwheel_quorum_has_leader", Gauge, "1 if the node reaches a leader of the quorum that most voters answer", |node| node.quorum_has_leader.into()),
+    ("logwheel_offline_partitions", Gauge, "The cluster's partitions without a leader, on the quorum's leader, and 0 elsewhere", |node| node.offline_partitions as f64),
+    ("logwheel_under_min_isr_partitions", Gauge, "Led partitions whose ISR is smaller than min.insync.replicas", |node| node.broker.cores.iter().map(|core| core.partitions.under_min_isr).sum::<usize>() as f64),
+    ("logwheel_consumer_groups_omitted", Gauge, "Groups whose lag is left out for metrics.max.lag.series", |node| node.broker.lags.omitted_groups as f64),
+    ("logwheel_failed_logins", Counter, "Logins that failed, on any listener", |_| audit::failed_logins() as f64),
+    ("logwheel_acl_refusals", Counter, "Operations that the ACLs refused", |_| audit::refusals() as f64),
+];
 
 #[rustfmt::skip]
 const PER_CORE: &[PerCoreMetric] = &[
@@ -29,7 +42,7 @@ const PER_CORE: &[PerCoreMetric] = &[
     ("logwheel_partitions", Gauge, "Partitions online", |core| core.logs.len() as f64),
     ("logwheel_led_partitions", Gauge, "Partitions that this broker leads", |core| core.partitions.led as f64),
     ("logwheel_under_replicated_partitions", Gauge, "Led partitions with a replica outside the ISR", |core| core.partitions.under_replicated as f64),
-    ("logwheel_offline_partitions", Gauge, "Partitions whose log did not open or has failed a sync, or that have lost every complete copy", |core| core.partitions.offline as f64),
+    ("logwheel_offline_replicas", Gauge, "Replicas whose log did not open or has failed a sync", |core| core.partitions.offline as f64),
     ("logwheel_damaged_partitions", Gauge, "Partitions whose log is damaged, or is being copied again", |core| core.partitions.damaged as f64),
     ("logwheel_damaged_logs", Counter, "Logs in which damage has been found", |core| core.metrics.damaged_logs.get() as f64),
     ("logwheel_scrubbed_bytes", Counter, "Bytes of batches that the scrub has checked", |core| core.metrics.scrubbed_bytes.get() as f64),
@@ -60,7 +73,7 @@ fn full_ratio(usage: &JournalUsage) -> f64 {
 }
 
 /// The library wants a collector that can be shared, though only one thread sees this one.
-struct Scrape(Mutex<Vec<CoreSnapshot>>);
+struct Scrape(Mutex<NodeSnapshot>);
 
 impl fmt::Debug for Scrape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -68,39 +81,26 @@ impl fmt::Debug for Scrape {
     }
 }
 
-pub(super) fn render(cores: Vec<CoreSnapshot>) -> String {
+pub(super) fn render(node: NodeSnapshot) -> String {
     let mut registry = Registry::default();
     let mut page = String::new();
-    registry.register_collector(Box::new(Scrape(Mutex::new(cores))));
+    registry.register_collector(Box::new(Scrape(Mutex::new(node))));
     text::encode(&mut page, &registry).expect("a string takes any text");
     page
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        let cores = self.0.lock().unwrap();
+        let node = self.0.lock().unwrap();
+        let cores = &node.broker.cores;
         let encoder = &mut encoder;
+        for (name, kind, help, value) in PER_NODE {
+            family(encoder, name, *kind, help, std::iter::once((Vec::new(), value(&node))))?;
+        }
         let by_core = || cores.iter().enumerate().map(|(index, core)| (vec![("core", index.to_string())], core));
         for (name, kind, help, value) in PER_CORE {
             family(encoder, name, *kind, help, by_core().map(|(labels, core)| (labels, value(core))))?;
         }
-        let cpu = std::iter::once((Vec::new(), process_cpu_time().as_secs_f64()));
-        family(encoder, "process_cpu_seconds", Counter, "CPU time of all threads", cpu)?;
-        let of_node = |count: u64| std::iter::once((Vec::new(), count as f64));
-        family(
-            encoder,
-            "logwheel_failed_logins",
-            Counter,
-            "Logins that failed, on any listener",
-            of_node(audit::failed_logins()),
-        )?;
-        family(
-            encoder,
-            "logwheel_acl_refusals",
-            Counter,
-            "Operations that the ACLs refused",
-            of_node(audit::refusals()),
-        )?;
 
         let io_bytes = by_core().flat_map(|(labels, core)| {
             core.io_bytes
@@ -109,7 +109,8 @@ impl Collector for Scrape {
         });
         family(encoder, "logwheel_file_bytes", Counter, "Bytes to and from files, by I/O path", io_bytes)?;
 
-        let mut rejected = BTreeMap::new();
+        // An alert sees a counter rise only if it was there before, so this one starts at 0.
+        let mut rejected = BTreeMap::from([(error_name(ErrorCode::KafkaStorageError), 0.0)]);
         for (code, count) in cores.iter().flat_map(|core| core.metrics.rejected_batches_by_code.take()) {
             *rejected.entry(ErrorCode::try_from_code(code).map(error_name).unwrap_or_default()).or_insert(0.0) +=
                 count as f64;
@@ -141,8 +142,26 @@ impl Collector for Scrape {
         )?;
         let syncs = by_core().map(|(labels, core)| (labels, core.metrics.journal_syncs.take()));
         histograms(encoder, "logwheel_journal_sync_seconds", "Time that a synced write of the journal takes", syncs)?;
-        request_latencies(encoder, &cores)
+        request_latencies(encoder, cores)?;
+        client_traffic(encoder, &node.broker)
     }
+}
+
+fn client_traffic(encoder: &mut DescriptorEncoder<'_>, broker: &BrokerSnapshot) -> fmt::Result {
+    let by_topic = || broker.topics.iter().map(|totals| (vec![("topic", totals.topic.to_string())], totals));
+    let bytes_in = by_topic().map(|(labels, totals)| (labels, totals.bytes_in as f64));
+    family(encoder, "logwheel_topic_bytes_in", Counter, "Bytes of the batches accepted from producers", bytes_in)?;
+    let bytes_out = by_topic().map(|(labels, totals)| (labels, totals.bytes_out as f64));
+    family(encoder, "logwheel_topic_bytes_out", Counter, "Bytes of the batches sent to consumers", bytes_out)?;
+    let lags = broker.lags.lags.iter().map(|one| {
+        let labels = vec![
+            ("group", one.group.to_string()),
+            ("topic", one.topic.to_string()),
+            ("partition", one.partition.to_string()),
+        ];
+        (labels, one.lag as f64)
+    });
+    family(encoder, "logwheel_consumer_group_lag", Gauge, "The high watermark less the committed offset", lags)
 }
 
 fn family(

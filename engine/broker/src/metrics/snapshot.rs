@@ -1,4 +1,4 @@
-//! One core's figures at one moment.
+//! A node's figures at one moment.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,35 @@ use logwheel_runtime::IoBytes;
 use logwheel_storage::JournalUsage;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::counters::CoreMetrics;
+use super::{counters::CoreMetrics, topic_bytes::TopicTotals};
+
+pub(super) struct NodeSnapshot {
+    pub is_ready: bool,
+    pub quorum_has_leader: bool,
+    pub offline_partitions: usize,
+    /// This is empty on a node that only votes.
+    pub broker: BrokerSnapshot,
+}
+
+#[derive(Default)]
+pub(crate) struct BrokerSnapshot {
+    pub cores: Vec<CoreSnapshot>,
+    pub topics: Vec<TopicTotals>,
+    pub lags: GroupLags,
+}
+
+#[derive(Default)]
+pub(crate) struct GroupLags {
+    pub lags: Vec<GroupLag>,
+    pub omitted_groups: usize,
+}
+
+pub(crate) struct GroupLag {
+    pub group: Arc<str>,
+    pub topic: Arc<str>,
+    pub partition: i32,
+    pub lag: i64,
+}
 
 pub(crate) struct CoreSnapshot {
     pub metrics: CoreMetrics,
@@ -26,6 +54,8 @@ pub(crate) struct CoreSnapshot {
 pub(crate) struct PartitionCounts {
     pub led: usize,
     pub under_replicated: usize,
+    pub under_min_isr: usize,
+    /// These are this broker's own replicas, whether or not their partitions have a leader.
     pub offline: usize,
     pub damaged: usize,
 }

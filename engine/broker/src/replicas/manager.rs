@@ -218,14 +218,9 @@ impl ReplicaManager {
         };
         for key in self.table.keys() {
             let Some(LocalReplica { state, .. }) = cache.local_replica(key) else { continue };
-            // A lost partition counts once in the cluster, unless a replica whose log is offline counts for it already.
-            if state.has_lost_every_complete_copy() {
-                let mut live = state.replicas.iter().copied().filter(|node| cache.image.is_active(*node));
-                let is_counted = live.clone().any(|node| state.is_offline_on(node));
-                counts.offline += usize::from(!is_counted && live.next() == Some(self.config.node_id));
-            }
             if state.leader == Some(self.config.node_id) {
                 counts.led += 1;
+                counts.under_min_isr += usize::from(self.is_under_min_isr(key));
                 counts.under_replicated += usize::from(state.isr.len() < state.replicas.len());
             }
         }

@@ -1,9 +1,6 @@
 //! Builds one core's services, each from those below it.
 
-use std::{
-    cell::RefCell,
-    sync::{Arc, mpsc},
-};
+use std::{cell::RefCell, sync::Arc};
 
 use logwheel_cluster::Quorum;
 use logwheel_runtime::{Cores, PerCore};
@@ -12,12 +9,13 @@ use tokio::sync::Notify;
 
 use crate::{
     api::Services,
-    clock::monotonic_ms,
     config::BrokerConfig,
-    coordinator::{MarkerWriter, TransactionVerifier, start_group_runtime, start_transaction_runtime},
+    coordinator::{
+        GroupLagCollector, MarkerWriter, TransactionVerifier, start_group_runtime, start_transaction_runtime,
+    },
     file_limits::FileLimits,
     metadata::{AutoCreations, ControllerClient, MetadataView, ProducerIdBlock},
-    metrics::{CoreMetrics, CoreSnapshot, thread_cpu_time},
+    metrics::CoreMetrics,
     network::{MemoryPool, Processor},
     replicas::{LogDir, ReplicaManager, ReplicaManagerSetup},
 };
@@ -51,6 +49,7 @@ pub(super) fn set_up_core(shared: &SharedByCores, cores: Cores, core: usize) -> 
         command_ready,
     });
     let groups = start_group_runtime(PerCore::new(cores), &config.groups, metadata, replicas);
+    PerCore::new(cores).install(GroupLagCollector::new(config, metadata, replicas, groups));
     let markers = &*Box::leak(Box::new(MarkerWriter::new(config, metadata, replicas, groups)));
     let transactions =
         start_transaction_runtime(PerCore::new(cores), &config.transactions, metadata, replicas, markers);
@@ -71,32 +70,4 @@ pub(super) fn set_up_core(shared: &SharedByCores, cores: Cores, core: usize) -> 
     };
     PerCore::new(cores)
         .install(Processor { services, memory: MemoryPool::new(config.max_queued_bytes / cores.count()) })
-}
-
-/// Asks every core for its figures, and blocks until they have answered.
-pub(super) fn snapshot_cores(processors: PerCore<Processor>) -> Vec<CoreSnapshot> {
-    let ask = |core| {
-        let (reply, answer) = mpsc::channel();
-        processors.send(core, move |processor| drop(reply.send(snapshot(processor))));
-        answer
-    };
-    let pending: Vec<_> = (0..processors.core_count()).map(ask).collect();
-    pending.iter().flat_map(mpsc::Receiver::recv).collect()
-}
-
-fn snapshot(Processor { services, memory }: &Processor) -> CoreSnapshot {
-    let unfinished = services.transactions.inspect_active(|transactions| transactions.unfinished());
-    let oldest_start_ms = unfinished.iter().filter_map(|(_, start_ms)| *start_ms).min();
-    CoreSnapshot {
-        open_transactions: unfinished.iter().map(|(count, _)| count).sum(),
-        oldest_transaction_age_ms: oldest_start_ms.map_or(0, |start_ms| monotonic_ms() - start_ms),
-        metrics: services.metrics.clone(),
-        cpu: thread_cpu_time(),
-        io_bytes: logwheel_runtime::io_bytes(),
-        queued_request_bytes: memory.used(),
-        partitions: services.replicas.partition_counts(),
-        journals: services.replicas.journal_usage(),
-        tail_memory_bytes: services.replicas.tail_memory_bytes(),
-        logs: services.replicas.log_sizes(),
-    }
 }

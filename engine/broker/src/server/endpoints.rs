@@ -7,12 +7,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use logwheel_cluster::{Address, Registration};
+use logwheel_cluster::{Address, Quorum, Registration};
 use logwheel_runtime::{Listener, SocketOptions};
 use logwheel_security::ListenerSecurity;
 
 use super::error::ServeError;
-use crate::{config::BrokerConfig, resolver::resolve};
+use crate::{
+    config::BrokerConfig,
+    metrics::{MAX_ENDPOINT_CONNECTIONS, Monitor, serve_metrics},
+    resolver::resolve,
+};
 
 const BIND_TIMEOUT: Duration = Duration::from_secs(1);
 const BIND_BACKOFF: Duration = Duration::from_millis(5);
@@ -22,7 +26,7 @@ pub(super) struct Endpoints {
     /// The clients' listeners are in the config's order.
     pub clients: Vec<(Listener, SocketAddr)>,
     pub quorum: Option<(TcpListener, SocketAddr)>,
-    pub metrics: Option<TcpListener>,
+    metrics: Option<(TcpListener, SocketAddr)>,
 }
 
 impl Endpoints {
@@ -55,9 +59,24 @@ impl Endpoints {
             let (listener, bound) =
                 bind_blocking(address).map_err(|cause| ServeError::Metrics { address: address.to_string(), cause })?;
             tracing::info!("metrics on http://{bound}/metrics");
-            Ok::<_, ServeError>(listener)
+            Ok::<_, ServeError>((listener, bound))
         });
         Ok(Self { clients, quorum, metrics: metrics.transpose()? })
+    }
+
+    /// So many open files are kept from clients and logs, so that a busy broker still answers its probes.
+    pub fn files_for_metrics(&self) -> u64 {
+        if self.metrics.is_some() { MAX_ENDPOINT_CONNECTIONS as u64 } else { 0 }
+    }
+
+    /// Probes and scrapes are answered from here on, and so also while the node recovers or waits for its quorum.
+    pub fn start_monitor(&mut self, config: &BrokerConfig, quorum: &Quorum) -> Result<&'static Monitor, ServeError> {
+        let monitor = Monitor::new(config.node_id, quorum.clone());
+        if let Some((listener, address)) = self.metrics.take() {
+            serve_metrics(listener, monitor, config.cluster.is_broker)
+                .map_err(|cause| ServeError::Metrics { address: address.to_string(), cause })?;
+        }
+        Ok(monitor)
     }
 
     /// Returns a registration with this node's addresses and nothing else.

@@ -8,15 +8,11 @@ use logwheel_cluster::{BrokerEpoch, MetadataImage, Registration};
 use logwheel_runtime::{Cores, PerCore, spawn, timeout, unblock};
 use logwheel_storage::CloseOutcome;
 
-use super::{
-    core_setup::{SharedByCores, snapshot_cores},
-    endpoints::Endpoints,
-    error::ServeError,
-};
+use super::{core_setup::SharedByCores, endpoints::Endpoints, error::ServeError, monitored_cores::BrokerCores};
 use crate::{
     api::Services,
     lifecycle::{BrokerLifecycle, CoreServices, add_initial_user, register},
-    metrics::serve_metrics,
+    metrics::Monitor,
     network::Acceptor,
     security::load_stores,
 };
@@ -27,6 +23,7 @@ const QUORUM_WARNING_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) struct MainTask {
     pub endpoints: Endpoints,
+    pub monitor: &'static Monitor,
     pub registration: Registration,
     pub ready: Box<dyn FnOnce(SocketAddr) + Send>,
     pub stop_requested: oneshot::Receiver<()>,
@@ -34,7 +31,8 @@ pub(super) struct MainTask {
 
 impl MainTask {
     pub async fn run(self, shared: SharedByCores, cores: Cores, services: &'static Services) -> Result<(), ServeError> {
-        let Self { endpoints, registration, ready, stop_requested } = self;
+        let Self { endpoints, monitor, registration, ready, stop_requested } = self;
+        monitor.add_cores(BrokerCores { processors: PerCore::new(cores), lag_collectors: PerCore::new(cores) });
         let address = endpoints.clients[0].1;
         let mut ready = Some(ready);
         let mut announce = || {
@@ -60,6 +58,7 @@ impl MainTask {
             let (config, image) = (shared.config, services.metadata.cache().image.clone());
             unblock(move || load_stores(config, &image)).await;
             start_listening(&shared, cores, services, endpoints);
+            monitor.mark_serving();
             announce();
             lifecycle.until_superseded().await;
             Err(ServeError::Superseded(shared.config.node_id))
@@ -70,6 +69,7 @@ impl MainTask {
             stop_requested.map(|_| Ok(())).boxed_local(),
         ];
         let served = select_all(endings).map(|(ending, ..)| ending).await;
+        monitor.mark_stopping();
 
         let epoch = match lifecycle.get() {
             Some(lifecycle) => lifecycle.stop(served.is_ok()).await,
@@ -132,9 +132,6 @@ fn core_services(shared: &SharedByCores, cores: Cores, services: &Services) -> C
 fn start_listening(shared: &SharedByCores, cores: Cores, services: &'static Services, endpoints: Endpoints) {
     let config = shared.config;
     let processors = PerCore::new(cores);
-    if let Some(listener) = endpoints.metrics {
-        serve_metrics(listener, move || snapshot_cores(processors));
-    }
     let max_connections = config.max_connections.min(shared.file_limits.connections);
     let acceptor = Acceptor::new(services, processors, max_connections);
     for ((listener, _), listener_config) in endpoints.clients.into_iter().zip(&config.listeners) {

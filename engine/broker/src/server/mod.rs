@@ -5,6 +5,7 @@ mod data_directory;
 mod endpoints;
 mod error;
 mod main_task;
+mod monitored_cores;
 mod start;
 
 pub use error::ServeError;

@@ -30,8 +30,9 @@ pub fn serve(
     ready: impl FnOnce(SocketAddr) + Send + 'static,
     until_stop: impl FnOnce() + Send + 'static,
 ) -> Result<(), ServeError> {
-    let file_limits = FileLimits::share(raise_limits(), cpus.len());
+    let max_files = raise_limits();
     let mut endpoints = Endpoints::bind(&mut config)?;
+    let file_limits = FileLimits::share(max_files.saturating_sub(endpoints.files_for_metrics()), cpus.len());
     let log_dir = Arc::new(LogDir::open(choose_data_directory(&config.data_directories)?)?);
     let addresses = config.cluster.is_broker.then(|| endpoints.advertise(&config));
     if let Some(addresses) = &addresses {
@@ -46,10 +47,12 @@ pub fn serve(
     let quorum = Quorum::start(metadata_log, quorum_listener)?;
     let config: &'static BrokerConfig = Box::leak(Box::new(config));
     start_renewing(config, quorum.images());
+    let monitor = endpoints.start_monitor(config, &quorum)?;
 
     let (stop, stop_requested) = oneshot::channel();
     thread::spawn(move || {
         until_stop();
+        monitor.mark_stopping();
         stop.send(())
     });
     let Some(addresses) = addresses else {
@@ -74,7 +77,7 @@ pub fn serve(
         command_ready: Arc::default(),
         allowances: Arc::default(),
     };
-    run(shared, cpus, features, MainTask { endpoints, registration, ready: Box::new(ready), stop_requested })
+    run(shared, cpus, features, MainTask { endpoints, monitor, registration, ready: Box::new(ready), stop_requested })
 }
 
 fn check_not_at_other_voters_address(config: &BrokerConfig, addresses: &Registration) -> Result<(), ServeError> {

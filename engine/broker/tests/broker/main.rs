@@ -7,6 +7,7 @@ mod configs;
 mod connections;
 mod consumer_groups;
 mod disk_faults;
+mod environment;
 mod fetch;
 mod group_versions;
 mod groups;

@@ -1,5 +1,13 @@
 //! These tests check the broker's metrics and log lines.
 
+use std::{
+    fs,
+    io::Read,
+    net::TcpStream,
+    process::Command,
+    time::{Duration, Instant},
+};
+
 use serde_json::Value;
 
 use crate::support::*;
@@ -30,6 +38,13 @@ fn metrics_count_what_clients_did() {
             ("logwheel_connections", 2),
             ("logwheel_partitions", 2),
             ("logwheel_offline_partitions", 0),
+            ("logwheel_offline_replicas", 0),
+            ("logwheel_under_min_isr_partitions", 0),
+            ("logwheel_quorum_has_leader", 1),
+            ("logwheel_ready", 1),
+            ("logwheel_topic_bytes_in_total topic=counted", 100_262),
+            ("logwheel_topic_bytes_out_total topic=counted", 100_262),
+            ("logwheel_refused_batches_total error=KAFKA_STORAGE_ERROR", 0),
             ("logwheel_appended_batches_total", 3),
             ("logwheel_appends_total", 3),
             ("logwheel_local_batches_total core=0", 3 - remote_batches),
@@ -61,19 +76,109 @@ fn metrics_count_what_clients_did() {
 }
 
 #[test]
-fn only_get_metrics_is_served_and_each_scrape_is_whole() {
+fn only_metrics_and_probes_are_served_and_each_scrape_is_whole() {
     let broker = Broker::start(&[METRICS]);
     for (method, path) in [("GET", "/"), ("GET", "/metrics/more"), ("POST", "/metrics")] {
-        let (head, body) = broker.http(method, path);
+        let (head, body) = broker.monitored().http(method, path);
         assert_eq!(
             (head.lines().next(), &*body),
-            (Some("HTTP/1.1 404 Not Found"), "Only GET /metrics is served here.\n")
+            (Some("HTTP/1.1 404 Not Found"), "Only GET /metrics, /health and /ready are served here.\n")
         );
     }
-    let (head, page) = broker.http("GET", "/metrics?name=any");
+    let (head, page) = broker.monitored().http("GET", "/metrics?name=any");
     assert!(head.starts_with("HTTP/1.1 200 OK\r\nContent-Type: application/openmetrics-text;"), "{head}");
     assert!(head.contains(&format!("Content-Length: {}\r\n", page.len())), "{head}");
     assert!(page.ends_with("\n# EOF\n"), "{page}");
+}
+
+#[test]
+fn lag_is_the_end_less_the_commit_and_goes_with_its_group_or_topic() {
+    let broker = Broker::start(&[METRICS, FEW_OFFSET_PARTITIONS]);
+    let monitored = broker.monitored();
+    let mut client = broker.connect();
+    let topic = client.create("read", 3, &[]);
+    client.append(&topic, 0, &batch(10, 10));
+    client.append(&topic, 1, &batch(5, 10));
+    for group in ["plain", "a\"} 1\nb\\"] {
+        client.open_group(group);
+        client.call(&Member::outside(group).commit(&topic, [(0, 3), (1, 9), (2, -1)], ""));
+    }
+    let lag =
+        |index| monitored.find_metric(&format!("logwheel_consumer_group_lag group=plain topic=read partition={index}"));
+    wait_until(|| [0, 1, 2].map(lag) == [Some(7.0), Some(0.0), None]);
+    let escaped = r#"logwheel_consumer_group_lag{group="a\"} 1\nb\\",topic="read",partition="0"} 7"#;
+    assert!(monitored.page().lines().any(|line| line.starts_with(escaped)), "{}", monitored.page());
+
+    client.call(&DeleteGroupsRequest::default().with_groups_names(vec![text("plain")]));
+    assert_eq!(lag(0), None);
+    client.call(&delete_topic("read"));
+    wait_until(|| !monitored.page().contains("topic=\"read\""));
+    client.create("read", 1, &[]);
+    assert_eq!(monitored.metric("logwheel_topic_bytes_in_total topic=read"), 0.0);
+}
+
+#[test]
+fn groups_past_the_limit_on_series_are_left_out_whole_and_counted() {
+    let broker = Broker::start(&[METRICS, FEW_OFFSET_PARTITIONS, "metrics.max.lag.series=5"]);
+    let mut client = broker.connect();
+    let topic = client.create("read", 2, &[]);
+    for group in ["a", "b", "c", &"long".repeat(200)] {
+        client.open_group(group);
+        client.call(&Member::outside(group).commit(&topic, [(0, 0), (1, 0)], ""));
+    }
+    wait_until(|| broker.monitored().page().matches("logwheel_consumer_group_lag{").count() == 4);
+    assert_eq!(broker.metric("logwheel_consumer_groups_omitted"), 2.0);
+}
+
+#[test]
+fn silent_and_slow_scrapers_block_no_probe_and_hold_few_files() {
+    let broker = Broker::start(&[METRICS, FEW_OFFSET_PARTITIONS, "metrics.max.lag.series=1000000"]);
+    let monitored = broker.monitored();
+    let mut client = broker.connect();
+    // The page is then larger than a socket's buffers.
+    let (topic, group) = (client.create("read", 300, &[]), "g".repeat(30_000));
+    client.open_group(&group);
+    for first in [0, 100, 200] {
+        let commit = Member::outside(&group).commit(&topic, (first..first + 100).map(|index| (index, 0)), "");
+        assert!(commit_outcomes(&client.call(&commit)).iter().all(Result::is_ok));
+    }
+    wait_until(|| monitored.page().len() > 9_000_000);
+    let descriptors = format!("/proc/{}/fd", broker.pid().as_raw_nonzero());
+    let sockets = || {
+        let files = fs::read_dir(&descriptors).unwrap().flatten().flat_map(|file| fs::read_link(file.path()));
+        files.filter(|file| file.to_string_lossy().starts_with("socket:")).count()
+    };
+    let sockets_before = sockets();
+
+    let mut held = Vec::new();
+    for _ in 0..10 {
+        held.extend((0..10).map(|_| monitored.request("GET", "/metrics")));
+        held.extend((0..20).map(|_| TcpStream::connect(&monitored.address).unwrap()));
+        let start = Instant::now();
+        assert_eq!(["/health", "/ready"].map(|path| monitored.status(path)), [200, 200]);
+        // A probe that waited behind the silent connections would take 2 s for each.
+        assert!(start.elapsed() < Duration::from_secs(10));
+        // The limit is 72, and a connection is accepted before the one that it displaces is closed.
+        assert!(sockets() <= sockets_before + 74);
+    }
+    assert!(monitored.page().ends_with("\n# EOF\n"));
+    assert_eq!(held.last().unwrap().read(&mut [0]).unwrap(), 0, "a silent connection is closed");
+}
+
+#[test]
+fn the_probe_command_tells_by_its_status() {
+    let mut broker = Broker::start(&[METRICS]);
+    let monitored = broker.monitored();
+    let probe = |address: &str, what| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_logwheel"));
+        command.args(["probe", what]).env("KAFKA_METRICS_LISTEN", address).output().unwrap().status.code()
+    };
+    let on_every_interface = monitored.address.trim_start_matches("127.0.0.1");
+    assert_eq!([probe(&monitored.address, "ready"), probe(on_every_interface, "health")], [Some(0); 2]);
+    assert_eq!([probe(&broker.address, "ready"), probe("", "ready")], [Some(1), Some(2)]);
+    assert_eq!(monitored.http("HEAD", "/ready").1, "");
+    broker.stop(Stop::Clean);
+    assert_eq!(probe(&monitored.address, "ready"), Some(1));
 }
 
 #[test]

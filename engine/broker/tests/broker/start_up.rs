@@ -228,7 +228,7 @@ fn blocked_io_uring_is_explained_with_dockers_option() {
         assert_fails_to_start(
             &mut on_a_free_port(home.path()),
             1,
-            &["cannot set up io_uring", "--security-opt seccomp=unconfined"],
+            &["cannot set up io_uring", "--security-opt seccomp=deploy/seccomp.json"],
         );
     });
     filtered.join().unwrap();

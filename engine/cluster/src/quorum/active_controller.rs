@@ -22,12 +22,15 @@ struct Proposal {
 #[derive(Clone)]
 pub(super) struct ActiveController(mpsc::Sender<Proposal>);
 
-pub(super) struct ProposalQueue(mpsc::Receiver<Proposal>);
+pub(super) struct ProposalQueue {
+    proposals: mpsc::Receiver<Proposal>,
+    new_cluster_id: Uuid,
+}
 
 impl ActiveController {
-    pub fn new() -> (Self, ProposalQueue) {
+    pub fn new(cluster_id: Option<Uuid>) -> (Self, ProposalQueue) {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_PROPOSALS);
-        (Self(sender), ProposalQueue(receiver))
+        (Self(sender), ProposalQueue { proposals: receiver, new_cluster_id: cluster_id.unwrap_or_else(Uuid::new_v4) })
     }
 
     /// Returns `None` if it is not known what became of the commands.
@@ -47,8 +50,8 @@ impl ProposalQueue {
     /// One entry is in flight at a time, and the proposals that arrive meanwhile share the next.
     pub async fn run(mut self, images: watch::Receiver<Arc<MetadataImage>>, mut log: impl AppendDecisions) {
         let mut proposals = Vec::new();
-        while self.0.recv_many(&mut proposals, MAX_QUEUED_PROPOSALS).await > 0 {
-            commit(std::mem::take(&mut proposals), &images, &mut log).await;
+        while self.proposals.recv_many(&mut proposals, MAX_QUEUED_PROPOSALS).await > 0 {
+            commit(std::mem::take(&mut proposals), &images, &mut log, self.new_cluster_id).await;
         }
     }
 }
@@ -58,6 +61,7 @@ async fn commit(
     mut proposals: Vec<Proposal>,
     images: &watch::Receiver<Arc<MetadataImage>>,
     log: &mut impl AppendDecisions,
+    new_cluster_id: Uuid,
 ) {
     loop {
         proposals.retain(|proposal| !proposal.reply.is_closed());
@@ -65,7 +69,7 @@ async fn commit(
             return;
         }
         let mut controller = Controller::new(&images.borrow());
-        controller.bootstrap(Uuid::new_v4);
+        controller.bootstrap(|| new_cluster_id);
         let decide = |proposal: &Proposal| proposal.commands.iter().map(|command| controller.decide(command)).collect();
         let outcomes: Vec<_> = proposals.iter().map(decide).collect();
         let decisions = Decisions { based_on: controller.image().offset, records: controller.into_records().into() };

@@ -12,6 +12,8 @@ pub struct QuorumConfig {
     pub node: NodeId,
     /// Each process has an id of its own, which is also in its broker's registration.
     pub incarnation_id: Uuid,
+    /// A cluster that this node founds gets this id, and one with another is refused.
+    pub cluster_id: Option<Uuid>,
     /// The list is empty for a single node, which is its own quorum and talks to nobody.
     pub voters: BTreeMap<NodeId, Address>,
     pub session_timeout: Duration,

@@ -23,9 +23,13 @@ pub enum QuorumError {
     )]
     ListsOtherVoters { theirs: Vec<NodeId>, asked: Vec<NodeId> },
     #[error(
-        "the data directory belongs to another cluster than the nodes in controller.quorum.voters\n  Check that key, or join their cluster with an empty directory."
+        "the data directory belongs to another cluster than the nodes in controller.quorum.voters, or cluster.id names another\n  Check those keys and CLUSTER_ID, or join their cluster with an empty directory."
     )]
     OtherCluster,
+    #[error(
+        "the data directory belongs to a cluster with another id than cluster.id or CLUSTER_ID gives\n  Nothing was changed. Set the id as before or leave it out, or start in an empty directory."
+    )]
+    OtherClusterId,
     #[error(
         "the data directory belongs to a cluster with other brokers\n  Set controller.quorum.voters as before, and keep this node's port in it free."
     )]

@@ -150,6 +150,11 @@ impl Quorum {
         reply.map(|reply| if let Reply::Status(status) = reply? { Some(status) } else { None }).boxed()
     }
 
+    /// Ends once the quorum's thread has run a task.
+    pub fn ping(&self) -> BoxFuture<'static, ()> {
+        self.run(ready(()))
+    }
+
     /// Returns the likeliest reason why this node has not been let in.
     pub fn diagnose(&self) -> BoxFuture<'static, String> {
         let Mode::Raft(node) = self.mode.clone() else { return ready(String::new()).boxed() };
@@ -216,7 +221,7 @@ impl Mode {
         let Some(listener) = listener else {
             let log = SingleNodeLog::start(network.config.node, log, machine).await?;
             let term = log.term();
-            let (controller, proposals) = ActiveController::new();
+            let (controller, proposals) = ActiveController::new(network.config.cluster_id);
             tokio::spawn(proposals.run(network.images, log));
             return Ok(Self::SingleNode { controller, term });
         };

@@ -143,7 +143,7 @@ impl Listener {
     fn refusal<R>(&self, envelope: &Envelope<R>, peer: SocketAddr) -> Option<Reply> {
         let identity = self.node.network.database.identity();
         let versions = MetadataVersions::of(&identity);
-        Some(match (envelope.cluster_id, identity.cluster_id) {
+        Some(match (envelope.cluster_id, identity.cluster_id.or(self.node.config.cluster_id)) {
             (Some(theirs), Some(ours)) if theirs != ours => Reply::OtherCluster,
             _ if envelope.to != self.node.config.node => Reply::Declined,
             _ if envelope.versions.is_format_1() => {

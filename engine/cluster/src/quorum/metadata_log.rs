@@ -94,6 +94,9 @@ impl MetadataLog {
             let found = damage.map_or(Found::Nothing, Found::Damage);
             return Ok(Self { config, path, identity: fresh, log: StoredLog::default(), snapshot: None, found });
         };
+        if stored.identity.cluster_id.zip(config.cluster_id).is_some_and(|(stored, asked)| stored != asked) {
+            return Err(QuorumError::OtherClusterId);
+        }
         let identity = check_identity(&stored.identity, fresh, &stored.log)?;
         let mut write = Write::value(IDENTITY, &identity);
         if stored.is_format_1 {

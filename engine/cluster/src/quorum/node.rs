@@ -103,7 +103,7 @@ impl Node {
         let config = network.config.clone();
         let raft = Raft::new(config.node as u64, Arc::new(raft_config), network.clone(), log.clone(), machine);
         let raft = raft.await.map_err(io::Error::other)?;
-        let (controller, proposals) = ActiveController::new();
+        let (controller, proposals) = ActiveController::new(config.cluster_id);
         tokio::spawn(
             proposals.run(network.images.clone(), RaftAppender { raft: raft.clone(), network: network.clone() }),
         );

@@ -31,6 +31,7 @@ fn open(path: &Path, node: NodeId, voters: Vec<NodeId>) -> Result<(RaftLog, Stat
         authorizer: None,
         node,
         incarnation_id: Uuid::new_v4(),
+        cluster_id: None,
         voters,
         session_timeout: Duration::MAX,
         rebalance_interval: None,

@@ -229,6 +229,7 @@ pub(super) async fn exchange(
     let versions = MetadataVersions::of(&identity);
     let from = Some(Process::of(config, &identity));
     let Identity { cluster_id, voters, .. } = identity;
+    let cluster_id = cluster_id.or(config.cluster_id);
     let request = json(&Envelope { cluster_id, voters, to, from, versions, request });
     Ok(serde_json::from_slice(&framing::call(stream, request).await?)?)
 }

@@ -41,6 +41,7 @@ impl Process {
         let config = QuorumConfig {
             node,
             incarnation_id,
+            cluster_id: None,
             voters,
             session_timeout: TEST_TIMEOUT,
             rebalance_interval: None,

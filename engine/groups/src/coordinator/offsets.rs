@@ -78,6 +78,11 @@ impl GroupCoordinator {
         self.offsets.committed(id)
     }
 
+    /// Returns each group that has committed offsets, with their number.
+    pub fn offset_counts(&self) -> impl Iterator<Item = (&Name, usize)> {
+        self.offsets.committed_counts()
+    }
+
     /// The offsets of a topic to which a member subscribes cannot be deleted (KIP-496).
     pub fn delete_offsets(
         &mut self,

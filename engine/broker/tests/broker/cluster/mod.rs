@@ -5,6 +5,7 @@ mod defaults;
 mod failover;
 mod lost_logs;
 mod membership;
+mod monitoring;
 pub mod nodes;
 mod quorum;
 mod replication;

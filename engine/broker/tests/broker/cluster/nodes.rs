@@ -62,6 +62,11 @@ impl Cluster {
         self.launcher.node(node).log()
     }
 
+    /// The node must have been started with [`METRICS`].
+    pub fn monitored(&self, node: i32) -> Monitored {
+        Monitored::from_log(|| self.log(node))
+    }
+
     /// Starts a node without waiting for it. Node 2 has two executors, so that replication crosses cores.
     pub fn spawn(&mut self, node: i32, settings: &[&str]) {
         let cores = vec![logwheel_broker::allowed_cpus().unwrap()[0]; if node == 2 { 2 } else { 1 }];

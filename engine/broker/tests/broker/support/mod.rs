@@ -21,7 +21,7 @@ pub use broker::{Broker, Stop, assert_fails_to_start, on_each_setup, serve};
 pub use client::Client;
 pub use groups::*;
 pub use logwheel_protocol::{Codec, ErrorCode, ErrorCode::*, messages::*};
-pub use metrics::METRICS;
+pub use metrics::{METRICS, Monitored};
 pub use requests::*;
 pub use security::*;
 pub use slow_link::SlowLink;

@@ -1,0 +1,65 @@
+//! What the probes and a scrape ask of the cores.
+
+use futures_util::{FutureExt, future::BoxFuture};
+use logwheel_runtime::PerCore;
+
+use crate::{
+    clock::monotonic_ms,
+    coordinator::GroupLagCollector,
+    metrics::{BrokerSnapshot, CoreSnapshot, MonitoredCores, thread_cpu_time},
+    network::Processor,
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct BrokerCores {
+    pub processors: PerCore<Processor>,
+    pub lag_collectors: PerCore<GroupLagCollector>,
+}
+
+impl MonitoredCores for BrokerCores {
+    fn ping(&self) -> BoxFuture<'static, ()> {
+        on_first_core(*self, async |cores| drop(cores.processors.call_all(async |_| ()).await))
+    }
+
+    fn snapshot(&self) -> BoxFuture<'static, BrokerSnapshot> {
+        on_first_core(*self, async |BrokerCores { processors, lag_collectors }| {
+            let lags = lag_collectors.call(0, async |collector| collector.collect().await).await;
+            let topics = processors.call(0, async |first| first.services.metadata.cache().topic_totals()).await;
+            let cores = processors.call_all(async |processor| snapshot_core(processor)).await;
+            BrokerSnapshot { cores, topics, lags }
+        })
+    }
+}
+
+/// The cores end before the process does, and a job that they have dropped then never returns.
+fn on_first_core<T: Send + 'static>(
+    cores: BrokerCores,
+    job: impl AsyncFnOnce(BrokerCores) -> T + Send + 'static,
+) -> BoxFuture<'static, T> {
+    let (done, result) = futures_channel::oneshot::channel();
+    cores.processors.send(0, move |_| logwheel_runtime::spawn(async move { drop(done.send(job(cores).await)) }));
+    async {
+        match result.await {
+            Ok(output) => output,
+            Err(_) => std::future::pending().await,
+        }
+    }
+    .boxed()
+}
+
+fn snapshot_core(Processor { services, memory }: &Processor) -> CoreSnapshot {
+    let unfinished = services.transactions.inspect_active(|transactions| transactions.unfinished());
+    let oldest_start_ms = unfinished.iter().filter_map(|(_, start_ms)| *start_ms).min();
+    CoreSnapshot {
+        open_transactions: unfinished.iter().map(|(count, _)| count).sum(),
+        oldest_transaction_age_ms: oldest_start_ms.map_or(0, |start_ms| monotonic_ms() - start_ms),
+        metrics: services.metrics.clone(),
+        cpu: thread_cpu_time(),
+        io_bytes: logwheel_runtime::io_bytes(),
+        queued_request_bytes: memory.used(),
+        partitions: services.replicas.partition_counts(),
+        journals: services.replicas.journal_usage(),
+        tail_memory_bytes: services.replicas.tail_memory_bytes(),
+        logs: services.replicas.log_sizes(),
+    }
+}
