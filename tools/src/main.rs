@@ -2,19 +2,28 @@
 
 mod acls;
 mod bench;
+mod broker_api_versions;
+mod cluster;
 mod common;
 mod configs;
 mod console_consumer;
 mod console_producer;
 mod consumer_groups;
 mod consumer_perf_test;
+mod delete_records;
 mod dump_log;
 mod failure;
+mod features;
+mod get_offsets;
 mod kafka_environment;
 mod leader_election;
+mod log_dirs;
+mod metadata_quorum;
 mod output;
+mod planner;
 mod probe;
 mod producer_perf_test;
+mod reassign_partitions;
 mod serve;
 mod topics;
 mod transactions;
@@ -62,6 +71,22 @@ enum Command {
     Transactions(transactions::Args),
     /// Bring preferred leaders back, or accept a loss of records, as kafka-leader-election.sh does.
     LeaderElection(leader_election::Args),
+    /// Rebalance the cluster, drain or replace a broker, and do what kafka-cluster.sh does.
+    Cluster(cluster::Args),
+    /// Move partitions by a plan in a file, as kafka-reassign-partitions.sh does.
+    ReassignPartitions(reassign_partitions::Args),
+    /// Show the metadata quorum, and add and remove voters, as kafka-metadata-quorum.sh does.
+    MetadataQuorum(metadata_quorum::Args),
+    /// Print the size of each replica in each log directory, as kafka-log-dirs.sh does.
+    LogDirs(log_dirs::Args),
+    /// Print partitions' offsets, as kafka-get-offsets.sh does.
+    GetOffsets(get_offsets::Args),
+    /// Delete the records before an offset, as kafka-delete-records.sh does.
+    DeleteRecords(delete_records::Args),
+    /// Show and change feature levels, as kafka-features.sh does.
+    Features(features::Args),
+    /// Print the APIs that each broker serves, as kafka-broker-api-versions.sh does.
+    BrokerApiVersions(broker_api_versions::Args),
     /// Print and check a partition's files, as kafka-dump-log.sh does.
     DumpLog(dump_log::Args),
     /// Send records and print their rate and latency, as kafka-producer-perf-test.sh does.
@@ -94,6 +119,14 @@ fn main() -> ExitCode {
         Command::ConsumerGroups(args) => consumer_groups::execute(&args),
         Command::Transactions(args) => transactions::execute(&args),
         Command::LeaderElection(args) => leader_election::execute(&args),
+        Command::Cluster(args) => cluster::execute(&args),
+        Command::ReassignPartitions(args) => reassign_partitions::execute(&args),
+        Command::MetadataQuorum(args) => metadata_quorum::execute(&args),
+        Command::LogDirs(args) => log_dirs::execute(&args),
+        Command::GetOffsets(args) => get_offsets::execute(&args),
+        Command::DeleteRecords(args) => delete_records::execute(&args),
+        Command::Features(args) => features::execute(&args),
+        Command::BrokerApiVersions(args) => broker_api_versions::execute(&args),
         Command::DumpLog(args) => dump_log::execute(&args),
         Command::ProducerPerfTest(args) => producer_perf_test::execute(&args),
         Command::ConsumerPerfTest(args) => consumer_perf_test::execute(&args),

@@ -42,3 +42,16 @@ pub fn metrics_table(group: &str, client_id: &str, metrics: &[(&str, f64)]) -> S
     }
     table
 }
+
+/// Returns the ending of a noun for this many things.
+pub fn plural(count: usize) -> &'static str {
+    if count == 1 { "" } else { "s" }
+}
+
+/// Prints a line on standard output for a command that has changes still to make, which a closed pipe must not prevent.
+pub fn announce(line: impl fmt::Display) -> io::Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}

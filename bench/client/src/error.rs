@@ -24,9 +24,12 @@ pub enum ClientError {
     Refused { action: String, code: ErrorCode, detail: String },
     #[error("cannot understand the broker: {0}")]
     Protocol(String),
-    /// The cluster lacks what was asked for, such as a topic, a broker or an API.
+    /// The cluster lacks what was asked for, such as a topic or a broker.
     #[error("{0}")]
     NotFound(String),
+    /// The broker lacks an API, or a version of it.
+    #[error("{0}")]
+    Unsupported(String),
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -48,7 +51,7 @@ impl ClientError {
     }
 
     /// Returns whether the failure may end by itself. A broker that stops during a TLS handshake looks like one that refuses.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub fn may_pass(&self) -> bool {
         self.is_retriable() || matches!(self, Self::Unreachable { .. } | Self::Denied { action: SET_UP_TLS, .. })
     }
 

@@ -23,10 +23,12 @@ mod routing;
 
 pub use aborted::AbortedTransactions;
 pub use admin::{
-    AbortMarker, ActiveProducers, Admin, CommittedOffset, ConfigEdits, ConfigEntry, ConfigResource, EARLIEST,
-    ElectionType, GroupDescription, LATEST, LEADER_TIMEOUT, Leaders, ListedGroup, MemberDescription, NewTopic, Offsets,
-    PartitionState, ProducerState, QuotaEntity, QuotaEntry, QuotaName, ScramPassword, TopicPartition,
-    TransactionDescription, TransactionFilter, TransactionListing, config_source, missing_topic,
+    AbortMarker, ActiveProducers, Admin, Assignment, BrokerDescription, ClusterDescription, CommittedOffset,
+    ConfigEdits, ConfigEntry, ConfigResource, EARLIEST, ElectionType, FeatureChange, GroupDescription, LATEST,
+    LEADER_TIMEOUT, Leaders, ListedGroup, LogDir, MemberDescription, NewTopic, Offsets, Outcomes, PartitionState,
+    ProducerState, Quorum, QuorumListener, QuorumReplica, QuotaEntity, QuotaEntry, QuotaName, Reassignment,
+    Reassignments, ReplicaLog, ScramPassword, TopicPartition, TransactionDescription, TransactionFilter,
+    TransactionListing, config_source, missing_topic,
 };
 pub use clock::{Clock, MILLISECOND, NEVER, Nanos, SECOND, nanos};
 pub use config::{

@@ -20,6 +20,14 @@ pub struct ConnectionFlags {
     command_config: Option<PathBuf>,
     #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "", value_parser = refuse_zookeeper)]
     zookeeper: Option<String>,
+    #[arg(long, hide = true, num_args = 0..=1, default_missing_value = "", value_parser = refuse_controller)]
+    bootstrap_controller: Option<String>,
+}
+
+fn refuse_controller(_: &str) -> Result<String> {
+    bail!(
+        "the tools reach the controllers through a broker\n  Give a broker's address with --bootstrap-server instead."
+    )
 }
 
 fn refuse_zookeeper(address: &str) -> Result<String> {
@@ -44,6 +52,16 @@ impl ConnectionFlags {
             .and_then(|pairs| configure(without_producer_keys(pairs), &ClientKind::Native))
             .map_err(usage_error)?;
         connect(&endpoint)
+    }
+
+    /// Returns the flags as they would be typed in a shell, each after a space, for a command that a tool suggests.
+    pub fn as_typed(&self) -> String {
+        let file = self.command_config.as_ref().map(|path| path.display().to_string());
+        let flags = [("--bootstrap-server", &self.bootstrap_server), ("--command-config", &file)];
+        let typed = flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some(format!(" {flag} {}", shlex::try_quote(value.as_deref()?).ok()?)));
+        typed.collect()
     }
 }
 
@@ -84,6 +102,11 @@ pub fn key_values(flag: &str, words: &[String]) -> Result<Pairs> {
         Ok((key.trim().to_owned(), value.to_owned()))
     };
     words.iter().zip(1..).map(pair).collect()
+}
+
+/// Reads a broker's id, which may be one of a list that has spaces after its commas.
+pub fn broker_id(text: &str) -> Result<i32> {
+    text.trim().parse().ok().filter(|id| *id >= 0).context("expected a broker's id, which is a number from 0 up")
 }
 
 /// Reads a flag's number of bytes.

@@ -2,16 +2,14 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::{ArgGroup, value_parser};
 use logwheel_client::{ElectionType, TopicPartition};
-use serde_json::Value;
 
-use crate::common::ConnectionFlags;
+use crate::common::{ConnectionFlags, json_file};
 
 #[derive(clap::Args)]
 #[command(
@@ -45,7 +43,7 @@ impl Args {
     /// Returns `None` for all partitions.
     pub fn partitions(&self) -> Result<Option<BTreeSet<TopicPartition>>> {
         if let Some(path) = &self.path_to_json_file {
-            return read_partitions(path).with_context(|| path.display().to_string()).map(Some);
+            return read_partitions(path).map(Some);
         }
         Ok(self.topic.as_ref().zip(self.partition).map(|(topic, index)| [TopicPartition::new(topic, index)].into()))
     }
@@ -60,14 +58,5 @@ fn election_type(word: &str) -> Result<ElectionType> {
 }
 
 fn read_partitions(path: &Path) -> Result<BTreeSet<TopicPartition>> {
-    let file: Value = serde_json::from_slice(&fs::read(path)?)?;
-    let mut partitions = BTreeSet::new();
-    for entry in file["partitions"].as_array().context("it has no list of \"partitions\"")? {
-        let index = entry["partition"].as_u64().and_then(|index| i32::try_from(index).ok());
-        let (Some(topic), Some(index)) = (entry["topic"].as_str(), index) else {
-            bail!("{entry} must have a \"topic\" and the number of a \"partition\"");
-        };
-        ensure!(partitions.insert(TopicPartition::new(topic, index)), "it lists {entry} twice");
-    }
-    Ok(partitions)
+    Ok(json_file::read_partitions(path, |_| Ok(()))?.into_keys().collect())
 }

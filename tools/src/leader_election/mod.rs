@@ -16,7 +16,7 @@ pub fn execute(args: &Args) -> CommandResult {
     let mut unchanged = Vec::new();
     let mut failures = Failures::default();
     for (partition, outcome) in outcomes {
-        let name = format!("{}-{}", partition.topic, partition.index);
+        let name = partition.name();
         if outcome.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::ElectionNotNeeded)) {
             unchanged.push(name);
         } else if failures.note(outcome.map_err(Into::into)).is_some() {

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 pub use flags::Args;
-use logwheel_client::{Admin, missing_topic};
+use logwheel_client::{Admin, Reassignments, missing_topic};
 use logwheel_protocol::messages::metadata_response::MetadataResponseTopic;
 use logwheel_storage::encode_id;
 
@@ -29,11 +29,13 @@ pub fn execute(args: &Args) -> CommandResult {
         return Ok(ExitCode::SUCCESS);
     }
     let mut failures = Failures::default();
-    for (name, topic) in select(admin, args)? {
+    let topics = select(admin, args)?;
+    let reassignments = if args.describe { describe::reassignments(admin) } else { Reassignments::new() };
+    for (name, topic) in topics {
         if args.list {
             writeln!(io::stdout(), "{name}")?;
         } else if args.describe {
-            let lines = failures.note(describe::lines(admin, args, &name, topic));
+            let lines = failures.note(describe::lines(admin, args, &name, topic, &reassignments));
             io::stdout().write_all(lines.unwrap_or_default().as_bytes())?;
         } else if args.alter {
             failures.note(change::grow(admin, args, &name, topic.partitions.len()));

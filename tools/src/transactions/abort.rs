@@ -7,7 +7,6 @@ use logwheel_protocol::Offset;
 use super::{
     flags::AbortFlags,
     lookup::{require_partition, require_transaction},
-    table::partition_name,
 };
 
 pub fn abort(admin: &mut Admin, flags: &AbortFlags) -> Result<()> {
@@ -25,7 +24,7 @@ pub fn abort(admin: &mut Admin, flags: &AbortFlags) -> Result<()> {
 }
 
 fn marker_for(admin: &mut Admin, partition: &TopicPartition, start_offset: Offset) -> Result<AbortMarker> {
-    let name = partition_name(partition);
+    let name = partition.name();
     let producers = admin
         .describe_producers(&[partition.clone()].into(), None)
         .with_context(|| format!("Failed to validate producer state for partition {name}"))?;

@@ -7,16 +7,15 @@ use logwheel_client::{Admin, TransactionFilter};
 use super::{
     flags::PartitionFlags,
     lookup::{require_partition, require_replica, require_transaction},
-    table::{self, or_none, partition_name},
 };
-use crate::output::joined;
+use crate::{common::tabbed_table, output::joined};
 
 pub fn list(admin: &mut Admin, filter: &TransactionFilter<'_>) -> Result<()> {
     let listings = admin.list_transactions(filter).context("Failed to list transactions")?;
     let rows = listings.into_iter().map(|listing| {
         [listing.transactional_id, listing.coordinator.to_string(), listing.producer_id.to_string(), listing.state]
     });
-    Ok(table::print(["TransactionalId", "Coordinator", "ProducerId", "TransactionState"], rows)?)
+    Ok(tabbed_table::print(["TransactionalId", "Coordinator", "ProducerId", "TransactionState"], rows)?)
 }
 
 pub fn transaction(admin: &mut Admin, id: &str) -> Result<()> {
@@ -42,9 +41,9 @@ pub fn transaction(admin: &mut Admin, id: &str) -> Result<()> {
         found.timeout_ms.to_string(),
         or_none(found.start_ms),
         or_none(found.start_ms.map(|start_ms| Timestamp::now().as_millisecond() - start_ms)),
-        joined(found.partitions.iter().map(partition_name), ","),
+        joined(found.partitions.iter().map(|partition| partition.name()), ","),
     ];
-    Ok(table::print(headings, [row])?)
+    Ok(tabbed_table::print(headings, [row])?)
 }
 
 pub fn producers(admin: &mut Admin, flags: &PartitionFlags, replica: Option<i32>) -> Result<()> {
@@ -54,7 +53,7 @@ pub fn producers(admin: &mut Admin, flags: &PartitionFlags, replica: Option<i32>
     }
     let producers = admin.describe_producers(&[partition.clone()].into(), replica).with_context(|| {
         let asked = replica.map_or_else(|| "leader".to_owned(), |id| format!("broker {id}"));
-        format!("Failed to describe producers for partition {} on {asked}", partition_name(&partition))
+        format!("Failed to describe producers for partition {} on {asked}", partition.name())
     })?;
     let headings = [
         "ProducerId",
@@ -74,5 +73,9 @@ pub fn producers(admin: &mut Admin, flags: &PartitionFlags, replica: Option<i32>
             or_none(Some(producer.current_txn_start_offset).filter(|offset| *offset >= 0)),
         ]
     });
-    Ok(table::print(headings, rows)?)
+    Ok(tabbed_table::print(headings, rows)?)
+}
+
+fn or_none(number: Option<i64>) -> String {
+    number.map_or_else(|| "None".to_owned(), |number| number.to_string())
 }

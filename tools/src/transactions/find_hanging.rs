@@ -9,9 +9,8 @@ use logwheel_client::{ActiveProducers, Admin, ProducerState, TopicPartition, Tra
 use super::{
     flags::FindHangingFlags,
     lookup::{replicas_on, require_replica},
-    table,
 };
-use crate::common::require_partitions;
+use crate::common::{require_partitions, tabbed_table};
 
 const MINUTE_MS: i64 = 60_000;
 
@@ -58,7 +57,7 @@ pub fn find_hanging(admin: &mut Admin, flags: &FindHangingFlags) -> Result<()> {
             ]
         })
     });
-    Ok(table::print(headings, rows)?)
+    Ok(tabbed_table::print(headings, rows)?)
 }
 
 fn partitions_to_search(admin: &mut Admin, flags: &FindHangingFlags) -> Result<BTreeSet<TopicPartition>> {

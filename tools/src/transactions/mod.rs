@@ -5,7 +5,6 @@ mod describe;
 mod find_hanging;
 mod flags;
 mod lookup;
-mod table;
 
 use std::process::ExitCode;
 

@@ -4,7 +4,13 @@ use std::net::TcpListener;
 
 use crate::shell::{run, spawn};
 
-const CLIENTS: [&str; 10] = [
+const CLIENTS: [&str; 16] = [
+    "broker-api-versions",
+    "cluster cluster-id",
+    "cluster rebalance",
+    "features describe",
+    "get-offsets",
+    "metadata-quorum describe --status",
     "acls --list",
     "topics --list",
     "configs --describe --topic t",
@@ -22,6 +28,7 @@ fn every_tool_says_how_to_reach_a_broker() {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     for tool in CLIENTS {
         run(&format!("{tool} --zookeeper localhost:2181")).fails(2, "Type --bootstrap-server localhost:9092 instead");
+        run(&format!("{tool} --bootstrap-controller localhost:9093")).fails(2, "through a broker");
         run(tool).fails(2, "give --bootstrap-server HOST:PORT");
         run(&format!("{tool} --broker-list {closed}")).fails(1, &format!("cannot reach a broker at {closed}"));
     }
@@ -63,6 +70,23 @@ fn flags_that_do_not_fit_together_are_refused() {
         ("transactions abort --topic t --partition 0", "--start-offset <OFFSET>|--producer-id"),
         ("transactions abort --topic t --partition 0 --producer-id 1 --producer-epoch 0", "--coordinator-epoch"),
         ("transactions abort --topic t --partition 0 --start-offset 0 --producer-epoch 0", "cannot be used with"),
+        ("reassign-partitions --execute", "--reassignment-json-file"),
+        ("reassign-partitions --generate --topics-to-move-json-file f", "--broker-list"),
+        ("reassign-partitions --list --throttle 1000", "cannot be used with"),
+        ("reassign-partitions --execute --reassignment-json-file f --throttle 0", "no move would end"),
+        ("cluster drain", "--broker"),
+        ("cluster replace --broker 1 --with 1", "copies its replicas back"),
+        ("cluster replace --broker 1,2 --with 3", "as many brokers"),
+        ("cluster rebalance --throttle fast", "a size such as"),
+        ("cluster rebalance --max-disk-fill 0.85", "from 1 to 100"),
+        ("metadata-quorum describe", "--status|--replication"),
+        ("metadata-quorum add-controller", "--controller-id"),
+        ("metadata-quorum remove-controller -i 1 -d 7", "22 characters"),
+        ("features upgrade", "--feature"),
+        ("features upgrade --feature a=1 --feature a=2", "twice"),
+        ("get-offsets --topic t --topic-partitions t:1", "cannot be used with"),
+        ("get-offsets --time soon", "a timestamp"),
+        ("log-dirs --describe --broker-list localhost:9092", "a broker's id"),
         ("dump-log --files a.log --offsets-decoder --transaction-log-decoder", "cannot be used with"),
         ("console-consumer --topic t --offset 3", "--partition"),
         ("console-consumer --topic t --group g --offset 3", "--offset"),

@@ -8,6 +8,7 @@ mod console;
 mod consumer_protocol;
 mod dump_log;
 mod groups;
+mod inspection;
 mod leader_election;
 mod logins;
 mod producer;

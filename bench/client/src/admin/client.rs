@@ -7,9 +7,9 @@ use std::{
 };
 
 use logwheel_protocol::{
-    ErrorCode, StrBytes,
+    ErrorCode, Request, StrBytes,
     client::{BrokerAddress, Routes},
-    messages::FindCoordinatorRequest,
+    messages::{ApiKey, FindCoordinatorRequest},
 };
 
 use crate::{
@@ -150,6 +150,20 @@ impl Admin {
         self.retry(|admin| call(admin.connection(destination)?))
     }
 
+    /// Asks the controller for a change that it refuses with `already_made` once it has been made. An attempt whose answer
+    /// was lost may have made it, so on a retry that error counts as success.
+    pub(super) fn change_once(
+        &mut self,
+        already_made: ErrorCode,
+        mut call: impl FnMut(&mut BlockingConnection) -> Result<()>,
+    ) -> Result<()> {
+        let mut is_retry = false;
+        self.call(Destination::Controller, |broker| match (call(broker), std::mem::replace(&mut is_retry, true)) {
+            (Err(error), true) if error.code() == Some(already_made) => Ok(()),
+            (result, _) => result,
+        })
+    }
+
     pub(super) fn retry<T>(&mut self, attempt: impl FnMut(&mut Self) -> Result<T>) -> Result<T> {
         self.retry_with(Retries::within(self.timeout), attempt)
     }
@@ -230,7 +244,7 @@ impl Admin {
         Ok(self.routes.as_ref().expect("they have just been fetched"))
     }
 
-    fn remember(&mut self, routes: Routes) {
+    pub(super) fn remember(&mut self, routes: Routes) {
         self.known_addresses = routes.brokers.values().map(ToString::to_string).collect();
         self.routes = Some(routes);
     }
@@ -299,6 +313,19 @@ fn back_off(waited: Duration) {
 /// Converts a string, a topic's name or a group's id for a request.
 pub(crate) fn text<T: From<StrBytes>>(string: &str) -> T {
     StrBytes::from_string(string.to_owned()).into()
+}
+
+/// Fails unless the broker has the API in this version or a later one. `action` completes "the broker cannot".
+pub(super) fn require_api<R: Request>(broker: &BlockingConnection, version: i16, action: &str) -> Result<()> {
+    if broker.writer.version::<R>().is_ok_and(|newest| newest >= version) {
+        return Ok(());
+    }
+    let api = ApiKey::try_from(R::KEY).expect("requests have known keys");
+    let version = if version > R::VERSIONS.min { format!("version {version} of ") } else { String::new() };
+    Err(ClientError::Unsupported(format!(
+        "the broker at {} cannot {action}: it lacks {version}the API {api:?}",
+        broker.address
+    )))
 }
 
 /// Returns the error for a response that lacks the one entry that was asked for.

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use logwheel_protocol::messages::describe_configs_response::DescribeConfigsResourceResult as ConfigEntry;
-use logwheel_protocol::messages::{
-    DescribeConfigsRequest, IncrementalAlterConfigsRequest, ListConfigResourcesRequest,
-    describe_configs_request::DescribeConfigsResource,
-    incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig},
+use logwheel_protocol::{
+    ErrorCode,
+    messages::{
+        DescribeConfigsRequest, IncrementalAlterConfigsRequest, ListConfigResourcesRequest,
+        describe_configs_request::DescribeConfigsResource,
+        incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig},
+    },
 };
 
 use super::client::{Admin, Destination, empty_response, text};
@@ -100,6 +103,30 @@ impl Admin {
     /// Returns the resource's configs, sorted by name.
     pub fn describe_configs(&mut self, resource: ConfigResource<'_>) -> Result<Vec<ConfigEntry>> {
         self.call(resource.broker().map_or(Destination::Any, Destination::Broker), |broker| resource.describe(broker))
+    }
+
+    /// Returns some configs of many topics, by the topics' names. Topics that do not exist are left out.
+    pub fn topic_configs(&mut self, topics: &[String], keys: &[&str]) -> Result<BTreeMap<String, Vec<ConfigEntry>>> {
+        const TOPICS_PER_REQUEST: usize = 1000;
+        let resource = |name: &String| {
+            DescribeConfigsResource::default()
+                .with_resource_type(ConfigResource::TOPIC)
+                .with_resource_name(text(name))
+                .with_configuration_keys(Some(keys.iter().map(|key| text(key)).collect()))
+        };
+        let mut configs = BTreeMap::new();
+        for topics in topics.chunks(TOPICS_PER_REQUEST) {
+            let request = DescribeConfigsRequest::default().with_resources(topics.iter().map(resource).collect());
+            for result in self.call(Destination::Any, |broker| broker.call(&request))?.results {
+                if result.error_code != ErrorCode::UnknownTopicOrPartition.code() {
+                    let name = result.resource_name.to_string();
+                    let message = result.error_message.as_deref();
+                    check_code(result.error_code, message, format_args!("show the configs of '{name}'"))?;
+                    configs.insert(name, result.configs);
+                }
+            }
+        }
+        Ok(configs)
     }
 
     /// Returns the names of the resources of one kind that have configs (KIP-1142). A broker that is too old for that

@@ -6,7 +6,7 @@ use logwheel_protocol::messages::{ElectLeadersRequest, elect_leaders_request::To
 
 use super::{
     client::{Admin, Destination, text},
-    partition::TopicPartition,
+    partition::{Outcomes, TopicPartition},
 };
 use crate::error::{Result, check_code};
 
@@ -23,7 +23,7 @@ impl Admin {
         &mut self,
         election: ElectionType,
         partitions: Option<&BTreeSet<TopicPartition>>,
-    ) -> Result<BTreeMap<TopicPartition, Result<()>>> {
+    ) -> Result<Outcomes> {
         let topics = partitions.map(|partitions| {
             let by_topic = TopicPartition::by_topic(partitions.iter().map(|partition| (partition, partition.index)));
             let entry = |(name, indexes)| TopicPartitions::default().with_topic(text(name)).with_partitions(indexes);

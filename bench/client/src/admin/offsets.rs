@@ -12,7 +12,7 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, Retries, text},
+    client::{Admin, Destination, Retries, require_api, text},
     leaders::{LEADER_TIMEOUT, served_topic},
     partition::{Offsets, TopicPartition},
 };
@@ -22,6 +22,9 @@ use crate::error::{Result, check_code};
 pub const EARLIEST: i64 = -2;
 /// The time that asks for the high watermark.
 pub const LATEST: i64 = -1;
+
+/// The other special times, each with the first version of ListOffsets that has it (KIP-734, KIP-405, KIP-1005).
+const NEWER_TIMES: [(i64, i16); 3] = [(-3, 7), (-4, 8), (-5, 9)];
 
 const READ_UNCOMMITTED: i8 = 0;
 const READ_COMMITTED: i8 = 1;
@@ -109,7 +112,12 @@ impl Admin {
                 .with_replica_id((-1).into())
                 .with_isolation_level(isolation_level)
                 .with_topics(topics);
-            for topic in self.connection(Destination::Broker(leader))?.call(&request)?.topics {
+            let broker = self.connection(Destination::Broker(leader))?;
+            // An older broker would take a time that it does not know for a timestamp.
+            if let Some((_, version)) = NEWER_TIMES.iter().find(|(newer, _)| *newer == time) {
+                require_api::<ListOffsetsRequest>(broker, *version, &format!("list the offsets at time {time}"))?;
+            }
+            for topic in broker.call(&request)?.topics {
                 for answer in topic.partitions {
                     let partition = TopicPartition::new(&topic.name, answer.partition_index);
                     // Metadata has just named this broker as the leader, so if it does not know the partition, one of

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, fmt};
 
 use logwheel_protocol::Offset;
 
+use crate::error::Result;
+
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
+/// What came of a call for each of its partitions.
+pub type Outcomes<T = ()> = BTreeMap<TopicPartition, Result<T>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TopicPartition {
@@ -15,6 +19,11 @@ pub struct TopicPartition {
 impl TopicPartition {
     pub fn new(topic: &str, index: i32) -> Self {
         Self { topic: topic.to_owned(), index }
+    }
+
+    /// Formats the partition as `orders-0`.
+    pub fn name(&self) -> String {
+        format!("{}-{}", self.topic, self.index)
     }
 
     /// Groups entries as requests do: each topic once, with an entry for each of its partitions.

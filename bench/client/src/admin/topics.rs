@@ -16,7 +16,10 @@ use logwheel_protocol::{
     },
 };
 
-use super::client::{Admin, Destination, text};
+use super::{
+    client::{Admin, Destination, text},
+    partition::TopicPartition,
+};
 use crate::{
     error::{ClientError, Result, check_code},
     net::BlockingConnection,
@@ -54,6 +57,12 @@ impl From<MetadataResponsePartition> for PartitionState {
     }
 }
 
+impl PartitionState {
+    pub fn replica_ids(&self) -> Vec<i32> {
+        plain_ids(&self.replicas)
+    }
+}
+
 pub fn missing_topic(name: &str) -> ClientError {
     ClientError::NotFound(format!("topic '{name}' does not exist"))
 }
@@ -64,6 +73,33 @@ impl Admin {
         let response =
             self.call(Destination::Any, |broker| broker.call(&MetadataRequest::default().with_topics(None)))?;
         Ok(response.topics.into_iter().filter_map(|topic| Some((topic.name.as_ref()?.to_string(), topic))).collect())
+    }
+
+    /// Returns the state of each partition of these topics, or of all topics. Topics that do not exist are left out, and a
+    /// leader that is not up is given as -1.
+    pub fn partition_states(&mut self, topics: Option<&[String]>) -> Result<BTreeMap<TopicPartition, PartitionState>> {
+        let request = topics.map_or_else(|| MetadataRequest::default().with_topics(None), Routes::request);
+        let request = request.with_allow_auto_topic_creation(false);
+        self.retry(|admin| {
+            let mut response = admin.connection(Destination::Any)?.call(&request)?;
+            let topics = std::mem::take(&mut response.topics);
+            let routes = Routes::from(response);
+            let mut states = BTreeMap::new();
+            for topic in
+                topics.into_iter().filter(|topic| topic.error_code != ErrorCode::UnknownTopicOrPartition.code())
+            {
+                let name = topic.name.unwrap_or_default();
+                check_code(topic.error_code, None, format_args!("describe topic '{}'", name.as_str()))?;
+                for mut state in topic.partitions.into_iter().map(PartitionState::from) {
+                    if !routes.brokers.contains_key(&state.leader.0) {
+                        state.leader = BrokerId(-1);
+                    }
+                    states.insert(TopicPartition::new(&name, state.index), state);
+                }
+            }
+            admin.remember(routes);
+            Ok(states)
+        })
     }
 
     /// Returns the names that pass the filter, but for those of internal topics.
@@ -184,8 +220,12 @@ impl Admin {
     }
 }
 
-fn broker_ids(ids: &[i32]) -> Vec<BrokerId> {
+pub(super) fn broker_ids(ids: &[i32]) -> Vec<BrokerId> {
     ids.iter().copied().map(BrokerId).collect()
+}
+
+pub(super) fn plain_ids(ids: &[BrokerId]) -> Vec<i32> {
+    ids.iter().map(|id| id.0).collect()
 }
 
 fn describe_partitions(broker: &mut BlockingConnection, name: &str) -> Result<Option<Vec<PartitionState>>> {

@@ -1,8 +1,7 @@
-//! Tables as kafka-transactions.sh prints them: each cell is padded to its column's width, and followed by a tab.
+//! Tables as kafka-transactions.sh and kafka-metadata-quorum.sh print them: each cell is padded to its column's width, and followed by a tab.
 
 use std::io::{self, Write};
 
-use logwheel_client::TopicPartition;
 use logwheel_report::printable;
 
 pub fn print<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
@@ -18,13 +17,4 @@ pub fn print<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
         writeln!(out)?;
     }
     out.flush()
-}
-
-pub fn or_none(number: Option<i64>) -> String {
-    number.map_or_else(|| "None".to_owned(), |number| number.to_string())
-}
-
-/// Formats a partition as `orders-0`.
-pub fn partition_name(partition: &TopicPartition) -> String {
-    format!("{}-{}", partition.topic, partition.index)
 }
