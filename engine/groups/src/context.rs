@@ -16,6 +16,8 @@ pub trait ClusterMetadata {
     fn topic_by_name(&self, name: &str) -> Option<(Uuid, i32)>;
     fn topic_name(&self, id: Uuid) -> Option<&Name>;
     fn topic_names(&self) -> Box<dyn Iterator<Item = &Name> + '_>;
+    /// A topic that is merely missing may be one that this coordinator has not heard of yet.
+    fn is_deleted(&self, topic_id: Uuid) -> bool;
     fn group_config(&self, group: &str, key: &str) -> Option<i32>;
 }
 

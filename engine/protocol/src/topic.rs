@@ -1,4 +1,4 @@
-//! Produce and Fetch refer to a topic by its name in older versions, and by its id in newer ones.
+//! How messages refer to topics. Produce and Fetch use a name in older versions, and an id in newer ones.
 
 use std::borrow::Cow;
 
@@ -43,4 +43,18 @@ impl<Name: AsRef<str>> TopicRef<Name> {
             Self::Id(id) => TopicRef::Id(*id),
         }
     }
+}
+
+/// Nests partitions under their topics, as messages and records do. The order is kept, so only neighbours share an entry.
+pub fn group_by_topic<Topic: PartialEq, Partition>(
+    partitions: impl IntoIterator<Item = (Topic, Partition)>,
+) -> Vec<(Topic, Vec<Partition>)> {
+    let mut topics: Vec<(Topic, Vec<Partition>)> = Vec::new();
+    for (topic, partition) in partitions {
+        match topics.last_mut() {
+            Some((last, of_last)) if *last == topic => of_last.push(partition),
+            _ => topics.push((topic, vec![partition])),
+        }
+    }
+    topics
 }

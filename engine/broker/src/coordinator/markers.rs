@@ -10,6 +10,7 @@ use logwheel_groups::OFFSETS_TOPIC;
 use logwheel_protocol::{
     ErrorCode, StrBytes, TopicRef,
     batch::TransactionResult,
+    group_by_topic,
     messages::{
         ProducerId, TopicName, WriteTxnMarkersRequest, WriteTxnMarkersResponse,
         write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic},
@@ -112,10 +113,10 @@ impl BatchedCall for MarkerCall {
 
     fn request(calls: &[Self]) -> WriteTxnMarkersRequest {
         let markers = calls.iter().map(|Self { marker, partitions }| {
-            let topics = partitions.chunk_by(|left, right| left.0 == right.0).map(|of_topic| {
+            let topics = group_by_topic(partitions.iter().cloned()).into_iter().map(|(topic, indexes)| {
                 WritableTxnMarkerTopic::default()
-                    .with_name(TopicName(StrBytes::from_string(of_topic[0].0.to_string())))
-                    .with_partition_indexes(of_topic.iter().map(|(_, index)| *index).collect())
+                    .with_name(TopicName(StrBytes::from_string(topic.to_string())))
+                    .with_partition_indexes(indexes)
             });
             let version = if marker.raises_epoch { TransactionVersion::V2 } else { TransactionVersion::Classic };
             WritableTxnMarker::default()

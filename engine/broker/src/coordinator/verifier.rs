@@ -6,7 +6,7 @@ use logwheel_cluster::NodeId;
 use logwheel_coordinator::TopicPartition;
 use logwheel_groups::ClusterMetadata;
 use logwheel_protocol::{
-    ErrorCode, StrBytes,
+    ErrorCode, StrBytes, group_by_topic,
     messages::{
         AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, ProducerId, TopicName, TransactionalId,
         add_partitions_to_txn_request::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction},
@@ -114,10 +114,10 @@ impl BatchedCall for VerifyCall {
 
     fn request(calls: &[Self]) -> AddPartitionsToTxnRequest {
         let transactions = calls.iter().map(|call| {
-            let topics = call.partitions.chunk_by(|left, right| left.0 == right.0).map(|of_topic| {
+            let topics = group_by_topic(call.partitions.iter().cloned()).into_iter().map(|(topic, indexes)| {
                 AddPartitionsToTxnTopic::default()
-                    .with_name(TopicName(StrBytes::from_string(of_topic[0].0.to_string())))
-                    .with_partitions(of_topic.iter().map(|(_, index)| *index).collect())
+                    .with_name(TopicName(StrBytes::from_string(topic.to_string())))
+                    .with_partitions(indexes)
             });
             AddPartitionsToTxnTransaction::default()
                 .with_transactional_id(TransactionalId(StrBytes::from_string(call.id.clone())))

@@ -95,11 +95,6 @@ impl MetadataCache {
             |cached: &&Arc<CachedTopic>| cached.bytes.has_counted() || cached.local_replicas().next().is_some();
         self.by_id.values().filter(is_local).map(|cached| cached.bytes.totals(cached.topic.name.clone())).collect()
     }
-
-    /// A topic that is merely missing may be one that this core has not heard of yet.
-    pub fn is_deleted(&self, topic_id: Uuid) -> bool {
-        !self.by_id.contains_key(&topic_id) && self.image.deleted_topics.contains(&topic_id)
-    }
 }
 
 impl ClusterMetadata for MetadataCache {
@@ -118,6 +113,10 @@ impl ClusterMetadata for MetadataCache {
 
     fn topic_names(&self) -> Box<dyn Iterator<Item = &Arc<str>> + '_> {
         Box::new(self.by_name.keys())
+    }
+
+    fn is_deleted(&self, topic_id: Uuid) -> bool {
+        !self.by_id.contains_key(&topic_id) && self.image.deleted_topics.contains(&topic_id)
     }
 
     fn group_config(&self, group: &str, key: &str) -> Option<i32> {

@@ -103,6 +103,7 @@ fn put_topic(
 #[cfg(test)]
 mod tests {
     use logwheel_cluster::{ConfigResource, MetadataRecord, PartitionState};
+    use logwheel_groups::ClusterMetadata;
     use uuid::Uuid;
 
     use super::*;

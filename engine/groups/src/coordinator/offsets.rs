@@ -19,8 +19,10 @@ impl GroupCoordinator {
         id: &str,
         caller: &MemberAndGeneration,
         kind: CommitKind,
-        offsets: Vec<(TopicPartition, OffsetAndMetadata)>,
+        mut offsets: Vec<(TopicPartition, OffsetAndMetadata)>,
     ) -> Result<(), ErrorCode> {
+        // A topic may have been deleted since the request was checked, and its offsets with it.
+        offsets.retain(|(_, committed)| !self.cluster.is_deleted(committed.topic_id));
         if caller.generation < 0 {
             self.create_if_missing(id, now);
         }

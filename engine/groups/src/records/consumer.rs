@@ -8,7 +8,7 @@ use logwheel_coordinator::{
     record_format::{read_array, read_tagged, read_value, write_array, write_key, write_value},
 };
 use logwheel_protocol::{
-    Malformed,
+    Malformed, group_by_topic,
     wire::{Reader, Writer},
 };
 
@@ -150,12 +150,10 @@ fn encode_tagged(write: impl FnOnce(&mut Writer<'_>)) -> BytesMut {
 
 /// The partitions must be sorted. Either all of them have an epoch, or none.
 fn write_partitions(writer: &mut Writer<'_>, partitions: impl Iterator<Item = (Partition, Option<i32>)>) {
-    let partitions: Vec<_> = partitions.collect();
-    let topics: Vec<_> = partitions.chunk_by(|((left, _), _), ((right, _), _)| left == right).collect();
-    write_array(writer, topics, |writer, partitions| {
-        let ((topic_id, _), _) = partitions[0];
+    let topics = group_by_topic(partitions.map(|((topic_id, index), epoch)| (topic_id, (index, epoch))));
+    write_array(writer, topics, |writer, (topic_id, partitions)| {
         writer.out.put_slice(topic_id.as_bytes());
-        write_array(writer, partitions, |writer, ((_, index), _)| writer.out.put_i32(*index));
+        write_array(writer, &partitions, |writer, (index, _)| writer.out.put_i32(*index));
         match partitions.iter().map(|(_, epoch)| *epoch).collect::<Option<Vec<_>>>() {
             Some(epochs) => {
                 let epochs = encode_tagged(|field| write_array(field, epochs, |field, epoch| field.out.put_i32(epoch)));

@@ -9,6 +9,7 @@ use uuid::Uuid;
 pub struct TestCluster {
     version: u64,
     topics: BTreeMap<Name, (Uuid, i32)>,
+    deleted_topics: Vec<Uuid>,
     pub group_configs: BTreeMap<&'static str, i32>,
 }
 
@@ -27,7 +28,7 @@ impl TestCluster {
 
     pub fn without_topic(mut self, name: &str) -> Self {
         self.version += 1;
-        self.topics.remove(name);
+        self.deleted_topics.extend(self.topics.remove(name).map(|(id, _)| id));
         self
     }
 
@@ -59,6 +60,10 @@ impl ClusterMetadata for TestCluster {
 
     fn topic_names(&self) -> Box<dyn Iterator<Item = &Name> + '_> {
         Box::new(self.topics.keys())
+    }
+
+    fn is_deleted(&self, id: Uuid) -> bool {
+        self.deleted_topics.contains(&id)
     }
 
     fn group_config(&self, _: &str, key: &str) -> Option<i32> {

@@ -109,3 +109,11 @@ fn offsets_are_deleted_with_their_topic_even_if_its_name_is_used_again() {
     group.restart();
     assert_eq!(group.offsets(), [("kept", 1)]);
 }
+
+#[test]
+fn a_commit_that_a_deletion_has_overtaken_leaves_no_offset() {
+    let mut group = TestGroup::new(config());
+    group.change_cluster(|cluster| cluster.with_topic_id("deleted", Uuid::max()).without_topic("deleted"));
+    assert_eq!(group.commit(&non_member(), "deleted", 1), Ok(()));
+    assert_eq!(group.offsets(), []);
+}

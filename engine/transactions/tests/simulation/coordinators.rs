@@ -51,6 +51,10 @@ impl ClusterMetadata for NoTopics {
         Box::new(std::iter::empty())
     }
 
+    fn is_deleted(&self, _: Uuid) -> bool {
+        false
+    }
+
     fn group_config(&self, _: &str, _: &str) -> Option<i32> {
         None
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use logwheel_groups::{
     ClassicProtocols, ConsumerGroupRecord, CurrentAssignment, MemberSubscription, Partition, Partitions, TargetEpoch,
 };
+use logwheel_protocol::group_by_topic;
 use logwheel_storage::encode_id;
 
 use super::json::{RecordData, array, binary, nullable, number, object, quoted, tagged_number};
@@ -66,13 +67,12 @@ fn current_assignment(current: &CurrentAssignment) -> String {
 
 /// The partitions must be sorted. Each may come with the epoch at which its member got it.
 fn topic_partitions(partitions: impl Iterator<Item = (Partition, Option<i32>)>) -> Option<String> {
-    let partitions: Vec<_> = partitions.collect();
-    let topics = partitions.chunk_by(|((one, _), _), ((other, _), _)| one == other).map(|partitions| {
-        let ((topic_id, _), _) = partitions[0];
+    let topics = group_by_topic(partitions.map(|((topic_id, index), epoch)| (topic_id, (index, epoch))));
+    let topics = topics.into_iter().map(|(topic_id, partitions)| {
         let epochs: Option<Vec<_>> = partitions.iter().map(|(_, epoch)| *epoch).collect();
         object([
             ("topicId", quoted(&encode_id(topic_id))),
-            ("partitions", Some(array(partitions.iter().map(|((_, index), _)| index)))),
+            ("partitions", Some(array(partitions.iter().map(|(index, _)| index)))),
             ("assignmentEpochs", epochs.map(array)),
         ])
     });

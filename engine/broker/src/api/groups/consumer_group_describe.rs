@@ -2,7 +2,7 @@
 
 use logwheel_groups::{ClusterMetadata, ConsumerGroupDescription, Partitions};
 use logwheel_protocol::{
-    ErrorCode,
+    ErrorCode, group_by_topic,
     messages::{
         ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId, TopicName,
         consumer_group_describe_response::{Assignment, DescribedGroup, Member, TopicPartitions},
@@ -77,12 +77,10 @@ fn describe(group: ConsumerGroupDescription, cache: &MetadataCache, version: i16
 
 /// A topic that has been deleted is left out.
 fn by_topic(partitions: Partitions, cache: &MetadataCache) -> Assignment {
-    let partitions = Vec::from_iter(partitions);
-    let topics = partitions.chunk_by(|left, right| left.0 == right.0).filter_map(|of_topic| {
-        let (id, _) = of_topic[0];
+    let topics = group_by_topic(partitions).into_iter().filter_map(|(id, indexes)| {
         let topic =
             TopicPartitions::default().with_topic_id(id).with_topic_name(TopicName(text(cache.topic_name(id)?)));
-        Some(topic.with_partitions(of_topic.iter().map(|(_, index)| *index).collect()))
+        Some(topic.with_partitions(indexes))
     });
     Assignment::default().with_topic_partitions(topics.collect())
 }

@@ -1,9 +1,12 @@
 //! ConsumerGroupHeartbeat (KIP-848). The response waits for no other member, only for the group's records to be committed.
 
 use logwheel_groups::{ConsumerHeartbeat, HeartbeatResult, Partitions, TopicFilter};
-use logwheel_protocol::messages::{
-    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
-    consumer_group_heartbeat_response::{Assignment, TopicPartitions},
+use logwheel_protocol::{
+    group_by_topic,
+    messages::{
+        ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
+        consumer_group_heartbeat_response::{Assignment, TopicPartitions},
+    },
 };
 use logwheel_storage::encode_id;
 use uuid::Uuid;
@@ -63,10 +66,7 @@ pub(in crate::api) async fn handle(
 }
 
 fn by_topic(partitions: Partitions) -> Assignment {
-    let partitions = Vec::from_iter(partitions);
-    let topics = partitions.chunk_by(|left, right| left.0 == right.0).map(|of_topic| {
-        let indexes = of_topic.iter().map(|(_, index)| *index);
-        TopicPartitions::default().with_topic_id(of_topic[0].0).with_partitions(indexes.collect())
-    });
+    let topics = group_by_topic(partitions).into_iter();
+    let topics = topics.map(|(id, indexes)| TopicPartitions::default().with_topic_id(id).with_partitions(indexes));
     Assignment::default().with_topic_partitions(topics.collect())
 }

@@ -30,7 +30,7 @@ pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: Offset
     });
     let retention_ms = (request.retention_time_ms >= 0).then_some(request.retention_time_ms);
     let authorized = context.authorize(Resource::Group(&request.group_id));
-    let NewOffsets { mut offsets, checks } = check_offsets(context, authorized, asked, retention_ms);
+    let NewOffsets { offsets, checks } = check_offsets(context, authorized, asked, retention_ms);
 
     let kind = if version >= 9 { CommitKind::Plain } else { CommitKind::BeforeMemberEpochs };
     let caller = caller(&request.member_id, &request.group_instance_id, request.generation_id_or_member_epoch);
@@ -41,8 +41,6 @@ pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: Offset
             .services
             .groups
             .write(&request.group_id, move |groups, operation| {
-                // A topic may have been deleted since the check above, and its offsets with it.
-                offsets.retain(|(_, offset)| !operation.metadata.is_deleted(offset.topic_id));
                 groups.commit_offsets(operation.now, operation.key, &caller, kind, offsets)
             })
             .await

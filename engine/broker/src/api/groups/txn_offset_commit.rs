@@ -60,7 +60,7 @@ pub(in crate::api) async fn handle(
 async fn commit(
     context: &RequestContext<'_>,
     request: &TxnOffsetCommitRequest,
-    mut offsets: Vec<(TopicPartition, OffsetAndMetadata)>,
+    offsets: Vec<(TopicPartition, OffsetAndMetadata)>,
 ) -> Result<(), ErrorCode> {
     if request.group_id.is_empty() {
         return Err(ErrorCode::InvalidGroupId);
@@ -76,11 +76,7 @@ async fn commit(
         (route, &request.group_id),
         producer,
         verification,
-        move |groups, operation| {
-            // A topic may have been deleted since the offsets were checked, and its offsets with it.
-            offsets.retain(|(_, offset)| !operation.metadata.is_deleted(offset.topic_id));
-            groups.commit_offsets(operation.now, operation.key, &caller, kind, offsets)
-        },
+        move |groups, operation| groups.commit_offsets(operation.now, operation.key, &caller, kind, offsets),
     );
     written.await
 }
