@@ -11,6 +11,7 @@ COMMANDS = {
     "clients": ("suite.check", "real clients, as CI runs them"),
     "librdkafka": ("librdkafka.check", "librdkafka's own test suite"),
     "security": ("security.check", "each client's logins and refusals, key stores, and Kafka's tools for ACLs"),
+    "api-walk": ("security.api_walk", "that Apache Kafka needs the same rights for each API, with the same refusals"),
     "crashes": ("crashes.check", "kill -9 of one broker under load, and what survives"),
     "faults": ("faults.check", "three nodes under faults of processes, disks, networks and clocks"),
     "power-cuts": ("power_cuts.check", "real power cuts of a lone node, and of three nodes at once"),

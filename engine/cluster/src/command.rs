@@ -8,7 +8,7 @@ use logwheel_protocol::ErrorCode;
 use logwheel_security::{
     acl::{Acl, AclFilter},
     quota::{QuotaEntity, QuotaKey},
-    sasl::{ScramCredential, ScramHash},
+    sasl::{DecoyKey, ScramCredential, ScramHash},
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
@@ -91,6 +91,8 @@ pub enum Command {
         user: Arc<str>,
         credentials: ScramCredentials,
     },
+    /// This does nothing if the cluster has such a key.
+    SetScramDecoyKey(DecoyKey),
     /// A quota that is `None` is removed.
     AlterQuotas {
         entity: QuotaEntity,

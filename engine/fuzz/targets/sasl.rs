@@ -5,7 +5,9 @@
 use std::{sync::LazyLock, time::Duration};
 
 use libfuzzer_sys::fuzz_target;
-use logwheel_security::sasl::{KeySet, Mechanism, SaslSettings, ScramCredential, ServerExchange, Step, TokenValidator};
+use logwheel_security::sasl::{
+    DecoyKey, KeySet, Mechanism, SaslSettings, ScramCredential, ServerExchange, Step, TokenValidator,
+};
 
 const KEYS: &str = r#"{"keys":[{"kty":"OKP","crv":"Ed25519","x":"WGZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmZmY"}]}"#;
 
@@ -34,7 +36,7 @@ fuzz_target!(|messages: [&[u8]; 2]| {
                 (user == "a")
                     .then(|| ScramCredential::from_salted_password(hash, &ScramCredential::new_salt(), vec![1], 4_096))
             };
-            match exchange.step(&SETTINGS, message, find) {
+            match exchange.step(&SETTINGS, message, &DecoyKey::random(), find) {
                 Ok(Step::Continue { exchange: next, .. }) => exchange = next,
                 Ok(Step::Complete { user, .. }) => panic!("{user} got in"),
                 Err(_) => break,

@@ -16,6 +16,7 @@ pub mod tls;
 pub use listener::ListenerSecurity;
 pub use pending_logins::{PendingLogin, PendingLogins};
 pub use secret::Secret;
+pub use small_file::read_small_file;
 
 /// A peer that has neither logged in nor shown a certificate is this user.
 pub const ANONYMOUS: &str = "ANONYMOUS";

@@ -1,12 +1,13 @@
 //! Java's properties format.
 
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 use java_properties::{LineContent, PropertiesIter};
+use logwheel_security::read_small_file;
 
 use crate::error::ClientError;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_MIB: u64 = 1;
 
 /// Returns the pairs in their order, so that a later one overrides an earlier one. Values are trimmed, as Kafka trims
 /// them.
@@ -45,15 +46,6 @@ pub fn read_properties(path: &Path) -> Result<Vec<(String, String)>, ClientError
 
 /// Reads a file without trimming its values, for properties such as separators that may be white space.
 pub fn read_untrimmed_properties(path: &Path) -> Result<Vec<(String, String)>, ClientError> {
-    let bytes = read_small_file(path)?;
+    let bytes = read_small_file(path, MAX_FILE_MIB).map_err(ClientError::Invalid)?;
     parse_untrimmed(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| error.about(path.display()))
-}
-
-fn read_small_file(path: &Path) -> Result<Vec<u8>, ClientError> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(count) if count as u64 <= MAX_FILE_BYTES => Ok(bytes),
-        Ok(_) => Err(ClientError::Invalid(format!("{} is larger than 1 MiB: is it the right file?", path.display()))),
-        Err(cause) => Err(ClientError::Invalid(format!("cannot read {}: {cause}", path.display()))),
-    }
 }

@@ -28,6 +28,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: ApiVersionsReq
     if !request.client_software_name.is_ascii() || !request.client_software_version.is_ascii() {
         return ApiVersionsResponse::default().with_error_code(ErrorCode::InvalidRequest.code());
     }
+    context.client.session.note_api_versions_sent();
     let mut response = ApiVersionsResponse::default().with_api_keys(SCHEMAS.iter().map(describe).collect());
     if context.header.version >= 3 {
         response.finalized_features_epoch = context.services.metadata.with_cache(|cache| cache.image.offset) as i64;

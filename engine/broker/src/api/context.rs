@@ -47,7 +47,6 @@ pub(crate) struct ClientConnection {
     pub(super) listener: &'static str,
     /// While this broker is the only one, the client is told to reach it here.
     advertised: Address,
-    pub(super) address: IpAddr,
     pub(super) is_follower: Cell<bool>,
     /// These brokers were active at the client's last Metadata request, or else when it connected.
     pub(super) listed_brokers: Cell<Vec<NodeId>>,
@@ -82,7 +81,6 @@ impl ClientConnection {
         Self {
             listener: &listener.name,
             advertised,
-            address,
             is_follower: false.into(),
             listed_brokers: services.metadata.cache().active_nodes().into(),
             rejected_batches: RefCell::default(),

@@ -4,14 +4,14 @@
 mod broker_lifecycle;
 mod controller_commands;
 mod heartbeats;
-mod initial_user;
 mod leaderless;
 mod membership;
 mod publisher;
 mod registration;
+mod scram_setup;
 mod shutdown;
 
 pub(crate) use broker_lifecycle::BrokerLifecycle;
-pub(crate) use initial_user::add_initial_user;
 pub(crate) use membership::CoreServices;
 pub(crate) use registration::register;
+pub(crate) use scram_setup::set_up_scram;

@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     api::{self, ApiRow, ClientConnection, PendingProduce, RequestContext, Response},
+    security::LoginError,
     transport::Channel,
 };
 
@@ -65,16 +66,17 @@ impl Connection {
     /// After SaslHandshake version 0, each token is a frame of its own, and a failure has no response.
     async fn handle_bare_token(&mut self, token: &[u8]) -> Result<(), CloseReason> {
         let reply = self.client.session.authenticate(self.processor.services.metadata, token);
-        self.end_if_login_failed(None).await?;
+        if let Some(failure) = self.client.session.take_failure() {
+            return Err(self.end_failed_login(failure, Response::default()).await);
+        }
         self.writer.send(Response::bare(reply.unwrap_or_default().token.as_bytes()), false).await
     }
 
-    async fn end_if_login_failed(&mut self, response: Option<Response>) -> Result<(), CloseReason> {
-        let Some(failure) = self.client.session.take_failure() else { return Ok(()) };
+    async fn end_failed_login(&mut self, failure: LoginError, response: Response) -> CloseReason {
         sleep(self.processor.services.config.security.failed_login_delay).await;
         // The failure is the reason for the end, even if the client has left meanwhile.
-        let _ = self.writer.send(response.unwrap_or_default(), false).await;
-        Err(failure.into())
+        let _ = self.writer.send(response, false).await;
+        failure.into()
     }
 
     /// Returns once the connection is to be closed.
@@ -135,6 +137,7 @@ impl Connection {
     async fn handle(&mut self, mut frame: BytesMut, mut reservation: Reservation) -> Result<(), CloseReason> {
         let header = match RequestHeader::read(&frame) {
             Err(HeaderError::Unsupported { key, correlation_id, .. }) if key == ApiKey::ApiVersions as i16 => {
+                self.client.session.admit(ApiKey::ApiVersions)?;
                 self.finish_produces().await?;
                 return self.writer.send(api::unsupported_api_versions(correlation_id)?, false).await;
             }
@@ -171,8 +174,8 @@ impl Connection {
         let response = row.handle(&context, frame.freeze()).await?;
         drop(header_bytes);
         services.metrics.record_request(header.api.key, arrival);
-        if self.client.session.has_failed() {
-            return Box::pin(self.end_if_login_failed(Some(response))).await;
+        if let Some(failure) = self.client.session.take_failure() {
+            return Err(Box::pin(self.end_failed_login(failure, response)).await);
         }
         self.reader.is_follower = self.client.is_follower();
         self.writer.send(response, is_large && !self.reader.is_follower).await

@@ -23,6 +23,8 @@ pub(crate) struct ClientQuotas {
     request_time: Cell<Duration>,
     pause_end: Cell<Option<Instant>>,
     was_refused_a_fetch: Cell<bool>,
+    /// This lasts until the next request looks up its quotas.
+    is_exempt: Cell<bool>,
 }
 
 struct Found {
@@ -40,6 +42,7 @@ impl ClientQuotas {
         user: &str,
         client_id: impl FnOnce() -> &'a [u8],
     ) {
+        self.is_exempt.set(false);
         let mut found = self.found.borrow_mut();
         let quotas = &image.security.quotas;
         if quotas.0.is_empty() {
@@ -60,10 +63,13 @@ impl ClientQuotas {
 
     /// What brokers ask of each other is outside the quotas.
     pub fn exempt_request(&self) {
-        self.found.take();
+        self.is_exempt.set(true);
     }
 
     fn with_allowance<T>(&self, key: QuotaKey, use_it: impl FnOnce(&Allowance) -> T) -> Option<T> {
+        if self.is_exempt.get() {
+            return None;
+        }
         self.found.borrow().as_ref()?.allowances[key as usize].as_ref().map(use_it)
     }
 

@@ -11,7 +11,7 @@ use logwheel_runtime::now;
 use logwheel_security::{
     ANONYMOUS,
     acl::Principal,
-    sasl::{LoginFailure, Mechanism, SaslSettings, ServerExchange, Step},
+    sasl::{DecoyKey, LoginFailure, Mechanism, SaslSettings, ServerExchange, Step},
 };
 
 use crate::metadata::MetadataView;
@@ -23,6 +23,7 @@ pub(crate) struct Session {
     sasl: Option<&'static SaslSettings>,
     principal: RefCell<Principal>,
     state: RefCell<State>,
+    failure: Cell<Option<LoginError>>,
     /// This is set by the first login.
     mechanism: Cell<Option<Mechanism>>,
     end: Cell<Option<Instant>>,
@@ -30,15 +31,10 @@ pub(crate) struct Session {
 }
 
 enum State {
+    AwaitingVersionsOrHandshake,
     AwaitingHandshake,
-    Exchanging {
-        mechanism: Mechanism,
-        exchange: Box<ServerExchange>,
-        has_bare_tokens: bool,
-    },
+    Exchanging { mechanism: Mechanism, exchange: Box<ServerExchange>, has_bare_tokens: bool },
     LoggedIn,
-    /// The connection ends after one more response.
-    Failed(LoginError),
 }
 
 #[derive(Default)]
@@ -73,7 +69,8 @@ impl Session {
         Self {
             sasl,
             principal: Principal::new(ANONYMOUS, address).into(),
-            state: if sasl.is_some() { State::AwaitingHandshake } else { State::LoggedIn }.into(),
+            state: if sasl.is_some() { State::AwaitingVersionsOrHandshake } else { State::LoggedIn }.into(),
+            failure: None.into(),
             mechanism: None.into(),
             end: None.into(),
             last_renewal: None.into(),
@@ -96,14 +93,16 @@ impl Session {
         matches!(*self.state.borrow(), State::Exchanging { has_bare_tokens: true, .. })
     }
 
-    pub fn has_failed(&self) -> bool {
-        matches!(*self.state.borrow(), State::Failed(_))
+    /// After a failure the connection ends with one more response.
+    pub fn take_failure(&self) -> Option<LoginError> {
+        self.failure.take()
     }
 
-    pub fn take_failure(&self) -> Option<LoginError> {
-        match self.has_failed().then(|| self.state.replace(State::AwaitingHandshake)) {
-            Some(State::Failed(failure)) => Some(failure),
-            _ => None,
+    /// As in Kafka, a client may ask for the versions again before its login only if it has been refused them.
+    pub fn note_api_versions_sent(&self) {
+        let mut state = self.state.borrow_mut();
+        if matches!(*state, State::AwaitingVersionsOrHandshake) {
+            *state = State::AwaitingHandshake;
         }
     }
 
@@ -111,8 +110,11 @@ impl Session {
     pub fn admit(&self, api: ApiKey) -> Result<(), LoginError> {
         match (&*self.state.borrow(), api) {
             (State::LoggedIn, _) if self.end.get().is_none_or(|end| now() < end) => Ok(()),
-            (State::LoggedIn | State::AwaitingHandshake, ApiKey::SaslHandshake)
-            | (State::AwaitingHandshake, ApiKey::ApiVersions)
+            (
+                State::LoggedIn | State::AwaitingVersionsOrHandshake | State::AwaitingHandshake,
+                ApiKey::SaslHandshake,
+            )
+            | (State::AwaitingVersionsOrHandshake, ApiKey::ApiVersions)
             | (State::Exchanging { .. }, ApiKey::SaslAuthenticate) => Ok(()),
             (State::LoggedIn, _) => Err(LoginError::Expired),
             _ => Err(LoginError::OutOfTurn(api)),
@@ -152,10 +154,11 @@ impl Session {
         else {
             unreachable!("no token is admitted before a handshake")
         };
-        let find = |user: &str, hash| {
-            metadata.with_cache(|cache| cache.image.security.scram_users.get(user)?.get(&hash).cloned())
-        };
-        match exchange.step(sasl, token, find) {
+        let security = &metadata.cache().image.security;
+        let find = |user: &str, hash| security.scram_users.get(user)?.get(&hash).cloned();
+        // A node that offers SCRAM listens only once the cluster has its key, and no other mechanism uses one.
+        let decoy_key = security.scram_decoy_key.clone().unwrap_or_else(DecoyKey::random);
+        match exchange.step(sasl, token, &decoy_key, find) {
             Ok(Step::Continue { challenge, exchange }) => {
                 self.state.replace(State::Exchanging { mechanism, exchange: Box::new(exchange), has_bare_tokens });
                 Ok(Reply { token: challenge, session_length: None })
@@ -185,7 +188,8 @@ impl Session {
     }
 
     fn fail<T>(&self, failure: LoginError, code: ErrorCode) -> Result<T, ErrorCode> {
-        self.state.replace(State::Failed(failure));
+        self.state.replace(State::AwaitingHandshake);
+        self.failure.set(Some(failure));
         Err(code)
     }
 }

@@ -11,7 +11,7 @@ use logwheel_storage::CloseOutcome;
 use super::{core_setup::SharedByCores, endpoints::Endpoints, error::ServeError, monitored_cores::BrokerCores};
 use crate::{
     api::Services,
-    lifecycle::{BrokerLifecycle, CoreServices, add_initial_user, register},
+    lifecycle::{BrokerLifecycle, CoreServices, register, set_up_scram},
     metrics::Monitor,
     network::Acceptor,
     security::load_stores,
@@ -53,7 +53,7 @@ impl MainTask {
             replay_journals(services, &image).await?;
             let lifecycle =
                 *lifecycle.get_or_init(|| BrokerLifecycle::new(core_services(&shared, cores, services), epoch));
-            add_initial_user(&shared.quorum, shared.config).await;
+            set_up_scram(&shared.quorum, shared.config).await;
             lifecycle.start(image).await;
             let (config, image) = (shared.config, services.metadata.cache().image.clone());
             unblock(move || load_stores(config, &image)).await;

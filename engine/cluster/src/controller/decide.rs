@@ -52,6 +52,7 @@ impl Controller {
                 self.alter_scram_user(user, *hash, credential.clone())?
             }
             Command::AddInitialUser { user, credentials } => self.add_initial_user(user, credentials),
+            Command::SetScramDecoyKey(key) => self.set_scram_decoy_key(key),
             Command::AlterQuotas { entity, changes } => self.alter_quotas(entity, changes)?,
         }
         Ok(Outcome::Done)

@@ -6,7 +6,7 @@ use logwheel_protocol::ErrorCode;
 use logwheel_security::{
     acl::{Acl, AclFilter},
     quota::{QuotaEntity, QuotaKey},
-    sasl::{ScramCredential, ScramHash},
+    sasl::{DecoyKey, ScramCredential, ScramHash},
 };
 
 use super::state::Controller;
@@ -68,6 +68,12 @@ impl Controller {
         self.emit_security(SecurityRecord::InitialUser(user.clone()));
         if !self.image().security.scram_users.contains_key(user) {
             self.emit_security(SecurityRecord::ScramUser { user: user.clone(), credentials: credentials.clone() });
+        }
+    }
+
+    pub(super) fn set_scram_decoy_key(&mut self, key: &DecoyKey) {
+        if self.image().security.scram_decoy_key.is_none() {
+            self.emit_security(SecurityRecord::ScramDecoyKey(key.clone()));
         }
     }
 

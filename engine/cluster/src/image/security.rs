@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 use logwheel_security::{
     acl::{Acl, AclSet},
     quota::{QuotaEntity, QuotaSet, QuotaValues},
-    sasl::{ScramCredential, ScramHash},
+    sasl::{DecoyKey, ScramCredential, ScramHash},
 };
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,8 @@ pub struct SecurityImage {
     pub scram_users: OrdMap<Arc<str>, ScramCredentials>,
     /// A node's settings have created these users, and do not bring one back that has been deleted.
     pub initial_users: OrdSet<Arc<str>>,
+    /// The first node that offers SCRAM sets this.
+    pub scram_decoy_key: Option<DecoyKey>,
     pub quotas: QuotaSet,
 }
 
@@ -33,6 +35,7 @@ pub enum SecurityRecord {
         credentials: ScramCredentials,
     },
     InitialUser(Arc<str>),
+    ScramDecoyKey(DecoyKey),
     /// These quotas replace all that the entity had.
     Quotas {
         entity: QuotaEntity,
@@ -50,6 +53,7 @@ impl SecurityImage {
             }
             SecurityRecord::ScramUser { user, credentials } => drop(self.scram_users.insert(user, credentials)),
             SecurityRecord::InitialUser(user) => drop(self.initial_users.insert(user)),
+            SecurityRecord::ScramDecoyKey(key) => self.scram_decoy_key = Some(key),
             SecurityRecord::Quotas { entity, values } if values.is_empty() => drop(self.quotas.0.remove(&entity)),
             SecurityRecord::Quotas { entity, values } => drop(self.quotas.0.insert(entity, values)),
         }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, iter::Peekable, path::Path, vec};
 
-use crate::{Secret, small_file::read_small_file};
+use crate::{
+    Secret,
+    small_file::{MAX_FILE_MIB, read_small_file},
+};
 
 const FLAGS: [&str; 4] = ["required", "requisite", "sufficient", "optional"];
 
@@ -36,7 +39,7 @@ pub fn parse_entries(text: &str) -> Result<Vec<Entry>, String> {
 }
 
 pub fn read_file(path: &Path) -> Result<Sections, String> {
-    parse_sections(&encoding_rs::UTF_8.decode(&read_small_file(path)?).0)
+    parse_sections(&encoding_rs::UTF_8.decode(&read_small_file(path, MAX_FILE_MIB)?).0)
 }
 
 /// Reads `Name { entries };`, any number of times.

@@ -17,7 +17,7 @@ use serde::Deserialize;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::{
-    small_file::{MAX_FILE_BYTES, read_small_file},
+    small_file::{MAX_FILE_MIB, read_small_file},
     tls::crypto_provider,
 };
 
@@ -73,8 +73,8 @@ fn fetch_keys(url: &str) -> Result<Keys, String> {
         keys: Vec<serde_json::Value>,
     }
     let bytes = match url.strip_prefix("file:") {
-        Some(path) => read_small_file(Path::new(path))?,
-        None => download(url).map_err(|cause| format!("cannot fetch the key set: {cause}"))?,
+        Some(path) => read_small_file(Path::new(path), MAX_FILE_MIB)?,
+        None => download(url).map_err(|cause| explain(&cause))?,
     };
     let document: Document = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
         .map_err(|_| "this is no JSON key set with a list named keys")?;
@@ -88,6 +88,18 @@ fn fetch_keys(url: &str) -> Result<Keys, String> {
     }
 }
 
+fn explain(failure: &ureq::Error) -> String {
+    let problem = format!("cannot fetch the key set: {failure}");
+    if let ureq::Error::Io(cause) = failure
+        && let Some(rustls::Error::InvalidCertificate(_)) = cause.get_ref().and_then(|cause| cause.downcast_ref())
+    {
+        return format!(
+            "{problem}; the system's authorities are trusted, or those in the file that SSL_CERT_FILE names"
+        );
+    }
+    problem
+}
+
 /// A redirect is not followed, so that the keys come only from the address that the operator has named.
 fn download(url: &str) -> Result<Vec<u8>, ureq::Error> {
     let roots = rustls_native_certs::load_native_certs().certs;
@@ -97,5 +109,5 @@ fn download(url: &str) -> Result<Vec<u8>, ureq::Error> {
         .root_certs(RootCerts::new_with_certs(&roots));
     let config =
         ureq::Agent::config_builder().tls_config(tls.build()).timeout_global(Some(FETCH_TIMEOUT)).max_redirects(0);
-    config.build().new_agent().get(url).call()?.body_mut().with_config().limit(MAX_FILE_BYTES).read_to_vec()
+    config.build().new_agent().get(url).call()?.body_mut().with_config().limit(MAX_FILE_MIB << 20).read_to_vec()
 }

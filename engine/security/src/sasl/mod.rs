@@ -1,6 +1,7 @@
 //! SASL: the mechanisms' messages for a server and for a client, and the JAAS entries that configure them.
 
 mod client;
+mod decoy;
 mod failure;
 mod gs2;
 pub mod jaas;
@@ -16,6 +17,7 @@ mod token;
 mod token_signature;
 
 pub use client::{ClientExchange, OwnLogin};
+pub use decoy::DecoyKey;
 pub use failure::LoginFailure;
 pub use key_set::KeySet;
 pub use mechanism::Mechanism;

@@ -7,6 +7,8 @@ use ring::{digest, hmac, pbkdf2, rand};
 use serde::{Deserialize, Serialize};
 
 pub const SCRAM_ITERATIONS: RangeInclusive<i32> = 4_096..=16_384;
+/// A salt and a nonce are the base64 of this many bytes.
+pub(super) const RANDOM_BYTES: usize = 18;
 
 /// The numbers are Kafka's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -87,7 +89,8 @@ impl fmt::Debug for ScramCredential {
 }
 
 pub(super) fn random_text() -> String {
-    let bytes: [u8; 18] = rand::generate(&rand::SystemRandom::new()).expect("the kernel gives random bytes").expose();
+    let bytes: [u8; RANDOM_BYTES] =
+        rand::generate(&rand::SystemRandom::new()).expect("the kernel gives random bytes").expose();
     BASE64_STANDARD.encode(bytes)
 }
 

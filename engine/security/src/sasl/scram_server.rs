@@ -1,18 +1,12 @@
 //! The server's two steps of SCRAM.
 
-use std::sync::LazyLock;
-
 use base64::{Engine, prelude::BASE64_STANDARD};
 use subtle::ConstantTimeEq;
 
 use super::{
-    LoginFailure, SCRAM_ITERATIONS, ScramCredential, ScramHash, gs2,
+    DecoyKey, LoginFailure, SCRAM_ITERATIONS, ScramCredential, ScramHash, gs2,
     scram::{random_text, xor},
 };
-
-/// An unknown user gets a salt that is made from this and its name, so that asking one process twice gives one answer.
-static DECOY_KEY: LazyLock<String> = LazyLock::new(random_text);
-const DECOY_SALT_BYTES: usize = 18;
 
 pub(super) struct ScramServer {
     hash: ScramHash,
@@ -28,6 +22,7 @@ impl ScramServer {
     pub fn begin(
         hash: ScramHash,
         message: &str,
+        decoy_key: &DecoyKey,
         find: impl FnOnce(&str, ScramHash) -> Option<ScramCredential>,
     ) -> Result<(Self, String), LoginFailure> {
         let (header, bare) = gs2::split_header(message).ok_or(LoginFailure::Malformed)?;
@@ -40,8 +35,7 @@ impl ScramServer {
         }
         // There are no delegation tokens, and a user's password must not pass for one.
         let credential = find(&user, hash).filter(|_| !attributes.any(|extension| extension == "tokenauth=true"));
-        let decoy_salt =
-            BASE64_STANDARD.encode(&hash.hmac(DECOY_KEY.as_bytes(), &user)[..DECOY_SALT_BYTES]).into_bytes();
+        let decoy_salt = decoy_key.salt_of(&user, hash);
         let (salt, iterations) = credential
             .as_ref()
             .map_or((&decoy_salt, *SCRAM_ITERATIONS.start()), |known| (&known.salt, known.iterations));

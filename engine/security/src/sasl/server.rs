@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::{
-    LoginFailure, Mechanism, PlainUsers, ScramCredential, ScramHash, TokenValidator,
+    DecoyKey, LoginFailure, Mechanism, PlainUsers, ScramCredential, ScramHash, TokenValidator,
     oauth_bearer::{self, INVALID_TOKEN_CHALLENGE},
     scram_server::ScramServer,
 };
@@ -43,6 +43,7 @@ impl ServerExchange {
         self,
         settings: &SaslSettings,
         message: &[u8],
+        decoy_key: &DecoyKey,
         find_credential: impl FnOnce(&str, ScramHash) -> Option<ScramCredential>,
     ) -> Result<Step, LoginFailure> {
         let text = || str::from_utf8(message).map_err(|_| LoginFailure::Malformed);
@@ -51,7 +52,7 @@ impl ServerExchange {
                 Step::Complete { reply: String::new(), user: settings.plain_users.verify(text()?)?, expiry: None }
             }
             State::AwaitingFirstMessage(Mechanism::Scram(hash)) => {
-                let (server, challenge) = ScramServer::begin(hash, text()?, find_credential)?;
+                let (server, challenge) = ScramServer::begin(hash, text()?, decoy_key, find_credential)?;
                 Step::Continue { challenge, exchange: Self(State::AwaitingProof(server)) }
             }
             State::AwaitingFirstMessage(Mechanism::OAuthBearer) => {

@@ -7,7 +7,7 @@ use regex::Regex;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 
 use super::private_key::{WRONG_KEY_PASSWORD, decrypt_key, pkcs8_key, with_public_key};
-use crate::small_file::read_small_file;
+use crate::small_file::{MAX_FILE_MIB, read_small_file};
 
 const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 const JCEKS_MAGIC: [u8; 4] = [0xce; 4];
@@ -36,7 +36,7 @@ impl Store {
                 key: None,
             });
         }
-        let bytes = read_small_file(path)?;
+        let bytes = read_small_file(path, MAX_FILE_MIB)?;
         let key_password = if key_password.is_empty() { password } else { key_password };
         let text = encoding_rs::UTF_8.decode(&bytes).0;
         let store = if bytes.starts_with(&JKS_MAGIC) {

@@ -28,7 +28,7 @@ fn log_in(login: &OwnLogin, known: (&str, &str), mut alter: impl FnMut(&mut Vec<
     let (mut server, mut message) = (ServerExchange::new(login.mechanism()), first.into_bytes());
     loop {
         alter(&mut message);
-        match server.step(&settings, &message, find)? {
+        match server.step(&settings, &message, &DecoyKey::random(), find)? {
             Step::Continue { challenge, exchange } => {
                 let answer = client.step(challenge.as_bytes()).map_err(|_| Malformed)?;
                 (server, message) = (exchange, answer.unwrap().into_bytes());
@@ -78,9 +78,10 @@ fn scram_takes_a_nonce_that_old_librdkafka_has_doubled_and_no_other() {
     let salted = hash.salt_password("pencil", b"salt", 4_096);
     let mac = |key: &[u8], text: &str| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), text.as_bytes());
     let settings = SaslSettings::default();
+    let decoy_key = DecoyKey::random();
     let find = |_: &str, _| Some(ScramCredential::from_salted_password(hash, &salted, b"salt".to_vec(), 4_096));
     let gets_in = |before: &str, after: &str| {
-        let first = ServerExchange::new(Mechanism::Scram(hash)).step(&settings, b"n,,n=user,r=abc", find);
+        let first = ServerExchange::new(Mechanism::Scram(hash)).step(&settings, b"n,,n=user,r=abc", &decoy_key, find);
         let Ok(Step::Continue { challenge, exchange }) = first else { panic!("there is no challenge") };
         let last = format!("c=biws,r={before}{}{after}", &challenge.split(',').next().unwrap()[2..]);
         let client_key = mac(&salted, "Client Key");
@@ -90,7 +91,9 @@ fn scram_takes_a_nonce_that_old_librdkafka_has_doubled_and_no_other() {
         );
         let proof =
             Vec::from_iter(client_key.as_ref().iter().zip(signature.as_ref()).map(|(key, signed)| key ^ signed));
-        exchange.step(&settings, format!("{last},p={}", BASE64_STANDARD.encode(proof)).as_bytes(), find).is_ok()
+        exchange
+            .step(&settings, format!("{last},p={}", BASE64_STANDARD.encode(proof)).as_bytes(), &decoy_key, find)
+            .is_ok()
     };
     assert_eq!([gets_in("", ""), gets_in("abc", ""), gets_in("", "x")], [true, true, false]);
 }
@@ -118,7 +121,8 @@ fn only_a_signed_and_current_token_for_this_audience_logs_in() {
         let signed =
             [json!({"alg": algorithm, "kid": "1"}), claims].map(|part| encode(part.to_string().as_bytes())).join(".");
         let message = format!("n,,\x01auth=Bearer {signed}.{}\x01\x01", encode(&sign(signed.as_bytes())));
-        match ServerExchange::new(Mechanism::OAuthBearer).step(&settings, message.as_bytes(), |_, _| None).unwrap() {
+        let exchange = ServerExchange::new(Mechanism::OAuthBearer);
+        match exchange.step(&settings, message.as_bytes(), &DecoyKey::random(), |_, _| None).unwrap() {
             Step::Complete { user, .. } => user,
             Step::Continue { exchange, .. } => exchange.failure().unwrap().to_string(),
         }

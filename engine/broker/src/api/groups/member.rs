@@ -22,5 +22,5 @@ pub(super) fn caller(member: &StrBytes, instance: &Option<StrBytes>, generation:
 /// Returns the client's id and host, as a group shows them. The id is cut so that a member id made from it fits in a string.
 pub(super) fn client_of(context: &RequestContext<'_>) -> (Name, Name) {
     let client_id = format!("{:.MAX_CLIENT_ID$}", decode_string(context.client_id()));
-    (client_id.into(), format!("/{}", context.client.address).into())
+    (client_id.into(), format!("/{}", context.client.session.principal().host).into())
 }

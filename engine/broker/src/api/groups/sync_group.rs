@@ -2,17 +2,24 @@
 
 use bytes::Bytes;
 use logwheel_groups::{GroupResponse, SyncRequest};
-use logwheel_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+use logwheel_protocol::{
+    ErrorCode,
+    messages::{SyncGroupRequest, SyncGroupResponse},
+};
 
 use super::{member::caller, member::name};
 use crate::api::authorization::Resource;
 use crate::api::{context::RequestContext, fields::text};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: SyncGroupRequest) -> SyncGroupResponse {
+    let version = context.header.version;
+    // These two fields are compulsory from version 5 on (KIP-559), and Kafka checks them before the ACLs.
+    if version >= 5 && (request.protocol_type.is_none() || request.protocol_name.is_none()) {
+        return SyncGroupResponse::default().with_error_code(ErrorCode::InconsistentGroupProtocol.code());
+    }
     if let Err(code) = context.authorize(Resource::Group(&request.group_id)) {
         return SyncGroupResponse::default().with_error_code(code.code());
     }
-    let version = context.header.version;
     let assignments = request.assignments.iter();
     let sync = SyncRequest {
         caller: caller(&request.member_id, &request.group_instance_id, request.generation_id),

@@ -1,7 +1,8 @@
 //! This test walks the table of APIs. It sends each request before a login, without each of its rights, and with exactly those.
 //!
 //! With `LOGWHEEL_TEST_BROKER=HOST:PORT` it runs against a new broker of another make, which needs ACLs and a SASL_PLAINTEXT
-//! listener with the PLAIN users `admin`, who is a super user, and `u0` to `u149`.
+//! listener with the PLAIN users `admin`, who is a super user, and `u0` to `u199`. `tests/run api-walk` starts
+//! such an Apache Kafka.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -10,7 +11,7 @@ use logwheel_security::acl::{Operation::*, ResourceType as Of};
 
 use crate::{consumer_groups::join_by_name, support::*};
 
-const USERS: usize = 150;
+const USERS: usize = 200;
 const CLUSTER: &str = "kafka-cluster";
 
 struct Case {
@@ -125,7 +126,9 @@ fn cases_of_groups() -> Vec<Case> {
             c.call(&FindCoordinatorRequest::default().with_key_type(1).with_coordinator_keys(vec![text("p")])).coordinators[0].error_code
         }),
         case(JoinGroup, &[group(Read, "j")], 79, |c, _| c.call(&join("j")).error_code),
-        case(SyncGroup, &[group(Read, "g")], 25, |c, _| c.call_at(4, &unknown_member().sync([])).error_code),
+        case(SyncGroup, &[group(Read, "g")], 25, |c, _| c.call(&unknown_member().sync([])).error_code),
+        case(SyncGroup, &[], 23, |c, _| c.call(&unknown_member().sync([]).with_protocol_type(None)).error_code),
+        case(SyncGroup, &[], 23, |c, _| c.call(&unknown_member().sync([]).with_protocol_name(None)).error_code),
         case(Heartbeat, &[group(Read, "g")], 25, |c, _| c.call(&unknown_member().heartbeat()).error_code),
         case(LeaveGroup, &[group(Read, "g")], 25, |c, _| {
             c.call_at(2, &LeaveGroupRequest::default().with_group_id(text("g")).with_member_id(text("unknown"))).error_code
@@ -190,13 +193,37 @@ fn cases_of_administration() -> Vec<Case> {
     ]
 }
 
+/// Returns the broker's address, and the broker if it is the test's own.
+fn broker_for(users: &[String]) -> (String, Option<Broker>) {
+    if let Ok(address) = std::env::var("LOGWHEEL_TEST_BROKER") {
+        return (address, None);
+    }
+    let own = start_with_sasl(users, &[AUTHORIZER, FEW_OFFSET_PARTITIONS, FEW_STATE_PARTITIONS]);
+    (own.address.clone(), Some(own))
+}
+
+#[test]
+fn before_a_login_the_versions_are_asked_for_again_only_after_a_refusal() {
+    // The frame is ApiVersions in version 999, with no client id and no body.
+    const TOO_NEW: &[u8] = b"\0\0\0\x0b\0\x12\x03\xe7\0\0\0\x01\xff\xff\0";
+    let (address, _own) = broker_for(&[]);
+    let mut client = Client::without_api_versions(&address);
+    for _ in 0..2 {
+        client.write(TOO_NEW);
+        assert_eq!(client.read_frame()[4..6], UnsupportedVersion.code().to_be_bytes());
+    }
+    assert_eq!(client.call_at(0, &ApiVersionsRequest::default()).error_code, 0);
+    assert_eq!(client.call_at(1, &SaslHandshakeRequest::default().with_mechanism(text("PLAIN"))).error_code, 0);
+
+    let answered = Client::connect(&address);
+    answered.write(TOO_NEW);
+    assert!(answered.is_closed());
+}
+
 #[test]
 fn every_api_needs_a_login_and_exactly_its_rights() {
     let users = Vec::from_iter((0..USERS).map(|number| format!("u{number}")));
-    let other = std::env::var("LOGWHEEL_TEST_BROKER").ok();
-    let own =
-        other.is_none().then(|| start_with_sasl(&users, &[AUTHORIZER, FEW_OFFSET_PARTITIONS, FEW_STATE_PARTITIONS]));
-    let address = other.unwrap_or_else(|| own.as_ref().unwrap().address.clone());
+    let (address, _own) = broker_for(&users);
     let mut admin = logged_in(&address, "admin");
     let topic = admin.create("t", 1, &[]);
     retried(|| admin.coordinator_of("g")).unwrap();
@@ -211,11 +238,10 @@ fn every_api_needs_a_login_and_exactly_its_rights() {
     let mut users = users.iter();
     let mut differences = Vec::new();
     for Case { key, needs, allowed, send } in cases {
-        // Kafka takes only one ApiVersions before a login.
-        let mut stranger =
-            if key == ApiKey::ApiVersions { Client::without_api_versions(&address) } else { Client::connect(&address) };
+        // This client has sent ApiVersions, which is answered only once before a login.
+        let mut stranger = Client::connect(&address);
         let is_answered = catch_unwind(AssertUnwindSafe(|| send(&mut stranger, &topic))).is_ok();
-        if is_answered != matches!(key, ApiKey::ApiVersions | ApiKey::SaslHandshake) {
+        if is_answered != (key == ApiKey::SaslHandshake) {
             differences.push(format!("{key:?} before a login: answered {is_answered}"));
         }
         for lacking in needs.iter().map(Some).chain([None]) {

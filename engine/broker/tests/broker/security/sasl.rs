@@ -41,6 +41,16 @@ fn a_wrong_password_and_an_unknown_user_are_told_the_same_and_closed() {
 }
 
 #[test]
+fn an_unknown_user_keeps_a_salt_that_no_other_cluster_gives() {
+    let mut broker = start_with_sasl(&[], &["sasl.scram.initial.user=first", "sasl.scram.initial.password=secret"]);
+    let [real, decoy, other] = ["first", "nobody", "other"].map(|user| broker.connect().salt_of(user));
+    assert!(decoy != other && decoy.len() == real.len());
+    assert_eq!(broker.restart(Stop::Kill).salt_of("nobody"), decoy);
+    drop(broker);
+    assert_ne!(start_with_sasl(&[], &[]).connect().salt_of("nobody"), decoy);
+}
+
+#[test]
 fn after_the_first_version_of_the_handshake_tokens_are_bare_frames() {
     let broker = start_with_sasl(&[], &[]);
     let send_password = |password: &str| {
@@ -59,17 +69,9 @@ fn after_the_first_version_of_the_handshake_tokens_are_bare_frames() {
 fn a_session_ends_unless_the_same_user_logs_in_again() {
     let broker =
         start_with_sasl(&["alice".to_owned()], &["listener.name.sasl_plaintext.plain.connections.max.reauth.ms=1"]);
-    let await_end = |client: &mut Client| {
-        wait_until(|| {
-            let in_flight = client.send(&metadata(&[]));
-            client.is_closed() || {
-                client.receive::<MetadataRequest>(in_flight);
-                false
-            }
-        });
-    };
     let [mut renewing, mut changing] = [(); 2].map(|()| logged_in(&broker.address, "alice"));
-    await_end(&mut logged_in(&broker.address, "alice"));
+    let mut idle = logged_in(&broker.address, "alice");
+    wait_until(|| idle.is_session_over());
     assert_eq!(renewing.log_in(None, "alice", PASSWORD), Ok(1));
     assert_eq!(
         (changing.log_in(None, "admin", PASSWORD).unwrap_err().0, changing.is_closed()),

@@ -44,6 +44,7 @@ impl Member {
             assignment.with_assignment(Bytes::from(id.to_string()))
         };
         let request = SyncGroupRequest::default().with_group_id(self.group.clone()).with_member_id(self.id.clone());
+        let request = request.with_protocol_type(Some(text("consumer"))).with_protocol_name(Some(text("range")));
         request.with_generation_id(self.generation).with_assignments(members.into_iter().map(assign).collect())
     }
 

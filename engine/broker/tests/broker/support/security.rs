@@ -113,6 +113,23 @@ impl Client {
         }
     }
 
+    /// Begins a login by SCRAM, and returns the salt and the iterations of its challenge.
+    pub fn salt_of(mut self, user: &str) -> String {
+        self.call(&SaslHandshakeRequest::default().with_mechanism(text("SCRAM-SHA-256")));
+        let first = SaslAuthenticateRequest::default().with_auth_bytes(format!("n,,n={user},r=nonce").into());
+        str::from_utf8(&self.call(&first).auth_bytes).unwrap().split_once(",s=").unwrap().1.to_owned()
+    }
+
+    /// Returns whether a request closes the connection.
+    pub fn is_session_over(&mut self) -> bool {
+        let in_flight = self.send(&metadata(&[]));
+        if self.is_closed() {
+            return true;
+        }
+        self.receive::<MetadataRequest>(in_flight);
+        false
+    }
+
     pub fn grant(&mut self, user: &str, rights: &[Right]) {
         let request =
             CreateAclsRequest::default().with_creations(rights.iter().map(|right| allow(user, *right)).collect());
