@@ -19,7 +19,7 @@ use logwheel_security::acl::Acl;
 use self::binding::{EVERY_ACL, Entry, Resource};
 use crate::{
     failure::{CommandResult, usage_error},
-    output::{joined, warn},
+    output::{joined, notice, warn},
 };
 
 pub fn execute(args: &Args) -> CommandResult {
@@ -88,7 +88,11 @@ fn confirm_removal(resource: &Resource, entries: &BTreeSet<Entry>) -> Result<boo
     let is_answered = writeln!(io::stdout(), "Are you sure you want to {question}? (y/n)").is_ok()
         && io::stdin().read_line(&mut answer)? > 0;
     ensure!(is_answered, "there was no answer, so these ACLs stay: give --force to remove without asking");
-    Ok(answer.trim().eq_ignore_ascii_case("y"))
+    let is_confirmed = ["y", "yes"].contains(&answer.trim().to_ascii_lowercase().as_str());
+    if !is_confirmed {
+        notice(format_args!("Nothing was removed from `{resource}`."));
+    }
+    Ok(is_confirmed)
 }
 
 fn remove(admin: &mut Admin, resource: &Resource, entries: &BTreeSet<Entry>) -> Result<()> {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use logwheel_client::{Admin, FetchedBatch, Offsets, Source, Subscription, TopicFilter};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{consumer_settings::ConsumerSettings, outages::warn_seldom, topics::TopicPattern};
+use super::{consumer_settings::ConsumerSettings, topics::TopicPattern, warnings::warn_seldom};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 const JOIN_WARNING_DELAY: Duration = Duration::from_secs(10);

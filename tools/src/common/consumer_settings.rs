@@ -7,7 +7,7 @@ use logwheel_client::{Assignor, ClientKind, ConsumerOptions, EARLIEST, GroupProt
 
 use super::{
     flags::{Pairs, configure, without_producer_keys},
-    outages::warn_of_outage,
+    warnings::{warn_of_out_of_range, warn_of_outage},
 };
 
 /// Only the consumer tools read these keys.
@@ -36,7 +36,9 @@ impl ConsumerSettings {
     pub fn new(mut pairs: Pairs) -> Result<Self> {
         let mut own = OwnValues(BTreeMap::new());
         own.0.extend(pairs.extract_if(.., |(key, _)| OWN_KEYS.contains(&key.as_str())));
-        let (properties, endpoint) = configure(without_producer_keys(pairs), &ClientKind::Native)?;
+        let (properties, mut endpoint) = configure(without_producer_keys(pairs), &ClientKind::Native)?;
+        endpoint.reply_timeout = properties.producer.request_timeout;
+        ensure!(!endpoint.reply_timeout.is_zero(), "request.timeout.ms must be more than 0");
         let config = properties.consumer;
         let group = own.get("group.id").unwrap_or_default().to_owned();
         let subscription = Subscription {
@@ -53,6 +55,11 @@ impl ConsumerSettings {
             subscription.protocol == GroupProtocol::Classic || own.get("partition.assignment.strategy").is_none(),
             "with group.protocol=consumer, set group.remote.assignor in place of partition.assignment.strategy"
         );
+        ensure!(
+            subscription.protocol == GroupProtocol::Consumer
+                || config.group.heartbeat_interval < config.group.session_timeout,
+            "heartbeat.interval.ms must be less than session.timeout.ms"
+        );
         let options = ConsumerOptions {
             endpoint,
             config,
@@ -60,6 +67,7 @@ impl ConsumerSettings {
             checks_crcs: own.word("check.crcs", "true").parse().ok().context("check.crcs must be true or false")?,
             receive_buffer_bytes: own.receive_buffer_bytes()?,
             on_outage: warn_of_outage,
+            on_out_of_range: warn_of_out_of_range,
         };
         Ok(Self { options, subscription })
     }

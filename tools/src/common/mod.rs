@@ -5,10 +5,10 @@ mod consumer_settings;
 mod flags;
 pub mod json_file;
 mod options;
-mod outages;
 pub mod tabbed_table;
 pub mod throttle_keys;
 mod topics;
+mod warnings;
 
 pub use consumer::{Consumer, Selection};
 pub use consumer_settings::ConsumerSettings;

@@ -69,7 +69,11 @@ fn parse_password(value: &str) -> Result<ScramPassword> {
         count => count,
     };
     let password = rest.trim_start().strip_prefix("password=").context(FORM)?;
-    ensure!(!password.contains(",iterations="), "iterations must come before the password");
+    // What follows a comma would become part of the password, and nobody could then log in.
+    for piece in password.split(',').skip(1).map(|piece| piece.trim_start().to_ascii_lowercase()) {
+        ensure!(!piece.starts_with("iterations="), "iterations must come before the password");
+        ensure!(!piece.starts_with("scram-sha-"), "in a file, each mechanism needs a line of its own");
+    }
     Ok(ScramPassword::new(Secret::new(password), iterations)?)
 }
 

@@ -24,10 +24,15 @@ fn acls_are_added_listed_and_removed_in_kafkas_words() {
 
     let remove = format!("acls --remove {read}");
     secured.run("admin", &remove).fails(1, "give --force");
-    assert!(secured.feed("admin", &remove, "n\n").ok().ends_with(&format!(" from resource filter `{TOPIC}`? (y/n)\n")));
+    let declined = secured.feed("admin", &remove, "n\n");
+    assert!(declined.ok().ends_with(&format!(" from resource filter `{TOPIC}`? (y/n)\n")));
+    declined.fails(0, "Nothing was removed");
     assert_eq!(acls("--list --topic t").ok(), listed);
-    secured.feed("admin", &remove, "y\n").ok();
-    assert_eq!(acls("--list --topic t").ok(), "");
+    for answer in ["y\n", "Yes\r\n"] {
+        acls(&format!("--add {read}")).ok();
+        secured.feed("admin", &remove, answer).ok();
+        assert_eq!(acls("--list --topic t").ok(), "");
+    }
     acls("--remove --topic t --force").fails(0, "none was removed");
     acls("--remove --topic t --resource-pattern-type any --force").ok();
     assert_eq!(acls("--list").ok(), "");
@@ -47,6 +52,15 @@ fn the_two_roles_give_what_the_tools_need() {
     secured.run("admin", "acls --add --allow-principal User:ann --consumer --topic t --group g").ok();
     consume(" --group other").fails(1, "GROUP_AUTHORIZATION_FAILED");
     assert_eq!(consume(" --group g").ok(), "hello\n");
+}
+
+#[test]
+fn a_member_that_may_not_read_its_topic_still_leaves_its_group() {
+    let secured = SecuredBroker::start(&[]);
+    secured.run("admin", "acls --add --allow-principal User:ann --operation Describe --topic t").ok();
+    secured.run("admin", "acls --add --allow-principal User:ann --operation Read --group g").ok();
+    secured.run("ann", "console-consumer --topic t --group g").fails(1, "TOPIC_AUTHORIZATION_FAILED");
+    assert_eq!(secured.run("admin", "consumer-groups --list --state Empty").rows()[1..], ["g Empty"]);
 }
 
 #[test]

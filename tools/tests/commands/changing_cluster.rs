@@ -11,6 +11,7 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use kafka_protocol::protocol::Encodable;
+use logwheel_client::{Admin, ClientError, Endpoint};
 
 use crate::{
     shell::{Ended, run},
@@ -149,6 +150,17 @@ fn calls_find_the_controller_the_coordinator_and_each_leader() {
     assert_eq!(run_on_new_cluster("consumer-groups --list").ok(), "g\nz\n");
     let rows = run_on_new_cluster("consumer-groups --describe --group g").rows();
     assert_eq!(rows[1..], ["g t 0 1 10 9 - - -", "g t 1 1 11 10 - - -", "g t 3 1 - - - - -"]);
+}
+
+#[test]
+fn a_call_that_gives_up_on_a_silent_coordinator_makes_the_next_ask_for_another() {
+    let [silent, listener] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let ports = [&silent, &listener].map(|listener| listener.local_addr().unwrap().port().into());
+    let script = Script { ports, calls: Mutex::default() };
+    thread::spawn(move || script.serve(1, &listener.accept().unwrap().0));
+    let mut admin = Admin::connect(&Endpoint::new(&format!("127.0.0.1:{}", ports[1]))).unwrap();
+    assert!(matches!(admin.committed_offsets("g"), Err(ClientError::Unreachable { .. })));
+    assert_eq!(admin.committed_offsets("g").unwrap().len(), 3);
 }
 
 #[test]

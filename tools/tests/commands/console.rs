@@ -149,6 +149,20 @@ fn a_group_that_has_read_nothing_gets_what_was_sent_while_it_was_away() {
 }
 
 #[test]
+fn an_offset_that_the_log_has_lost_is_named() {
+    let broker = broker();
+    let mut client = broker.connect();
+    let topic = client.create("short", 1, &[]);
+    broker.feed("console-producer --topic short", "a\nb\nc\n").ok();
+    let consume = || broker.run("console-consumer --topic short --group g --from-beginning --max-messages 1");
+    assert_eq!(consume().ok(), "a\n");
+    assert_eq!(log_starts(&client.call(&topic.delete_before([(0, 2)]))), [Ok(2)]);
+    let resumed = consume();
+    resumed.fails(0, "partition 0 of topic 'short' has no offset 1");
+    assert_eq!(resumed.ok(), "c\n");
+}
+
+#[test]
 fn the_producer_follows_leaders_and_doubles_nothing() {
     let cluster =
         Cluster::start(3, 3, |request| [Some(Fault::MoveLeaders), Some(Fault::LoseReply), None][request as usize % 3]);

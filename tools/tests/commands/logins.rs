@@ -1,6 +1,6 @@
 //! The tools over TLS and SASL, and the users and quotas of `logwheel configs`.
 
-use std::io::Write;
+use std::{fs, io::Write};
 
 use crate::secured::{PASSWORD, SecuredBroker};
 
@@ -32,6 +32,17 @@ fn a_scram_user_is_made_from_a_file_logs_in_and_is_deleted() {
 }
 
 #[test]
+fn what_was_meant_as_another_setting_does_not_become_part_of_a_password() {
+    let secured = SecuredBroker::start(&[]);
+    for (line, words) in [
+        ("SCRAM-SHA-256=[password=hunter2, iterations=8192]", "iterations must come before"),
+        ("SCRAM-SHA-256=[password=hunter2],SCRAM-SHA-512=[password=hunter2]", "a line of its own"),
+    ] {
+        secured.feed("admin", "configs --alter --user bob --add-config-file /dev/stdin", line).fails(2, words);
+    }
+}
+
+#[test]
 fn quotas_are_set_shown_and_deleted() {
     let secured = SecuredBroker::start(&[]);
     for (entity, key, shown) in [
@@ -53,6 +64,9 @@ fn quotas_are_set_shown_and_deleted() {
 fn a_token_is_read_from_a_file() {
     let secured = SecuredBroker::start(&[]);
     secured.add_token("valid", "admin", 600);
+    assert_eq!(secured.run("valid", "topics --list").ok(), "t\n");
+    let token = secured.file("valid.jwt");
+    fs::write(&token, format!("\u{feff}{}\r\n\r\n", fs::read_to_string(&token).unwrap().trim())).unwrap();
     assert_eq!(secured.run("valid", "topics --list").ok(), "t\n");
     secured.add_token("expired", "admin", -600);
     secured.run("expired", "topics --list").fails(1, "does not accept the token in");

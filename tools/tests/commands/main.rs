@@ -11,6 +11,7 @@ mod groups;
 mod inspection;
 mod leader_election;
 mod logins;
+mod lost_responses;
 mod producer;
 mod rebalancing;
 mod secured;

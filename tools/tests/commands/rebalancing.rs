@@ -83,8 +83,9 @@ fn a_member_whose_output_is_not_read_leaves_and_comes_back() {
     wait_until(|| stalled.has_output());
     await_shares(&broker, &[]);
     assert_eq!(stalled.read_line().len(), large.len() + 1);
-    // The record was not committed, so it comes again.
-    assert_eq!(stalled.read_line().len(), large.len() + 1);
+    // The group has no offset, and the member goes on where it was, not from the beginning.
+    broker.feed(KEYED, "k1\tnext\n").ok();
+    assert!(stalled.read_line() == "next\n");
 }
 
 #[test]
@@ -102,6 +103,8 @@ fn settings_that_cannot_work_are_named() {
     member(&broker, "partition.assignment.strategy=StickyAssignor").end().fails(2, "CooperativeStickyAssignor");
     member(&broker, "group.remote.assignor=range").end().fails(2, "needs group.protocol=consumer");
     member(&broker, "group.protocol=consumer group.remote.assignor=typo").end().fails(1, "UNSUPPORTED_ASSIGNOR");
+    member(&broker, "heartbeat.interval.ms=45000").end().fails(2, "less than session.timeout.ms");
+    member(&broker, "request.timeout.ms=0").end().fails(2, "more than 0");
     let without_reset = "console-consumer --topic t --group g --command-property auto.offset.reset=none";
     broker.run(without_reset).fails(1, "auto.offset.reset is none");
 }

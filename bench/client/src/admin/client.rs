@@ -194,6 +194,9 @@ impl Admin {
             }
             _ => return Err(error),
         };
+        // Even if this call gives up, the next must not go to the same broker without asking.
+        self.routes = None;
+        self.coordinators.clear();
         let elapsed = retries.start.elapsed();
         if elapsed >= timeout {
             return Err(error);
@@ -205,8 +208,6 @@ impl Admin {
             retries.is_reported = true;
             report(&error, timeout);
         }
-        self.routes = None;
-        self.coordinators.clear();
         back_off(elapsed);
         Ok(())
     }

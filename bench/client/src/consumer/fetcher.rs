@@ -233,7 +233,10 @@ impl Fetcher {
                 }
                 match ErrorCode::try_from_code(data.error_code) {
                     None => self.accept_records(partition, offset, data)?,
-                    Some(ErrorCode::OffsetOutOfRange) => self.seek(partition, None)?,
+                    Some(ErrorCode::OffsetOutOfRange) => {
+                        (self.options.on_out_of_range)(&partition, offset);
+                        self.seek(partition, None)?;
+                    }
                     Some(code) if may_pass(code) => must_back_off = true,
                     Some(code) => return Err(ClientError::refused(format!("serve {partition}"), code, None)),
                 }

@@ -11,8 +11,6 @@ use rustix::net::sockopt;
 use super::options::ConsumerOptions;
 use crate::{error::Result, net::BlockingConnection};
 
-/// A fetch may take this much longer than it asks the broker to wait.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const REDIAL_BACKOFF: Duration = Duration::from_millis(200);
 
 pub(super) struct LeaderConnection {
@@ -46,7 +44,9 @@ impl LeaderConnection {
     fn dial(&self) -> Result<BlockingConnection> {
         let connection = self.options.endpoint.dial(&self.address)?;
         let socket = connection.stream.socket();
-        socket.set_read_timeout(Some(self.options.config.fetch_max_wait.saturating_add(REQUEST_TIMEOUT)))?;
+        socket.set_read_timeout(Some(
+            self.options.config.fetch_max_wait.saturating_add(self.options.endpoint.reply_timeout),
+        ))?;
         if let Some(bytes) = self.options.receive_buffer_bytes {
             sockopt::set_socket_recv_buffer_size(socket, bytes).map_err(std::io::Error::from)?;
         }

@@ -19,6 +19,9 @@ pub(super) struct Membership {
     commit_interval: Option<Duration>,
     /// It is `None` while a commit is under way, so that commits do not pile up for a slow coordinator.
     last_commit: Option<Instant>,
+    /// The consumer had these positions when it lost its partitions. Where the group has no offset it goes on from them,
+    /// since `auto.offset.reset` would skip or repeat records.
+    lost_positions: Offsets,
     pub joins: u32,
     pub joining: Duration,
     pub joining_since: Option<Instant>,
@@ -31,6 +34,7 @@ impl Membership {
             topics: subscription.topics.clone(),
             commit_interval: config.auto_commit.then_some(config.auto_commit_interval),
             last_commit: Some(Instant::now()),
+            lost_positions: Offsets::new(),
             joins: 0,
             joining: Duration::ZERO,
             joining_since: Some(Instant::now()),
@@ -70,6 +74,7 @@ impl Membership {
                     self.joining += since.elapsed();
                 }
                 for (partition, offset) in committed {
+                    let offset = offset.or(self.lost_positions.remove(&partition));
                     positions.extend(offset.map(|offset| (partition.clone(), offset)));
                     fetcher.seek(partition, offset)?;
                 }
@@ -83,7 +88,7 @@ impl Membership {
             GroupEvent::Lost => {
                 self.joining_since.get_or_insert_with(Instant::now);
                 fetcher.retain(|_| false);
-                positions.clear();
+                self.lost_positions.append(positions);
                 self.last_commit = Some(Instant::now());
             }
             GroupEvent::Committed(_) | GroupEvent::Left => self.last_commit = Some(Instant::now()),

@@ -2,7 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::{admin::Offsets, config::ConsumerConfig, error::ClientError, group::Subscription, net::Endpoint};
+use logwheel_protocol::Offset;
+
+use crate::{
+    admin::{Offsets, TopicPartition},
+    config::ConsumerConfig,
+    error::ClientError,
+    group::Subscription,
+    net::Endpoint,
+};
 
 pub type TopicFilter = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
@@ -16,6 +24,8 @@ pub struct ConsumerOptions {
     pub receive_buffer_bytes: Option<usize>,
     /// It is told of each failure that the consumer goes on to retry.
     pub on_outage: fn(&ClientError),
+    /// It is told of each offset that the log does not have, before `offset_reset` is applied.
+    pub on_out_of_range: fn(&TopicPartition, Offset),
 }
 
 pub enum Source {

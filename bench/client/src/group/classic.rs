@@ -63,11 +63,13 @@ impl ClassicProtocol {
             .with_protocol_type(text("consumer"))
             .with_protocols(protocols.collect());
         let synced = admin.call_coordinator(group, |broker| {
-            let mut joined = broker.call(&request.clone().with_member_id(self.member_id.clone()))?;
+            // The coordinator answers once the other members have joined too.
+            let mut join_as = |id| broker.call_waiting(&request.clone().with_member_id(id), config.max_poll_interval);
+            let mut joined = join_as(self.member_id.clone())?;
             // A new member is given its id first, and joins with that (KIP-394).
             if joined.error_code == ErrorCode::MemberIdRequired.code() {
                 self.member_id = joined.member_id;
-                joined = broker.call(&request.clone().with_member_id(self.member_id.clone()))?;
+                joined = join_as(self.member_id.clone())?;
             }
             check(joined.error_code)?;
             self.member_id = joined.member_id.clone();
@@ -83,8 +85,8 @@ impl ClassicProtocol {
                 .with_group_instance_id(subscription.wire_instance_id())
                 .with_assignments(assignments.unwrap_or_default());
             // These two fields are compulsory from version 5 on (KIP-559).
-            let synced =
-                broker.call(&sync.with_protocol_type(joined.protocol_type).with_protocol_name(joined.protocol_name))?;
+            let sync = sync.with_protocol_type(joined.protocol_type).with_protocol_name(joined.protocol_name);
+            let synced = broker.call_waiting(&sync, config.session_timeout)?;
             check(synced.error_code).map(|()| synced)
         })?;
         let assigned = match Assignment::read(&synced.assignment) {

@@ -29,7 +29,9 @@ pub(super) struct ConsumerProtocol {
     member_id: StrBytes,
     member_epoch: i32,
     heartbeat_interval: Duration,
-    has_new_topics: bool,
+    /// Set when the topics have changed, and while a heartbeat is unanswered. A response that is lost may have held an
+    /// assignment, which the coordinator repeats only to a heartbeat that has every field.
+    must_send_all: bool,
     topic_ids: BTreeMap<String, Uuid>,
     /// An assignment waits here until the names of its topics are known, since the coordinator sends it only once.
     unresolved: Option<Assignment>,
@@ -42,19 +44,19 @@ impl ConsumerProtocol {
             member_id: text(&Uuid::new_v4().simple().to_string()),
             member_epoch: JOINING_EPOCH,
             heartbeat_interval: Duration::ZERO,
-            has_new_topics: false,
+            must_send_all: false,
             topic_ids: BTreeMap::new(),
             unresolved: None,
         }
     }
 
     fn send(
-        &self,
+        &mut self,
         Coordinator { admin, subscription }: &mut Coordinator,
         request: ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse> {
         let group = &subscription.group;
-        let request = request
+        let mut request = request
             .with_group_id(text(group))
             .with_member_id(self.member_id.clone())
             .with_instance_id(subscription.wire_instance_id());
@@ -63,9 +65,16 @@ impl ConsumerProtocol {
                 let problem = "the broker lacks the consumer group protocol of KIP-848; use the classic one";
                 return Err(ClientError::NotFound(problem.to_owned()));
             }
+            let must_send_all = std::mem::replace(&mut self.must_send_all, true);
+            if request.member_epoch == JOINING_EPOCH || must_send_all && request.member_epoch > JOINING_EPOCH {
+                request.rebalance_timeout_ms = milliseconds(subscription.config.max_poll_interval);
+                request.subscribed_topic_names = Some(subscription.topics.iter().map(|topic| text(topic)).collect());
+                request.server_assignor = subscription.remote_assignor.as_deref().map(text);
+            }
             let response = broker.call(&request)?;
             let message = response.error_message.as_deref();
             check_code(response.error_code, message, format_args!("take a heartbeat of group '{group}'"))?;
+            self.must_send_all = false;
             Ok(response)
         })
     }
@@ -84,18 +93,12 @@ impl ConsumerProtocol {
 
 impl Protocol for ConsumerProtocol {
     fn heartbeat(&mut self, coordinator: &mut Coordinator, owned: &Partitions) -> Result<Heartbeat> {
-        let subscription = &coordinator.subscription;
         let owned = by_topic(owned).map(|(topic, indexes)| {
             TopicPartitions::default().with_topic_id(self.topic_ids[topic]).with_partitions(indexes)
         });
-        let mut request = ConsumerGroupHeartbeatRequest::default()
+        let request = ConsumerGroupHeartbeatRequest::default()
             .with_member_epoch(self.member_epoch)
             .with_topic_partitions(Some(owned.collect()));
-        if self.member_epoch == JOINING_EPOCH || self.has_new_topics {
-            request.rebalance_timeout_ms = milliseconds(subscription.config.max_poll_interval);
-            request.subscribed_topic_names = Some(subscription.topics.iter().map(|topic| text(topic)).collect());
-            request.server_assignor = subscription.remote_assignor.as_deref().map(text);
-        }
         let response = match self.send(coordinator, request) {
             Err(ClientError::Refused { code: ErrorCode::FencedMemberEpoch | ErrorCode::UnknownMemberId, .. }) => {
                 self.member_epoch = JOINING_EPOCH;
@@ -104,7 +107,6 @@ impl Protocol for ConsumerProtocol {
             }
             response => response?,
         };
-        self.has_new_topics = false;
         self.member_epoch = response.member_epoch;
         self.heartbeat_interval = Duration::from_millis(response.heartbeat_interval_ms.max(0) as u64);
         self.unresolved = response.assignment.or(self.unresolved.take());
@@ -119,7 +121,7 @@ impl Protocol for ConsumerProtocol {
     }
 
     fn on_new_topics(&mut self) {
-        self.has_new_topics = true;
+        self.must_send_all = true;
     }
 
     fn heartbeat_interval(&self) -> Duration {

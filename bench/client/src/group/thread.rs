@@ -88,7 +88,15 @@ impl HeartbeatThread {
         }
     }
 
+    /// The member leaves after a failure too, or its group would wait for it until its session ends.
     pub fn run(mut self, commands: &Receiver<Command>) -> Result<()> {
+        let served = self.serve(commands);
+        // A member that fails to leave is taken out when its session expires.
+        let _ = self.protocol.leave(&mut self.coordinator);
+        served.map(|()| self.tell(GroupEvent::Left))
+    }
+
+    fn serve(&mut self, commands: &Receiver<Command>) -> Result<()> {
         loop {
             let until_heartbeat = self.until_heartbeat();
             // A consumer that commits without pause must not starve the heartbeats, nor they its wish to leave.
@@ -101,11 +109,8 @@ impl HeartbeatThread {
                     self.last_heartbeat = None;
                 }
                 Ok(Command::Hurry(is_hurried)) => self.is_hurried = is_hurried,
-                Ok(Command::Leave(positions)) => {
-                    self.commit(positions)?;
-                    break;
-                }
-                Err(RecvTimeoutError::Disconnected) => break,
+                Ok(Command::Leave(positions)) => return self.commit(positions),
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if self.until_heartbeat().is_zero() {
@@ -113,10 +118,6 @@ impl HeartbeatThread {
             }
             self.reconcile()?;
         }
-        // A member that fails to leave is taken out when its session expires.
-        let _ = self.protocol.leave(&mut self.coordinator);
-        self.tell(GroupEvent::Left);
-        Ok(())
     }
 
     fn until_heartbeat(&self) -> Duration {

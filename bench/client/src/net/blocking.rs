@@ -3,6 +3,7 @@
 use std::{
     io::{self, Read, Write},
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
@@ -46,6 +47,15 @@ impl BlockingConnection {
             self.close_reason = CLOSED;
         }
         Ok(in_flight.read::<R>(reply)?)
+    }
+
+    /// Makes a call that the broker may rightly hold for `wait`, which is added to the connection's timeout.
+    pub(crate) fn call_waiting<R: Request>(&mut self, request: &R, wait: Duration) -> Result<R::Response, ClientError> {
+        let usual = self.stream.socket().read_timeout()?;
+        self.stream.socket().set_read_timeout(usual.map(|timeout| timeout.saturating_add(wait)))?;
+        let response = self.call(request);
+        self.stream.socket().set_read_timeout(usual)?;
+        response
     }
 
     pub(super) fn log_in(&mut self, sasl: Arc<Sasl>) -> Result<(), ClientError> {

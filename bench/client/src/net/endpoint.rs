@@ -16,7 +16,7 @@ use super::{
 use crate::error::{ClientError, check_code};
 
 pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+const DEFAULT_REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where a cluster is, and how to talk to it.
 #[derive(Clone, Debug)]
@@ -27,6 +27,8 @@ pub struct Endpoint {
     pub security: Security,
     /// The TCP congestion control, or `None` for the system's default.
     pub congestion: Option<String>,
+    /// A blocking call fails once its broker has been silent for this long.
+    pub reply_timeout: Duration,
 }
 
 impl Endpoint {
@@ -42,6 +44,7 @@ impl Endpoint {
             client_id: "logwheel-bench".to_owned(),
             security: Security::default(),
             congestion: None,
+            reply_timeout: DEFAULT_REPLY_TIMEOUT,
         }
     }
 
@@ -76,7 +79,7 @@ impl Endpoint {
         check_code(versions.error_code, None, format_args!("list its API versions"))?;
         connection.writer.set_api_versions(&versions);
         self.security.authenticate(&mut connection)?;
-        connection.stream.socket().set_read_timeout(Some(REPLY_TIMEOUT))?;
+        connection.stream.socket().set_read_timeout(Some(self.reply_timeout))?;
         Ok(connection)
     }
 

@@ -1,16 +1,15 @@
 //! What a client logs in with.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use logwheel_security::sasl::{ClientExchange, Mechanism, OwnLogin};
+use logwheel_security::{
+    read_small_file,
+    sasl::{ClientExchange, Mechanism, OwnLogin},
+};
 
 use crate::error::{ClientError, Result};
 
-const MAX_TOKEN_BYTES: u64 = 256 << 10;
+const MAX_TOKEN_FILE_MIB: u64 = 1;
 
 #[derive(Debug)]
 pub(crate) enum Sasl {
@@ -55,13 +54,12 @@ impl Sasl {
 }
 
 fn read_token(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_TOKEN_BYTES + 1).read_to_string(&mut text))
-        .map_err(|cause| ClientError::Invalid(format!("cannot read the token in {}: {cause}", path.display())))?;
+    let bytes = read_small_file(path, MAX_TOKEN_FILE_MIB)
+        .map_err(|problem| ClientError::Invalid(problem).about("the token"))?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
     let token = text.trim();
-    if token.is_empty() || text.len() as u64 > MAX_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-        return Err(ClientError::Invalid(format!("{} must hold one token of up to 256 KiB", path.display())));
+    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(ClientError::Invalid(format!("{} must hold one token, and nothing else", path.display())));
     }
     Ok(token.to_owned())
 }

@@ -1,4 +1,4 @@
-//! Warns of an outage that a consumer waits out, without filling the terminal.
+//! Warns of what a consumer carries on through. An outage does not fill the terminal.
 
 use std::{
     fmt,
@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use logwheel_client::ClientError;
+use logwheel_client::{ClientError, TopicPartition};
+use logwheel_protocol::Offset;
 
 use crate::output::warn;
 
@@ -14,6 +15,10 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) fn warn_of_outage(error: &ClientError) {
     warn_seldom(format_args!("{error}\n  Trying again."));
+}
+
+pub(super) fn warn_of_out_of_range(partition: &TopicPartition, offset: Offset) {
+    warn(format_args!("{partition} has no offset {offset}, so auto.offset.reset decides where it is read from"));
 }
 
 pub(super) fn warn_seldom(message: impl fmt::Display) {
