@@ -16,6 +16,8 @@ COMMANDS = {
     "faults": ("faults.check", "three nodes under faults of processes, disks, networks and clocks"),
     "power-cuts": ("power_cuts.check", "real power cuts of a lone node, and of three nodes at once"),
     "streams": ("streams.check", "exactly-once counts by Kafka Streams, while it and each node are killed"),
+    "alerts": ("deployment.alerts", "that each outage fires its alert in a real Prometheus, and nothing else does"),
+    "image": ("deployment.image", "the container image, under its seccomp profile and with Kafka's variables"),
     "planted-bugs": ("planted_bugs", "that the replica's simulation catches bugs planted in the real code"),
     "failover": ("timed.failover.check", "how soon writes resume when a leader stops"),
     "failover-while-opening": (

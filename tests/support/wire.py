@@ -47,7 +47,7 @@ class TopicAcl(NamedTuple):
 
 
 def _string(text: str) -> bytes:
-    return struct.pack(">h", len(text)) + text.encode()
+    return struct.pack(">h", len(encoded := text.encode())) + encoded
 
 
 def _array(items: Iterable[bytes]) -> bytes:

@@ -222,9 +222,10 @@ impl BrokerConfig {
         }
     }
 
-    /// Clients are shown `cluster.id` as it was written. A node with another id than its cluster's never serves.
+    /// Clients are shown `cluster.id` as it was written.
     pub(crate) fn cluster_id_text(&self, image: &MetadataImage) -> String {
-        self.cluster_id.as_ref().map_or_else(|| encode_id(image.cluster_id), |given| given.text.clone())
+        let given = self.cluster_id.as_ref().filter(|given| given.id == image.cluster_id);
+        given.map_or_else(|| encode_id(image.cluster_id), |given| given.text.clone())
     }
 
     pub(crate) fn security_between_brokers(&self) -> &ListenerSecurity {

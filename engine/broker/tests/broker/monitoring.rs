@@ -166,6 +166,35 @@ fn silent_and_slow_scrapers_block_no_probe_and_hold_few_files() {
 }
 
 #[test]
+fn the_alert_rules_and_the_dashboard_name_only_real_metrics() {
+    let page = Broker::start(&[METRICS]).monitored().page();
+    let series_of = |family: &str| {
+        let (name, kind) = family.split_once(' ').unwrap();
+        let suffixes = match kind {
+            "counter" => &["_total"][..],
+            "histogram" => &["_bucket", "_count", "_sum"],
+            _ => &[""],
+        };
+        Vec::from_iter(suffixes.iter().map(|suffix| format!("{name}{suffix}")))
+    };
+    let mut real = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("# TYPE ")).flat_map(series_of));
+    real.push("logwheel_offline_log_directories".to_owned());
+    let names_in = |text: &str| {
+        let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+        Vec::from_iter(words.filter(|word| word.starts_with("logwheel_")).map(str::to_owned))
+    };
+
+    let dashboard: Value = serde_json::from_str(include_str!("../../../../deploy/grafana/dashboard.json")).unwrap();
+    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let variables = dashboard["templating"]["list"].to_string();
+    let rules = include_str!("../../../../deploy/prometheus/alerts.yml");
+    for text in targets.map(|target| target["expr"].as_str().unwrap()).chain([&*variables, rules]) {
+        let names = names_in(text);
+        assert!(!names.is_empty() && names.iter().all(|name| real.contains(name)), "{names:?} in {text}");
+    }
+}
+
+#[test]
 fn the_probe_command_tells_by_its_status() {
     let mut broker = Broker::start(&[METRICS]);
     let monitored = broker.monitored();
