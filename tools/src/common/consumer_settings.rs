@@ -1,6 +1,6 @@
 //! A consumer's settings, from Java's properties and with Java's defaults.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use logwheel_client::{Assignor, ClientKind, ConsumerOptions, EARLIEST, GroupProtocol, LATEST, Subscription};
@@ -9,6 +9,9 @@ use super::{
     flags::{Pairs, configure, without_producer_keys},
     warnings::{warn_of_out_of_range, warn_of_outage},
 };
+
+/// With much less, a consumer that only waits for records would count as stalled, and never stay in its group.
+const MIN_MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Only the consumer tools read these keys.
 const OWN_KEYS: [&str; 9] = [
@@ -59,6 +62,11 @@ impl ConsumerSettings {
             subscription.protocol == GroupProtocol::Consumer
                 || config.group.heartbeat_interval < config.group.session_timeout,
             "heartbeat.interval.ms must be less than session.timeout.ms"
+        );
+        ensure!(
+            config.group.max_poll_interval >= MIN_MAX_POLL_INTERVAL,
+            "max.poll.interval.ms must be at least {}",
+            MIN_MAX_POLL_INTERVAL.as_millis()
         );
         let options = ConsumerOptions {
             endpoint,

@@ -105,6 +105,7 @@ fn settings_that_cannot_work_are_named() {
     member(&broker, "group.protocol=consumer group.remote.assignor=typo").end().fails(1, "UNSUPPORTED_ASSIGNOR");
     member(&broker, "heartbeat.interval.ms=45000").end().fails(2, "less than session.timeout.ms");
     member(&broker, "request.timeout.ms=0").end().fails(2, "more than 0");
+    member(&broker, "max.poll.interval.ms=0").end().fails(2, "at least 1000");
     let without_reset = "console-consumer --topic t --group g --command-property auto.offset.reset=none";
     broker.run(without_reset).fails(1, "auto.offset.reset is none");
 }

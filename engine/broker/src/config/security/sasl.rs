@@ -66,6 +66,14 @@ pub(in crate::config) fn sasl_settings(
                 }
             }
             Mechanism::Scram(_) => {}
+            // Kafka reads these options to decide which identity provider it trusts.
+            Mechanism::OAuthBearer
+                if entry.iter().flat_map(|entry| entry.options.keys()).any(|name| name.starts_with("ssl.")) =>
+            {
+                let problem =
+                    "ssl. options are not supported: name the key set's authority in the variable SSL_CERT_FILE";
+                return Err(keys.error(JAAS_LINE, problem));
+            }
             Mechanism::OAuthBearer => settings.tokens = Some(token_validator(keys)?),
         }
         let longest = keys.get("connections.max.reauth.ms").number() as u64;

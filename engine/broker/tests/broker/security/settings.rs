@@ -10,6 +10,10 @@ fn the_start_fails_and_names_the_key_but_no_secret() {
     let (plain, oauth) = ("sasl.enabled.mechanisms=PLAIN", "sasl.enabled.mechanisms=OAUTHBEARER");
     let line = |text: &str| format!("listener.name.sasl_plaintext.plain.sasl.jaas.config={text}");
     let users = line(&format!("{PLAIN_MODULE} user_a={PASSWORD};"));
+    let oauth_trust = format!(
+        "listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config=\
+         org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required ssl.truststore.password={PASSWORD};"
+    );
     let voters = "controller.quorum.voters=1@127.0.0.1:1";
     let cases: &[(&[&str], &str)] = &[
         (&[ssl], "listener.name.ssl.ssl.keystore.location: the listener SSL has TLS, and needs a key store"),
@@ -53,6 +57,7 @@ fn the_start_fails_and_names_the_key_but_no_secret() {
             &[sasl, plain, &users, voters, "listener.security.protocol.map=CONTROLLER:PLAINTEXT"],
             "sasl.mechanism.inter.broker.protocol: ",
         ),
+        (&[sasl, oauth, &oauth_trust], "ssl. options are not supported"),
         (&[sasl, oauth], "OAUTHBEARER takes only signed tokens"),
         (
             &[sasl, oauth, "sasl.oauthbearer.jwks.endpoint.url=file:keys.json"],
