@@ -19,11 +19,13 @@ mod kafka_environment;
 mod leader_election;
 mod log_dirs;
 mod metadata_quorum;
+mod node_config;
 mod output;
 mod planner;
 mod probe;
 mod producer_perf_test;
 mod reassign_partitions;
+mod recover_quorum;
 mod serve;
 mod topics;
 mod transactions;
@@ -87,6 +89,8 @@ enum Command {
     Features(features::Args),
     /// Print the APIs that each broker serves, as kafka-broker-api-versions.sh does.
     BrokerApiVersions(broker_api_versions::Args),
+    /// Make a stopped node the only voter, after most voters have been lost for good.
+    RecoverQuorum(recover_quorum::Args),
     /// Print and check a partition's files, as kafka-dump-log.sh does.
     DumpLog(dump_log::Args),
     /// Send records and print their rate and latency, as kafka-producer-perf-test.sh does.
@@ -127,6 +131,7 @@ fn main() -> ExitCode {
         Command::DeleteRecords(args) => delete_records::execute(&args),
         Command::Features(args) => features::execute(&args),
         Command::BrokerApiVersions(args) => broker_api_versions::execute(&args),
+        Command::RecoverQuorum(args) => recover_quorum::execute(args),
         Command::DumpLog(args) => dump_log::execute(&args),
         Command::ProducerPerfTest(args) => producer_perf_test::execute(&args),
         Command::ConsumerPerfTest(args) => consumer_perf_test::execute(&args),

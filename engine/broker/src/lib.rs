@@ -9,7 +9,7 @@
 //! | `api` | A file and a table row for each of Kafka's APIs |
 //! | `lifecycle` | Registration, heartbeats, AlterPartition, and publishing each metadata image to the cores |
 //! | `coordinator` | The runtime that runs the group and transaction coordinators, and the calls between them and partitions |
-//! | `replicas` | The replica manager, its append scheduler, fetchers and cleaner, and the log directory |
+//! | `replicas` | The replica manager, its append scheduler, fetchers and cleaner, and the log directories |
 //! | `peers` | Connections to other brokers |
 //! | `security` | A connection's login and quotas, and the renewal of certificates and key sets |
 //! | `metadata` | The metadata cache, the placement of partitions on cores, and the controller's client |
@@ -34,4 +34,4 @@ mod transport;
 
 pub use config::{BrokerConfig, ConfigError};
 pub use logwheel_runtime::{Features, allowed_cpus, default_cpus};
-pub use server::{ServeError, serve};
+pub use server::{Ending, ServeError, inspect_metadata_log, recover_quorum, serve};

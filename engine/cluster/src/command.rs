@@ -14,7 +14,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 use crate::image::{
-    BrokerEpoch, ConfigResource, LogReport, NodeId, PartitionState, Registration, ScramCredentials, Topic,
+    BrokerEpoch, ConfigResource, ControllerRegistration, LogReport, NodeId, PartitionState, Registration,
+    ScramCredentials, Topic,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,8 +26,14 @@ pub enum Command {
         node: NodeId,
         registration: Arc<Registration>,
     },
-    /// A voter says that it is no broker, so that no default waits for it to hold replicas (KIP-919).
-    RegisterController(NodeId),
+    /// The broker leaves every ISR, and stays in the lists of replicas.
+    UnregisterBroker(NodeId),
+    /// A node says that it is no broker, so that no default waits for it to hold replicas (KIP-919).
+    RegisterController {
+        node: NodeId,
+        registration: ControllerRegistration,
+    },
+    UnregisterController(NodeId),
     UnfenceBroker {
         node: NodeId,
         epoch: BrokerEpoch,
@@ -77,6 +84,12 @@ pub enum Command {
     ElectLeader {
         partition: PartitionId,
         election: ElectionType,
+    },
+    /// Without a target, this cancels the partition's reassignment (KIP-455).
+    ReassignPartition {
+        partition: PartitionId,
+        target: Option<Vec<NodeId>>,
+        may_change_replication_factor: bool,
     },
     CreateAcl(Acl),
     DeleteAcls(AclFilter),

@@ -17,10 +17,13 @@ pub use controller::{
     preferred_leader_elections,
 };
 pub use image::{
-    Address, Broker, BrokerEpoch, ConfigResource, Configs, LogEnd, LogReport, METADATA_VERSION, MetadataImage,
-    MetadataRecord, MetadataVersion, NodeId, PartitionState, Registration, ScramCredentials, SecurityImage,
-    SecurityRecord, Topic, TopicChange,
+    Address, Broker, BrokerEpoch, ConfigResource, Configs, ControllerRegistration, LogEnd, LogReport, METADATA_VERSION,
+    MetadataImage, MetadataRecord, MetadataVersion, NodeId, PartitionState, Registration, ScramCredentials,
+    SecurityImage, SecurityRecord, Topic, TopicChange,
 };
 pub use placement::{ReplicaPlacer, check_assignment};
-pub use quorum::{Committed, MetadataLog, Quorum, QuorumConfig, QuorumError, QuorumStatus, ReplicaStatus};
+pub use quorum::{
+    Committed, HeartbeatAnswer, LogSummary, MetadataLog, Quorum, QuorumConfig, QuorumError, QuorumStatus,
+    ReplicaStatus, VoterChange,
+};
 pub use resolver::resolve;

@@ -347,6 +347,38 @@ pub const SCHEMAS: &[Api] = &[
             always(Array(&[always(STRING), always(INT8), always(INT32), always(BYTES), always(BYTES)])),
         ]),
     },
+    Api {
+        key: ApiKey::AlterPartitionReassignments,
+        versions: 0..=1,
+        layout: Some(&[
+            always(INT32),
+            since(1, INT8),
+            always(Array(&[always(STRING), always(Array(&[always(INT32), always(Values(&INT32))]))])),
+        ]),
+    },
+    Api {
+        key: ApiKey::ListPartitionReassignments,
+        versions: 0..=0,
+        layout: Some(&[always(INT32), always(TOPICS_WITH_INDEXES)]),
+    },
+    Api {
+        key: ApiKey::AlterReplicaLogDirs,
+        versions: 1..=2,
+        layout: Some(&[always(Array(&[always(STRING), always(TOPICS_WITH_INDEXES)]))]),
+    },
+    Api { key: ApiKey::UnregisterBroker, versions: 0..=0, layout: Some(&[always(INT32)]) },
+    Api {
+        key: ApiKey::AddRaftVoter,
+        versions: 0..=0,
+        layout: Some(&[
+            always(STRING),
+            always(INT32),
+            always(INT32),
+            always(UUID),
+            always(Array(&[always(STRING), always(STRING), always(INT16)])),
+        ]),
+    },
+    Api { key: ApiKey::RemoveRaftVoter, versions: 0..=0, layout: Some(&[always(STRING), always(INT32), always(UUID)]) },
 ];
 
 impl Api {

@@ -12,6 +12,8 @@ use crate::{
     wire::{Malformed, Reader, Writer},
 };
 
+/// From this version on, a consumer names its rack and may fetch from a follower (KIP-392).
+pub const FIRST_VERSION_WITH_RACK: i16 = 11;
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
 /// From this version on, a follower sends its broker epoch (KIP-903). A request of an earlier version is treated as a
 /// consumer's.
@@ -29,11 +31,16 @@ pub struct FetchRequest<'a> {
     pub min_bytes: i32,
     pub max_bytes: i32,
     pub read_committed: bool,
+    pub session_id: i32,
     /// The epoch is above 0 in an incremental fetch, which lists only what has changed in its fetch session (KIP-227).
     pub session_epoch: i32,
     /// Each topic is paired with the number of entries that it has in `partitions`.
     pub topics: SmallVec<[(TopicRef<Cow<'a, str>>, usize); 1]>,
     pub partitions: SmallVec<[FetchPartition; 1]>,
+    /// An incremental fetch takes these partitions out of its session.
+    pub forgotten: Vec<(TopicRef<Cow<'a, str>>, Vec<i32>)>,
+    /// This is the consumer's `client.rack`, or empty (KIP-392).
+    pub rack: &'a [u8],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,12 +67,15 @@ impl<'a> FetchRequest<'a> {
             min_bytes: reader.i32()?,
             max_bytes: reader.i32()?,
             read_committed: reader.i8()? == 1,
+            session_id: 0,
             session_epoch: -1,
             topics: SmallVec::new(),
             partitions: SmallVec::new(),
+            forgotten: Vec::new(),
+            rack: &[],
         };
         if version >= 7 {
-            let _session_id = reader.i32()?;
+            request.session_id = reader.i32()?;
             request.session_epoch = reader.i32()?;
         }
         for _ in 0..reader.count()? {
@@ -77,23 +87,22 @@ impl<'a> FetchRequest<'a> {
             }
             reader.skip_tagged_fields()?;
         }
+        for _ in 0..if version >= 7 { reader.count()? } else { 0 } {
+            let topic = TopicRef::read(&mut reader, version)?;
+            let indexes = (0..reader.count()?).map(|_| reader.i32()).collect::<Result<_, _>>()?;
+            request.forgotten.push((topic, indexes));
+            reader.skip_tagged_fields()?;
+        }
+        if version >= FIRST_VERSION_WITH_RACK {
+            request.rack = reader.nullable_string_bytes()?.unwrap_or_default();
+        }
         request.follower = read_replica_state(&mut reader, version)?;
         Ok(request)
     }
 }
 
-/// Skips the forgotten topics and the rack id, and returns the follower's node id and broker epoch, if there are any.
+/// Returns the follower's node id and broker epoch, if there are any.
 fn read_replica_state(reader: &mut Reader<'_>, version: i16) -> Result<Option<(i32, i64)>, Malformed> {
-    let forgotten_topics = if version >= 7 { reader.count()? } else { 0 };
-    for _ in 0..forgotten_topics {
-        TopicRef::read(reader, version)?;
-        let partitions = reader.count()?;
-        reader.take(partitions * size_of::<i32>())?;
-        reader.skip_tagged_fields()?;
-    }
-    if version >= 11 {
-        let _rack = reader.nullable_string_bytes()?;
-    }
     let [replica_state] = reader.tagged_fields([REPLICA_STATE_TAG])?;
     if version >= FIRST_VERSION_WITH_REPLICA_STATE
         && let Some(replica_state) = replica_state
@@ -140,6 +149,8 @@ pub struct FetchedPartition<'a> {
     /// If the follower's log diverges, this holds the last leader epoch that it may share with the leader, and that
     /// epoch's end offset (KIP-595).
     pub diverging: Option<(i32, Offset)>,
+    /// The consumer should fetch from this broker, which is in its rack.
+    pub preferred_read_replica: Option<i32>,
 }
 
 /// These values apply to a whole response, and not to one partition.
@@ -149,6 +160,8 @@ pub struct ResponseContext {
     pub version: i16,
     pub read_committed: bool,
     pub error: Option<ErrorCode>,
+    /// An id of 0 tells the client that it has no fetch session (KIP-227).
+    pub session_id: i32,
     pub throttle_time_ms: i32,
 }
 
@@ -167,9 +180,7 @@ pub fn write_response<'a>(
     writer.out.put_i32(context.throttle_time_ms);
     if context.version >= 7 {
         writer.out.put_i16(context.error.map_or(0, |error| error.code()));
-        // Session id 0 tells the client that no fetch session was created (KIP-227).
-        let session_id = 0;
-        writer.out.put_i32(session_id);
+        writer.out.put_i32(context.session_id);
     }
     let mut record_bytes = 0;
     writer.length(Some(topics.len()));
@@ -225,9 +236,8 @@ fn write_partition(
         writer.out.put_i64(aborted.first_offset);
         writer.no_tagged_fields();
     }
-    if context.version >= 11 {
-        let no_preferred_replica = -1;
-        writer.out.put_i32(no_preferred_replica);
+    if context.version >= FIRST_VERSION_WITH_RACK {
+        writer.out.put_i32(fetched.preferred_read_replica.unwrap_or(-1));
     }
     writer.length(Some(fetched.record_bytes));
     fetched.record_bytes

@@ -23,6 +23,6 @@ pub use kafka_protocol::{
     protocol::{Encodable, Request, StrBytes},
 };
 pub use text::{MAX_STRING_BYTES, decode_string};
-pub use topic::{TopicRef, group_by_topic};
+pub use topic::{FIRST_VERSION_WITH_IDS, TopicRef, group_by_topic};
 pub use types::{ErrorCode, Offset, error_name, timestamp_ms};
 pub use wire::Malformed;

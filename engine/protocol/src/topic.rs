@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::wire::{Malformed, Reader, Writer};
 
 /// Produce and Fetch both switch from topic names to topic ids at this version (KIP-516).
-pub(crate) const FIRST_VERSION_WITH_IDS: i16 = 13;
+pub const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 /// The type parameter holds the topic's name: a slice of the request, or a string that outlives the request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,15 @@ impl TopicRef<&str> {
         match self {
             Self::Name(name) => writer.string(Some(name)),
             Self::Id(id) => writer.out.put_slice(id.as_bytes()),
+        }
+    }
+}
+
+impl<Name> TopicRef<Name> {
+    pub fn map_name<Other>(self, convert: impl FnOnce(Name) -> Other) -> TopicRef<Other> {
+        match self {
+            Self::Name(name) => TopicRef::Name(convert(name)),
+            Self::Id(id) => TopicRef::Id(id),
         }
     }
 }

@@ -29,7 +29,7 @@ pub struct FollowerFetch {
     pub log_start_offset: Offset,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct FollowerState {
     node: NodeId,
     is_in_isr: bool,
@@ -37,6 +37,8 @@ struct FollowerState {
     last_fetch: Option<LastFetch>,
     /// At this time the leader's log ended no later than the follower's does now.
     caught_up_at: Option<Instant>,
+    /// The follower was at the log end when the leader last looked.
+    was_at_log_end: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,6 +54,13 @@ impl FollowerState {
         self.last_fetch.map(|last| last.offset)
     }
 
+    /// In a fetch session a follower does not fetch an idle partition again, so its lag counts from when it is found behind.
+    fn start_lag(&mut self, now: Instant) {
+        if std::mem::take(&mut self.was_at_log_end) && self.is_in_isr {
+            self.caught_up_at = Some(now);
+        }
+    }
+
     fn keeps_up(&self, now: Instant, max_lag: Duration) -> bool {
         self.caught_up_at.is_some_and(|time| now.saturating_duration_since(time) <= max_lag)
     }
@@ -59,20 +68,12 @@ impl FollowerState {
 
 impl LeaderState {
     pub fn new(partition: &PartitionState, min_isr: usize, log_end_offset: Offset) -> Self {
-        let others = partition.replicas.iter().copied().filter(|node| Some(*node) != partition.leader);
-        let followers = others.map(|node| FollowerState {
-            node,
-            is_in_isr: false,
-            has_fault: false,
-            last_fetch: None,
-            caught_up_at: None,
-        });
         let mut leader = Self {
             leader_epoch: partition.leader_epoch,
             epoch_start_offset: log_end_offset,
             partition_epoch: partition.partition_epoch,
             min_isr,
-            followers: followers.collect(),
+            followers: Vec::with_capacity(partition.replicas.len() - 1),
             pending_change: None,
         };
         leader.update(partition, min_isr);
@@ -84,6 +85,12 @@ impl LeaderState {
         self.partition_epoch = partition.partition_epoch;
         self.min_isr = min_isr;
         self.pending_change.take_if(|change| change.partition_epoch != partition.partition_epoch);
+        // A reassignment adds followers within a leader epoch, and removes them only with a new one.
+        for &node in &partition.replicas {
+            if Some(node) != partition.leader && !self.has_follower(node) {
+                self.followers.push(FollowerState { node, ..FollowerState::default() });
+            }
+        }
         for follower in &mut self.followers {
             let is_partly_damaged = |node| partition.log_reports.get(&node) == Some(&LogReport::PartlyDamaged);
             // Beside a leader that is no better, a follower that is partly damaged is still worth its copy of new records.
@@ -110,6 +117,20 @@ impl LeaderState {
 
     fn followers_in_isr(&self) -> impl Iterator<Item = &FollowerState> {
         self.followers.iter().filter(|follower| follower.is_in_isr)
+    }
+
+    pub fn is_in_isr(&self, node: NodeId) -> bool {
+        self.followers_in_isr().any(|follower| follower.node == node)
+    }
+
+    /// Returns the most advanced of the wanted followers that are in the ISR and hold `offset` (KIP-392).
+    pub fn best_follower_for(&self, offset: Offset, is_wanted: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        let fetches = self
+            .followers_in_isr()
+            .filter(|follower| is_wanted(follower.node))
+            .filter_map(|follower| follower.last_fetch);
+        let holding = fetches.filter(|last| (last.fetch.log_start_offset..=last.offset).contains(&offset));
+        holding.max_by_key(|last| last.offset).map(|last| last.fetch.node)
     }
 
     pub fn is_under_min_isr(&self) -> bool {
@@ -152,6 +173,11 @@ impl LeaderState {
             }
             _ => {}
         }
+        if offset >= log_end_offset {
+            follower.was_at_log_end = true;
+        } else {
+            follower.start_lag(now);
+        }
         follower.last_fetch = Some(LastFetch { fetch, offset, time: now, leader_end_offset: log_end_offset });
     }
 
@@ -187,8 +213,11 @@ impl LeaderState {
         let mut removing = Vec::new();
         for follower in self.followers.iter_mut().filter(|follower| follower.is_in_isr) {
             follower.caught_up_at.get_or_insert(now);
-            if follower.log_end_offset() != Some(log_end_offset) && !follower.keeps_up(now, max_lag) {
-                removing.push(follower.node);
+            if follower.log_end_offset() != Some(log_end_offset) {
+                follower.start_lag(now);
+                if !follower.keeps_up(now, max_lag) {
+                    removing.push(follower.node);
+                }
             }
         }
         self.pending_change.is_none() && self.propose(Vec::new(), removing)

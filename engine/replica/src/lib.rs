@@ -18,6 +18,7 @@
 //! | `replica` | The operations, which apply those rules to the log |
 
 mod checkpoint;
+mod delayed_fetch;
 mod effects;
 mod flush;
 mod health;
@@ -30,11 +31,12 @@ mod transactions;
 mod truncation;
 
 pub use checkpoint::CheckpointReason;
+pub use delayed_fetch::DelayedFetch;
 pub use effects::{Acknowledgement, Effects};
 pub use flush::FlushPolicy;
 pub use health::{Repair, repair_for, report_for_open_error};
 pub use isr::FollowerFetch;
-pub use purgatory::{Acks, DelayedFetch, FetchIsolation};
+pub use purgatory::{Acks, FetchIsolation};
 pub use replica::{
     Fetcher, LeaderResponse, LocalBroker, OffsetQuery, ReadPlan, Replica, ReplicaConfig, ReplicaMetadata,
     TICK_INTERVAL, report_command,

@@ -33,9 +33,11 @@ impl HighWatermark {
         log.high_watermark() > before
     }
 
-    /// A follower takes the high watermark from its leader's reply, as far as its own log reaches.
-    pub fn advance_as_follower<D: Disk>(&self, log: &Log<D>, leader_high_watermark: Offset) {
+    /// A follower takes the high watermark from its leader's reply, as far as its own log reaches. Returns whether it moved.
+    pub fn advance_as_follower<D: Disk>(&self, log: &Log<D>, leader_high_watermark: Offset) -> bool {
+        let before = log.high_watermark();
         log.raise_high_watermark(leader_high_watermark);
+        log.high_watermark() > before
     }
 
     /// Returns where the high watermark is in the log's files.

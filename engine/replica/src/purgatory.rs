@@ -2,20 +2,17 @@
 
 use std::{
     cell::RefCell,
-    future::poll_fn,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering},
-    },
-    task::Poll,
+    sync::{Arc, Weak},
     time::Instant,
 };
 
-use futures_util::task::AtomicWaker;
 use logwheel_protocol::{ErrorCode, Offset};
 use logwheel_storage::BatchOffsets;
 
-use crate::effects::{Acknowledgement, Effects};
+use crate::{
+    delayed_fetch::DelayedFetch,
+    effects::{Acknowledgement, Effects},
+};
 
 /// What an acknowledgement waits for. With `acks=0` the host merely sends none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,36 +30,6 @@ pub enum FetchIsolation {
     LastStable,
     HighWatermark,
     LogEnd,
-}
-
-/// A fetch that waits on any number of partitions. Each of them may wake it, from any core.
-#[derive(Default)]
-pub struct DelayedFetch {
-    is_woken: AtomicBool,
-    must_complete: AtomicBool,
-    waker: AtomicWaker,
-}
-
-impl DelayedFetch {
-    fn wake(&self) {
-        if !self.is_woken.swap(true, Ordering::AcqRel) {
-            self.waker.wake();
-        }
-    }
-
-    /// Whether the fetch must be answered now, however little there is.
-    pub fn must_complete(&self) -> bool {
-        self.must_complete.load(Ordering::Acquire)
-    }
-
-    /// Returns once one of its partitions has more to read, or has stopped leading.
-    pub async fn woken(&self) {
-        poll_fn(|context| {
-            self.waker.register(context.waker());
-            if self.is_woken.load(Ordering::Acquire) { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-    }
 }
 
 struct DelayedProduce<W> {
@@ -131,10 +98,7 @@ impl<W> Purgatory<W> {
 
     /// Makes followers' long polls end at once.
     pub fn complete_follower_fetches(&self) {
-        self.take_fetches(FetchIsolation::LogEnd, |fetch| {
-            fetch.must_complete.store(true, Ordering::Release);
-            fetch.wake();
-        });
+        self.take_fetches(FetchIsolation::LogEnd, DelayedFetch::complete);
     }
 
     fn take_fetches(&self, isolation: FetchIsolation, complete: impl Fn(&DelayedFetch)) {
@@ -148,6 +112,10 @@ impl<W> Purgatory<W> {
     /// Fails every produce, and makes every fetch look again.
     pub fn fail_all(&self, code: ErrorCode, effects: &mut Effects<W>) {
         self.fail_produces(|_| true, code, effects);
+        self.wake_all_fetches();
+    }
+
+    pub fn wake_all_fetches(&self) {
         self.wake_fetches(FetchIsolation::HighWatermark);
         self.wake_fetches(FetchIsolation::LogEnd);
     }

@@ -73,7 +73,7 @@ impl Node {
         let mut command = Command::new(binary);
         command.args(["serve", "--cores", &cpus::show(options.cores)]);
         match security {
-            None => command.args(["--listen", &format!("127.0.0.1:{port}")]),
+            None => command.args(["--override", &format!("listeners=PLAINTEXT://127.0.0.1:{port}")]),
             Some(ClusterSecurity { listener, server_properties, .. }) => command
                 .arg(self.write_properties(server_properties)?)
                 .args(["--override", &format!("listeners={listener}://127.0.0.1:{port}")]),

@@ -21,12 +21,12 @@ pub(super) async fn submit(
     let mut with_outcome = |command| outcomes.next().expect("each command has an outcome").map(|_| command);
     let results: Vec<_> = plans.into_iter().map(|plan| plan.and_then(&mut with_outcome)).collect();
     if !validate_only {
-        let log_dir = &services.replicas.log_dir;
+        let log_dirs = &services.replicas.log_dirs;
         for command in results.iter().flatten() {
             match command {
-                Command::CreateTopic(topic) => log_dir.opening.until_finished(&topic.name).await,
-                Command::CreatePartitions { name, .. } => log_dir.opening.until_finished(name).await,
-                Command::DeleteTopic { name, .. } => log_dir.deleting.until_finished(name).await,
+                Command::CreateTopic(topic) => log_dirs.opening.until_finished(&topic.name).await,
+                Command::CreatePartitions { name, .. } => log_dirs.opening.until_finished(name).await,
+                Command::DeleteTopic { name, .. } => log_dirs.deleting.until_finished(name).await,
                 _ => {}
             }
         }

@@ -167,8 +167,12 @@ fn check_edit(
     let default = key.default.to_owned();
     match (operation, key.kind) {
         (SET, kind) => accept(kind).map(ConfigEdit::Set),
-        (APPEND, Kind::ListOf(_) | Kind::List) => Ok(ConfigEdit::Append { items: accept(key.kind)?, default }),
-        (SUBTRACT, Kind::ListOf(_) | Kind::List) => Ok(ConfigEdit::Subtract { items: accept(Kind::List)?, default }),
+        (APPEND, Kind::ListOf(_) | Kind::List | Kind::Replicas) => {
+            Ok(ConfigEdit::Append { items: accept(key.kind)?, default })
+        }
+        (SUBTRACT, Kind::ListOf(_) | Kind::List | Kind::Replicas) => {
+            Ok(ConfigEdit::Subtract { items: accept(Kind::List)?, default })
+        }
         (APPEND | SUBTRACT, _) => Err(Rejection::new(ErrorCode::InvalidConfig, format!("{name:.200} is not a list."))),
         _ => Err(bad_request(format!("There is no config operation {operation}."))),
     }

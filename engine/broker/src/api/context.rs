@@ -16,6 +16,7 @@ use logwheel_security::{
 use rustc_hash::FxHashSet;
 use uuid::Uuid;
 
+use super::fetch::FetchSessionCache;
 use crate::{
     config::{BrokerConfig, ListenerConfig},
     coordinator::{GroupRuntime, MarkerWriter, TransactionRuntime, TransactionVerifier},
@@ -38,6 +39,7 @@ pub(crate) struct Services {
     pub markers: &'static MarkerWriter,
     pub verifier: TransactionVerifier,
     pub allowances: Arc<Allowances>,
+    pub fetch_sessions: Arc<FetchSessionCache>,
     pub validator: RefCell<LogValidator>,
 }
 

@@ -45,7 +45,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: CreatePartitio
         }
         limit.take(added)?;
         let image = &cache.image;
-        let factor = topic.partitions[0].replicas.len();
+        let factor = topic.partitions[0].target_replicas().count();
         let partitions = match &asked.assignments {
             None => placer.place(added, factor)?,
             Some(list) if list.len() == added => {

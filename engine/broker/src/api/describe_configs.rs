@@ -66,7 +66,7 @@ fn kafka_type(kind: Kind) -> i8 {
         Kind::Number(_, max) if max <= i32::MAX.into() => 3,
         Kind::Number(..) => 5,
         Kind::Ratio => 6,
-        Kind::List | Kind::ListOf(_) => 7,
+        Kind::List | Kind::ListOf(_) | Kind::Replicas => 7,
         Kind::Password => 9,
     }
 }

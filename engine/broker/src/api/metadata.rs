@@ -39,7 +39,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: MetadataReques
         });
         let opened = async {
             for name in asked.iter().filter_map(|topic| topic.name.as_ref()) {
-                services.replicas.log_dir.opening.until_finished(name).await;
+                services.replicas.log_dirs.opening.until_finished(name).await;
             }
         };
         timeout(OPENING_WAIT_TIMEOUT, opened).await;
@@ -100,6 +100,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: MetadataReques
             .with_node_id(node)
             .with_host(text(&address.host))
             .with_port(address.port.into())
+            .with_rack(cache.image.rack_of(node.0).map(text))
     });
     let mut response = MetadataResponse::default()
         .with_brokers(brokers.collect())

@@ -21,9 +21,13 @@ use logwheel_security::{
 use super::{
     acls::{create_acls, delete_acls, describe_acls},
     alter_configs, api_versions,
+    cluster::{
+        alter_partition_reassignments, alter_replica_log_dirs, describe_cluster, describe_log_dirs, describe_quorum,
+        elect_leaders, list_partition_reassignments, raft_voters, unregister_broker,
+    },
     context::{RequestContext, Rule},
-    create_partitions, create_topics, delete_records, delete_topics, describe_cluster, describe_configs,
-    describe_log_dirs, describe_quorum, describe_topic_partitions, elect_leaders, fetch, find_coordinator,
+    create_partitions, create_topics, delete_records, delete_topics, describe_configs, describe_topic_partitions,
+    fetch, find_coordinator,
     groups::{
         consumer_group_describe, consumer_group_heartbeat, delete_groups, describe_groups, heartbeat, join_group,
         leave_group, list_groups, offset_commit, offset_delete, offset_fetch, sync_group, txn_offset_commit,
@@ -144,6 +148,12 @@ const TABLE: &[ApiRow] = &[
     row!(AlterClientQuotas,            Admin,    alter_client_quotas::handle,        needs![Cluster: AlterConfigs]),
     row!(DescribeUserScramCredentials, Admin,    describe_scram_credentials::handle, needs![Cluster: Describe]),
     row!(AlterUserScramCredentials,    Admin,    alter_scram_credentials::handle,    needs![Cluster: Alter]),
+    row!(AlterPartitionReassignments,  Admin,    alter_partition_reassignments::handle, needs![Cluster: Alter]),
+    row!(ListPartitionReassignments,   Admin,    list_partition_reassignments::handle,  needs![Cluster: Describe]),
+    row!(AlterReplicaLogDirs,          Admin,    alter_replica_log_dirs::handle,     needs![Cluster: Alter]),
+    row!(UnregisterBroker,             Plain,    unregister_broker::handle,          needs![Cluster: Alter]),
+    row!(AddRaftVoter,                 Plain,    raft_voters::add,                   needs![Cluster: Alter]),
+    row!(RemoveRaftVoter,              Plain,    raft_voters::remove,                needs![Cluster: Alter]),
     row!(ApiVersions, Plain, api_versions::handle, Rule::Anyone, |context, response| {
         response.throttle_time_ms = if context.client.session.is_logged_in() { context.throttle(None) } else { 0 };
     }),

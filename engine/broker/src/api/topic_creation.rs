@@ -60,7 +60,7 @@ pub(super) async fn create(
             && !services.config.cluster.is_single_node()
         {
             tracing::warn!(
-                "{} has only {factor} replica(s), and will not get more when nodes are added",
+                "{} has only {factor} replica(s), and gets more only by a reassignment, as with logwheel cluster rebalance --replication-factor",
                 internal.name
             );
         }

@@ -36,14 +36,16 @@ pub struct BrokerConfig {
     pub(crate) listeners: Vec<ListenerConfig>,
     /// Followers use the listener at this place in `listeners`.
     pub(crate) replication_listener: usize,
-    pub(crate) controller_listener: Option<Address>,
+    pub(crate) controller_listener: Option<ListenerConfig>,
     controller_listener_name: String,
     pub(crate) controller_security: Arc<ListenerSecurity>,
     pub(crate) security: SecurityConfig,
     pub(crate) cluster: ClusterConfig,
     pub(crate) socket: SocketOptions,
-    /// There is at least one, and the broker uses only one.
+    /// There is at least one.
     pub(crate) data_directories: Vec<PathBuf>,
+    pub(crate) metadata_directory: Option<PathBuf>,
+    pub(crate) max_fetch_sessions: usize,
     pub(crate) io_mode: IoMode,
     pub(crate) auto_create_topics: bool,
     pub(crate) delete_topics: bool,
@@ -93,13 +95,14 @@ impl BrokerConfig {
             Checked(explicit.get(name).map_or_else(default, String::as_str))
         };
         let node_id = get("node.id").number() as NodeId;
-        let cluster = ClusterConfig::new(node_id, get)?;
         let (mut listeners, controller_listener) = parse_listeners(|name| get(name).0, &mut warnings)?;
+        let cluster =
+            ClusterConfig::new(node_id, controller_listener.as_ref().map(|listener| listener.bind.port), get)?;
         listeners.retain(|_| cluster.is_broker);
-        let (bound_name, controller_listener) = controller_listener.unzip();
         let first_name =
             || items(get("controller.listener.names").0).next().unwrap_or("CONTROLLER").to_ascii_uppercase();
-        let controller_listener_name = bound_name.unwrap_or_else(first_name);
+        let controller_listener_name =
+            controller_listener.as_ref().map_or_else(first_name, |listener| listener.name.clone());
         let protocols = Protocols::parse(get("listener.security.protocol.map").0)?;
         let between_brokers =
             cluster.is_broker.then(|| replication_listener(&listeners, protocols.between_brokers(get, &listeners)?));
@@ -114,7 +117,8 @@ impl BrokerConfig {
         {
             warnings.push("controller.quorum.voters is not set, so this broker is a cluster of its own".to_owned());
         }
-        if let Some((voter, bound)) = cluster.voters.get(&node_id).zip(controller_listener.as_ref())
+        if let Some((voter, bound)) =
+            cluster.voters.get(&node_id).zip(controller_listener.as_ref().map(|listener| &listener.bind))
             && ![0, voter.port].contains(&bound.port)
         {
             warnings
@@ -147,6 +151,8 @@ impl BrokerConfig {
                 backlog: get("socket.listen.backlog.size").number() as i32,
             },
             data_directories,
+            metadata_directory: Some(get("metadata.log.dir").0).filter(|path| !path.is_empty()).map(PathBuf::from),
+            max_fetch_sessions: get("max.incremental.fetch.session.cache.slots").number() as usize,
             io_mode: if get("io.mode").0 == "hybrid" { IoMode::Hybrid } else { IoMode::Ring },
             auto_create_topics: get("auto.create.topics.enable").is_true(),
             delete_topics: get("delete.topic.enable").is_true(),
@@ -209,12 +215,15 @@ impl BrokerConfig {
         image.expected_broker_count(self.cluster.voters.keys().copied())
     }
 
-    pub(crate) fn for_quorum(&self, incarnation_id: Uuid) -> QuorumConfig {
+    pub(crate) fn for_quorum(&self, incarnation_id: Uuid, own_address: Option<Address>) -> QuorumConfig {
         QuorumConfig {
             node: self.node_id,
             incarnation_id,
             cluster_id: self.cluster_id.as_ref().map(|given| given.id),
             voters: self.cluster.voters.clone(),
+            bootstrap_servers: self.cluster.bootstrap_servers.clone(),
+            own_address,
+            has_fixed_port: self.has_fixed_quorum_port(),
             session_timeout: self.cluster.session_timeout,
             rebalance_interval: self.cluster.rebalance_interval,
             security: self.controller_security.clone(),
@@ -226,6 +235,11 @@ impl BrokerConfig {
     pub(crate) fn cluster_id_text(&self, image: &MetadataImage) -> String {
         let given = self.cluster_id.as_ref().filter(|given| given.id == image.cluster_id);
         given.map_or_else(|| encode_id(image.cluster_id), |given| given.text.clone())
+    }
+
+    pub(crate) fn has_fixed_quorum_port(&self) -> bool {
+        self.cluster.voters.contains_key(&self.node_id)
+            || self.controller_listener.as_ref().is_some_and(|listener| listener.bind.port != 0)
     }
 
     pub(crate) fn security_between_brokers(&self) -> &ListenerSecurity {
@@ -275,7 +289,6 @@ fn invalid(name: &str, value: &str, expected: &str) -> ConfigError {
 /// Keeps the keys that have an effect, and the valid defaults for topic keys that have none, which are only described.
 fn check(pairs: BTreeMap<String, String>, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, ConfigError> {
     let mut obeyed = BTreeMap::new();
-    let has_voters = pairs.contains_key("controller.quorum.voters");
     for (name, value) in pairs {
         let broker_wide = obeyed_keys().find(|(known, _)| *known == name).map(|(_, kind)| kind);
         if let Some(kind) = broker_wide.or_else(|| Some(listener_key(&name)?.kind)) {
@@ -285,11 +298,6 @@ fn check(pairs: BTreeMap<String, String>, warnings: &mut Vec<String>) -> Result<
             let problem =
                 "this security setting is unknown or not supported, and is not passed over: correct it or remove it";
             return Err(ConfigError::new(&name.escape_debug().to_string(), problem));
-        } else if name == "controller.quorum.bootstrap.servers" && items(&value).count() > 1 && !has_voters {
-            return Err(ConfigError::new(
-                &name,
-                "the voters are fixed here: list them in controller.quorum.voters, as ID@HOST:PORT",
-            ));
         } else {
             if TOPIC_KEYS.iter().any(|key| key.broker_name == Some(&name) && key.key.kind.check(&value).is_ok()) {
                 obeyed.insert(name.clone(), value);

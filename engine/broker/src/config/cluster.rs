@@ -11,11 +11,17 @@ use super::{
 };
 
 const VOTERS: &str = "controller.quorum.voters";
+const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
+const MAX_RACK_BYTES: usize = 255;
 
 #[derive(Debug)]
 pub(crate) struct ClusterConfig {
-    /// The list is empty for a single node.
+    /// A single node lists neither voters nor bootstrap servers, and no node goes by both.
     pub voters: BTreeMap<NodeId, Address>,
+    pub(super) bootstrap_servers: Vec<Address>,
+    pub rack: Option<String>,
+    /// A leader sends consumers to a follower in their rack (KIP-392).
+    pub selects_replica_by_rack: bool,
     /// This is false for a node that only votes.
     pub is_broker: bool,
     pub heartbeat_interval: Duration,
@@ -29,20 +35,45 @@ pub(crate) struct ClusterConfig {
 }
 
 impl ClusterConfig {
-    pub(super) fn new<'a>(node: NodeId, get: impl Fn(&str) -> Checked<'a>) -> Result<Self, ConfigError> {
-        let voters = parse_voters(get(VOTERS).0)?;
+    pub(super) fn new<'a>(
+        node: NodeId,
+        controller_port: Option<u16>,
+        get: impl Fn(&str) -> Checked<'a>,
+    ) -> Result<Self, ConfigError> {
+        let mut voters = parse_voters(get(VOTERS).0)?;
+        let mut bootstrap_servers =
+            if voters.is_empty() { parse_servers(get(BOOTSTRAP_SERVERS).0)? } else { Vec::new() };
         let roles = get("process.roles");
         let milliseconds = |name| Duration::from_millis(get(name).number() as u64);
         let is_broker = roles.lists("broker") || items(roles.0).next().is_none();
-        if roles.lists("controller") && !voters.contains_key(&node) && !(is_broker && voters.is_empty()) {
-            let problem = format!("includes controller, and node.id {node} is not in {VOTERS}");
-            return Err(ConfigError::new("process.roles", problem));
+        // Kafka's sample file names the node itself as its only bootstrap server.
+        if let [only] = &bootstrap_servers[..]
+            && only.is_loopback()
+            && roles.lists("controller")
+            && controller_port.is_none_or(|port| port == only.port)
+        {
+            voters.extend(bootstrap_servers.pop().map(|address| (node, address)));
+        }
+        if !is_broker && voters.is_empty() && bootstrap_servers.is_empty() {
+            return Err(ConfigError::new("process.roles", format!("is controller alone, and {VOTERS} is not set")));
+        }
+        if !is_broker && !voters.contains_key(&node) && controller_port.is_none_or(|port| port == 0) {
+            let problem =
+                format!("node.id {node} is not in {VOTERS}, so it needs a listener such as CONTROLLER://:9093");
+            return Err(ConfigError::new("listeners", problem));
+        }
+        let rack = get("broker.rack").0;
+        if rack.len() > MAX_RACK_BYTES {
+            return Err(ConfigError::new("broker.rack", format!("is longer than {MAX_RACK_BYTES} bytes")));
         }
         let session_timeout = milliseconds("broker.session.timeout.ms");
         let max_lag = milliseconds("replica.lag.time.max.ms");
         let rebalance_interval = Duration::from_secs(get("leader.imbalance.check.interval.seconds").number() as u64);
         Ok(Self {
             voters,
+            bootstrap_servers,
+            rack: (!rack.is_empty()).then(|| rack.to_owned()),
+            selects_replica_by_rack: !get("replica.selector.class").0.is_empty(),
             is_broker,
             heartbeat_interval: milliseconds("broker.heartbeat.interval.ms"),
             // The wait follows the lag time, so that lowering that alone is safe.
@@ -57,8 +88,15 @@ impl ClusterConfig {
     }
 
     pub fn is_single_node(&self) -> bool {
-        self.voters.is_empty()
+        self.voters.is_empty() && self.bootstrap_servers.is_empty()
     }
+}
+
+fn parse_servers(list: &str) -> Result<Vec<Address>, ConfigError> {
+    let invalid = |item| ConfigError::new(BOOTSTRAP_SERVERS, format!("{item:?} is not of the form HOST:PORT"));
+    items(list)
+        .map(|item| parse_address(item).filter(|address| !address.host.is_empty()).ok_or_else(|| invalid(item)))
+        .collect()
 }
 
 fn parse_voters(list: &str) -> Result<BTreeMap<NodeId, Address>, ConfigError> {

@@ -4,7 +4,16 @@ use logwheel_groups::Assignor;
 
 const INT_MAX: i64 = i32::MAX as i64;
 const STANDARD_AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 const LONG_MAX: &str = "9223372036854775807";
+
+pub(crate) const LEADER_THROTTLED_RATE: &str = "leader.replication.throttled.rate";
+pub(crate) const FOLLOWER_THROTTLED_RATE: &str = "follower.replication.throttled.rate";
+pub(crate) const LOG_DIRS_THROTTLED_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
+pub(crate) const LEADER_THROTTLED_REPLICAS: &str = "leader.replication.throttled.replicas";
+pub(crate) const FOLLOWER_THROTTLED_REPLICAS: &str = "follower.replication.throttled.replicas";
+/// Beside the defaults for topics, these are the broker's keys that can change while it runs.
+pub(super) const THROTTLED_RATES: [&str; 3] = [LEADER_THROTTLED_RATE, FOLLOWER_THROTTLED_RATE, LOG_DIRS_THROTTLED_RATE];
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Kind {
@@ -17,6 +26,8 @@ pub(crate) enum Kind {
     OneOfInAnyCase(&'static [&'static str]),
     /// The value lists any of these words, with commas between them.
     ListOf(&'static [&'static str]),
+    /// The value lists replicas as `PARTITION:BROKER`, or is `*` for all.
+    Replicas,
     List,
     Text,
     /// The value is text that is never shown.
@@ -71,6 +82,10 @@ const fn topic_key(name: &'static str, broker_name: &'static str, kind: Kind, de
     TopicKey { key: key(name, kind, default), broker_name: Some(broker_name), has_effect: true }
 }
 
+const fn throttled_replicas(name: &'static str) -> TopicKey {
+    TopicKey { key: key(name, Kind::Replicas, ""), broker_name: None, has_effect: true }
+}
+
 const fn without_effect(
     name: &'static str,
     broker_name: Option<&'static str>,
@@ -89,16 +104,19 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("auto.leader.rebalance.enable", Kind::Boolean, "true"),
     key("batch.max.decompressed.bytes", int(1), "33554432"),
     key("broker.heartbeat.interval.ms", int(1), "2000"),
+    key("broker.rack", Kind::Text, ""),
     key("broker.session.timeout.ms", int(100), "9000"),
     key("cluster.id", Kind::Text, ""),
     key("connection.failed.authentication.delay.ms", int(0), "100"),
     key("connections.max.idle.ms", long(-1), "600000"),
     key("connections.max.login.ms", int(1), "30000"),
     key("controller.listener.names", Kind::Text, ""),
+    key("controller.quorum.bootstrap.servers", Kind::Text, ""),
     key("controller.quorum.voters", Kind::Text, ""),
     key("default.replication.factor", Kind::Number(1, i16::MAX as i64), "3"),
     key("delete.topic.enable", Kind::Boolean, "true"),
     key("fetch.max.bytes", int(1024), "57671680"),
+    key(FOLLOWER_THROTTLED_RATE, long(1), LONG_MAX),
     key("group.consumer.assignors", Kind::ListOf(&Assignor::NAMES), "uniform,range"),
     key("group.consumer.heartbeat.interval.ms", int(1), "5000"),
     key("group.consumer.max.heartbeat.interval.ms", int(1), "15000"),
@@ -116,6 +134,7 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("io.mode", Kind::OneOf(&["ring", "hybrid"]), "ring"),
     key("java.security.auth.login.config", Kind::Text, ""),
     key("leader.imbalance.check.interval.seconds", int(1), "300"),
+    key(LEADER_THROTTLED_RATE, long(1), LONG_MAX),
     key("listener.security.protocol.map", Kind::Text, ""),
     key("listeners", Kind::Text, "PLAINTEXT://127.0.0.1:9092"),
     key("log.cleaner.backoff.ms", long(0), "15000"),
@@ -128,6 +147,8 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("max.connections", int(1), "2147483647"),
     key("max.connections.before.login", int(1), "1000"),
     key("max.connections.per.ip", int(0), "2147483647"),
+    key("max.incremental.fetch.session.cache.slots", int(0), "1000"),
+    key("metadata.log.dir", Kind::Text, ""),
     key("metrics.listen", Kind::Text, ""),
     key("metrics.max.lag.series", int(0), "20000"),
     key("node.id", int(0), "1"),
@@ -144,10 +165,12 @@ pub(crate) const BROKER_KEYS: &[Key] = &[
     key("producer.id.expiration.check.interval.ms", int(1), "600000"),
     key("producer.id.expiration.ms", int(1), "86400000"),
     key("queued.max.request.bytes", long(-1), "268435456"),
+    key(LOG_DIRS_THROTTLED_RATE, long(1), LONG_MAX),
     key("replica.fetch.max.bytes", int(0), "1048576"),
     key("replica.fetch.response.max.bytes", int(0), "10485760"),
     key("replica.fetch.wait.max.ms", int(1), "500"),
     key("replica.lag.time.max.ms", int(100), "30000"),
+    key("replica.selector.class", Kind::OneOf(&["", RACK_AWARE_SELECTOR]), ""),
     key("replica.socket.timeout.ms", int(1), "10000"),
     key("sasl.mechanism.controller.protocol", Kind::Text, "GSSAPI"),
     key("sasl.mechanism.inter.broker.protocol", Kind::Text, "GSSAPI"),
@@ -198,9 +221,9 @@ pub(crate) const TOPIC_KEYS: &[TopicKey] = &[
     without_effect("file.delete.delay.ms", Some("log.segment.delete.delay.ms"), long(0), "60000"),
     topic_key("flush.messages", "log.flush.interval.messages", long(1), LONG_MAX),
     topic_key("flush.ms", "log.flush.interval.ms", long(0), LONG_MAX),
-    without_effect("follower.replication.throttled.replicas", None, Kind::List, ""),
+    throttled_replicas(FOLLOWER_THROTTLED_REPLICAS),
     topic_key("index.interval.bytes", "log.index.interval.bytes", int(0), "4096"),
-    without_effect("leader.replication.throttled.replicas", None, Kind::List, ""),
+    throttled_replicas(LEADER_THROTTLED_REPLICAS),
     without_effect("local.retention.bytes", Some("log.local.retention.bytes"), long(-2), "-2"),
     without_effect("local.retention.ms", Some("log.local.retention.ms"), long(-2), "-2"),
     topic_key("max.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms", long(1), LONG_MAX),
@@ -232,6 +255,12 @@ pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
+/// Returns the partition and the broker of an item of a [`Kind::Replicas`].
+pub(crate) fn parse_replica(item: &str) -> Option<(i32, i32)> {
+    let (partition, broker) = item.split_once(':')?;
+    Some((partition.parse().ok()?, broker.parse().ok()?))
+}
+
 impl Kind {
     /// An error says what is expected.
     pub fn check(self, value: &str) -> Result<(), String> {
@@ -242,6 +271,7 @@ impl Kind {
             Self::OneOf(words) => words.contains(&value),
             Self::OneOfInAnyCase(words) => words.iter().any(|word| word.eq_ignore_ascii_case(value)),
             Self::ListOf(words) => items(value).all(|item| words.contains(&item)),
+            Self::Replicas => value == "*" || items(value).all(|item| parse_replica(item).is_some()),
             Self::List | Self::Text | Self::Password => true,
         };
         if is_valid {
@@ -257,6 +287,7 @@ impl Kind {
                 format!("must be one of: {}", words.join(", "))
             }
             Self::ListOf(words) => format!("must be a list of: {}", words.join(", ")),
+            Self::Replicas => "must be * or a list of PARTITION:BROKER".to_owned(),
             Self::Boolean | Self::List | Self::Text | Self::Password => "must be true or false".to_owned(),
         })
     }

@@ -8,7 +8,7 @@ use logwheel_protocol::ErrorCode;
 use super::{
     BrokerConfig,
     groups::GroupKey,
-    keys::{ALIASES, Alias, BROKER_KEYS, Key, Kind, TOPIC_KEYS, TopicKey},
+    keys::{ALIASES, Alias, BROKER_KEYS, Key, Kind, THROTTLED_RATES, TOPIC_KEYS, TopicKey},
     security::{is_security_key, is_store_key, listener_key},
 };
 
@@ -64,11 +64,18 @@ impl<'a> Layers<'a> {
         own.into_iter().chain(inherited.filter(|value| key.broker_name.is_some() || value.source == Source::Default))
     }
 
+    /// Returns a throttle's bytes a second. A release that did not know the key has kept any value unchecked.
+    pub fn throttled_rate(self, name: &'a str) -> Option<u64> {
+        let rate = self.of_broker(name, "").next()?.text.parse().ok();
+        rate.filter(|rate| (1..i64::MAX as u64).contains(rate))
+    }
+
     pub fn describe_topic(self, topic: &'a Topic) -> Vec<Described<'a>> {
         let describe = |key: &'static TopicKey| {
             let mut values: Vec<_> = self.of_topic(key, &topic.configs).collect();
             if key.key.name == "min.insync.replicas" {
-                set_default(&mut values, topic.default_min_isr);
+                let defaults = topic.partitions.iter().map(|partition| topic.default_min_isr_of(partition));
+                set_default(&mut values, defaults.min().unwrap_or(topic.default_min_isr));
             }
             Described { name: key.key.name, kind: Some(key.key.kind), is_read_only: false, values }
         };
@@ -147,9 +154,10 @@ fn set_default(values: &mut [Value<'_>], replica_count: usize) {
     values.last_mut().expect("there is a default").text = ["1", "2", "3"][replica_count - 1];
 }
 
-/// The broker's keys that can change while it runs are the defaults for topics.
+/// The broker's keys that can change while it runs are the throttles and the defaults for topics.
 fn dynamic_key(name: &str) -> Option<&'static Key> {
-    TOPIC_KEYS.iter().find(|key| key.broker_name == Some(name)).map(|key| &key.key)
+    let throttle = || BROKER_KEYS.iter().find(|key| key.name == name && THROTTLED_RATES.contains(&name));
+    TOPIC_KEYS.iter().find(|key| key.broker_name == Some(name)).map(|key| &key.key).or_else(throttle)
 }
 
 pub(crate) fn topic_key(name: &str) -> Result<&'static Key, Rejection> {
@@ -164,6 +172,9 @@ pub(crate) fn broker_key(name: &str) -> Result<&'static Key, Rejection> {
     if let Some(key) = listener_key(name).filter(|_| is_store_key(name)) {
         return Ok(key);
     }
+    if let Some(key) = dynamic_key(name) {
+        return Ok(key);
+    }
     if is_security_key(name)
         || BROKER_KEYS.iter().any(|key| key.name == name)
         || ALIASES.iter().any(|alias| alias.name == name)
@@ -173,7 +184,7 @@ pub(crate) fn broker_key(name: &str) -> Result<&'static Key, Rejection> {
             format!("Cannot update these configs dynamically: {name}"),
         ));
     }
-    Ok(dynamic_key(name).unwrap_or(&UNKNOWN))
+    Ok(&UNKNOWN)
 }
 
 /// Returns the value as it is to be kept.

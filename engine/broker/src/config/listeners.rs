@@ -60,11 +60,11 @@ fn parse_list(key: &str, list: &str) -> Result<Vec<NamedAddress>, ConfigError> {
     Ok(listeners)
 }
 
-/// Returns the listeners for clients, which are not secured yet, and the controller listener's name and address.
+/// Returns the listeners for clients and the controller listener, none of which is secured yet.
 pub(super) fn parse_listeners<'a>(
     get: impl Fn(&str) -> &'a str,
     warnings: &mut Vec<String>,
-) -> Result<(Vec<ListenerConfig>, Option<NamedAddress>), ConfigError> {
+) -> Result<(Vec<ListenerConfig>, Option<ListenerConfig>), ConfigError> {
     let mut controllers = Vec::new();
     let advertised = parse_list("advertised.listeners", get("advertised.listeners"))?;
     let bound = parse_list("listeners", get("listeners"))?;
@@ -73,23 +73,24 @@ pub(super) fn parse_listeners<'a>(
         warnings.push(format!("advertised.listeners names {}, which is not in listeners", name.escape_debug()));
     }
     for (name, bind) in bound {
-        let named = items(get("controller.listener.names"));
-        if let Some(rank) = named.chain(["CONTROLLER"]).position(|controller| controller.eq_ignore_ascii_case(&name)) {
-            controllers.push((rank, name, bind));
-        } else {
-            let named = advertised.iter().find(|(advertised, _)| *advertised == name).map(|(_, address)| address);
-            let mut advertised = named.unwrap_or(&bind).clone();
-            if advertised.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_unspecified()) {
-                advertised.host.clear();
-            }
-            listeners.push(ListenerConfig { name, bind, advertised, security: Arc::default() });
+        let named = advertised.iter().find(|(advertised, _)| *advertised == name).map(|(_, address)| address);
+        let mut advertised = named.unwrap_or(&bind).clone();
+        if advertised.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_unspecified()) {
+            advertised.host.clear();
+        }
+        let mut of_controller = items(get("controller.listener.names")).chain(["CONTROLLER"]);
+        let rank = of_controller.position(|controller| controller.eq_ignore_ascii_case(&name));
+        let listener = ListenerConfig { name, bind, advertised, security: Arc::default() };
+        match rank {
+            Some(rank) => controllers.push((rank, listener)),
+            None => listeners.push(listener),
         }
     }
-    controllers.sort_by_key(|(rank, ..)| *rank);
-    for (_, name, _) in controllers.iter().skip(1) {
-        warnings.push(format!("{} is not opened: the quorum has one listener", name.escape_debug()));
+    controllers.sort_by_key(|(rank, _)| *rank);
+    for (_, listener) in controllers.iter().skip(1) {
+        warnings.push(format!("{} is not opened: the quorum has one listener", listener.name.escape_debug()));
     }
-    Ok((listeners, controllers.into_iter().next().map(|(_, name, bind)| (name, bind))))
+    Ok((listeners, controllers.into_iter().next().map(|(_, listener)| listener)))
 }
 
 /// Returns the place of the listener that followers fetch from.

@@ -21,7 +21,10 @@ pub(crate) use broker::IoMode;
 pub use error::ConfigError;
 pub(crate) use groups::GroupsConfig;
 pub(crate) use internal_topic::InternalTopicConfig;
-pub(crate) use keys::Kind;
+pub(crate) use keys::{
+    FOLLOWER_THROTTLED_RATE, FOLLOWER_THROTTLED_REPLICAS, Kind, LEADER_THROTTLED_RATE, LEADER_THROTTLED_REPLICAS,
+    LOG_DIRS_THROTTLED_RATE, items, parse_replica,
+};
 pub(crate) use layers::{Described, Layers, Source, Value, accept_value, broker_key, topic_key};
 pub(crate) use listeners::ListenerConfig;
 pub(crate) use security::is_store_key;

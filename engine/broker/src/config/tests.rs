@@ -73,15 +73,12 @@ fn a_setting_that_cannot_be_obeyed_is_named_with_what_would_do() {
         ),
         ("log.retention.hours=1.5", r#"log.retention.hours: must be a whole number from -1 to 2147483647, not "1.5""#),
         ("log.dirs= , ", "log.dirs: names no directory"),
-        (
-            "process.roles=controller",
-            "process.roles: includes controller, and node.id 1 is not in controller.quorum.voters",
-        ),
+        ("process.roles=controller", "process.roles: is controller alone, and controller.quorum.voters is not set"),
         ("controller.quorum.voters=1@a:1,1@b:1", "controller.quorum.voters: \"1@b:1\" repeats an id or an address"),
         ("controller.quorum.voters=a:9093", "controller.quorum.voters: \"a:9093\" is not of the form ID@HOST:PORT"),
         (
-            "controller.quorum.bootstrap.servers=a:1,b:1",
-            "controller.quorum.bootstrap.servers: the voters are fixed here: list them in controller.quorum.voters, as ID@HOST:PORT",
+            "controller.quorum.bootstrap.servers=a:1,2@b:1",
+            "controller.quorum.bootstrap.servers: \"2@b:1\" is not of the form HOST:PORT",
         ),
         ("listeners=localhost:9092", r#"listeners: "localhost:9092" is not of the form PLAINTEXT://HOST:PORT"#),
         (

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use async_lock::Mutex;
 use logwheel_cluster::{BrokerEpoch, MetadataImage};
-use logwheel_runtime::spawn;
+use logwheel_runtime::{sleep, spawn};
 
 use super::{
     controller_commands::send_controller_commands,
     heartbeats::send_heartbeats,
-    membership::{BrokerState, CoreServices, Membership},
+    membership::{BrokerState, CoreServices, Membership, RegistrationEnd},
     publisher::MetadataPublisher,
-    shutdown::controlled_shutdown,
+    shutdown::{REDIRECT_GRACE_PERIOD, controlled_shutdown},
 };
 
 pub(crate) struct BrokerLifecycle {
@@ -34,7 +34,7 @@ impl BrokerLifecycle {
         spawn(self.publish_images(image));
         services.metadata.until_published(offset).await;
         // A broker must not be unfenced before it knows which of its logs are damaged.
-        services.replicas.log_dir.opening.until_all_finished().await;
+        services.replicas.log_dirs.opening.until_all_finished().await;
         spawn(send_controller_commands(&self.membership));
         if !services.config.cluster.is_single_node() {
             spawn(send_heartbeats(&self.membership));
@@ -56,15 +56,22 @@ impl BrokerLifecycle {
         }
     }
 
-    pub async fn until_superseded(&self) {
-        self.membership.until_superseded().await;
+    pub async fn until_registration_ends(&self) -> RegistrationEnd {
+        let end = self.membership.until_ended().await;
+        if end == RegistrationEnd::Unregistered {
+            tracing::warn!("this broker has been unregistered, and stops. It would register again at its next start");
+            // The request that unregistered it may have come to this very broker, and must still be answered.
+            sleep(REDIRECT_GRACE_PERIOD).await;
+        }
+        end
     }
 
     /// No image is published after this. It returns the broker's epoch if the broker has got as far as opening its logs,
     /// since only those that were opened have been recovered and will be flushed.
     pub async fn stop(&self, is_controlled: bool) -> Option<BrokerEpoch> {
+        let is_registered = self.membership.state() == BrokerState::Running;
         self.membership.set_state(BrokerState::ShuttingDown);
-        if is_controlled && !self.membership.services.config.cluster.is_single_node() {
+        if is_controlled && is_registered && !self.membership.services.config.cluster.is_single_node() {
             controlled_shutdown(&self.membership).await;
         }
         let publisher = self.publisher.lock().await.take()?;

@@ -27,7 +27,7 @@ pub(super) async fn send_controller_commands(membership: &Membership) {
             services.metadata.until_published(committed.offset).await;
             if must_report_first {
                 // The report of a lost log lets an empty one be made, which an unclean election can then choose.
-                services.replicas.log_dir.opening.until_all_finished().await;
+                services.replicas.log_dirs.opening.until_all_finished().await;
             }
         } else {
             sleep(RETRY_BACKOFF).await;

@@ -1,8 +1,9 @@
 //! Keeps the broker's session with the controller alive.
 
+use logwheel_cluster::HeartbeatAnswer;
 use logwheel_runtime::{now, sleep_until};
 
-use super::membership::{BrokerState, Membership};
+use super::membership::{BrokerState, Membership, RegistrationEnd};
 
 pub(super) async fn send_heartbeats(membership: &Membership) {
     let services = &membership.services;
@@ -12,9 +13,14 @@ pub(super) async fn send_heartbeats(membership: &Membership) {
         let sent_at = now();
         // Every core must answer first, so that a broker with a core that hangs falls silent.
         services.replicas.all_cores.call_all(async |_| ()).await;
-        let known_epoch = services.quorum.heartbeat(membership.epoch, interval()).await;
-        if known_epoch.is_some_and(|epoch| epoch > membership.epoch) {
-            return membership.set_state(BrokerState::Superseded);
+        match services.quorum.heartbeat(membership.epoch, interval()).await {
+            Some(HeartbeatAnswer::Registered(epoch)) if epoch > membership.epoch => {
+                return membership.set_state(BrokerState::Ended(RegistrationEnd::Superseded));
+            }
+            Some(HeartbeatAnswer::Unregistered) => {
+                return membership.set_state(BrokerState::Ended(RegistrationEnd::Unregistered));
+            }
+            _ => {}
         }
         sleep_until(sent_at + interval()).await;
     }

@@ -41,8 +41,14 @@ pub(super) struct Membership {
 pub(super) enum BrokerState {
     Running,
     ShuttingDown,
+    Ended(RegistrationEnd),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RegistrationEnd {
     /// Another process has registered under this node's id.
     Superseded,
+    Unregistered,
 }
 
 impl Membership {
@@ -59,7 +65,12 @@ impl Membership {
         self.state_changed.notify();
     }
 
-    pub async fn until_superseded(&self) {
-        self.state_changed.until(|| self.state() == BrokerState::Superseded).await;
+    pub async fn until_ended(&self) -> RegistrationEnd {
+        loop {
+            if let BrokerState::Ended(end) = self.state() {
+                return end;
+            }
+            self.state_changed.until(|| matches!(self.state(), BrokerState::Ended(_))).await;
+        }
     }
 }

@@ -12,6 +12,6 @@ mod scram_setup;
 mod shutdown;
 
 pub(crate) use broker_lifecycle::BrokerLifecycle;
-pub(crate) use membership::CoreServices;
+pub(crate) use membership::{CoreServices, RegistrationEnd};
 pub(crate) use registration::register;
 pub(crate) use scram_setup::set_up_scram;

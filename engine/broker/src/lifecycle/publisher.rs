@@ -6,7 +6,7 @@ use logwheel_cluster::MetadataImage;
 
 use super::{
     leaderless::LeaderlessPartitions,
-    membership::{BrokerState, Membership},
+    membership::{BrokerState, Membership, RegistrationEnd},
 };
 use crate::metadata::{MetadataCache, MetadataDelta};
 
@@ -32,15 +32,17 @@ impl MetadataPublisher {
         if offset <= self.cache.image.offset {
             return;
         }
-        if image.brokers[&node].epoch != membership.epoch {
-            return membership.set_state(BrokerState::Superseded);
+        match image.brokers.get(&node) {
+            Some(broker) if broker.epoch == membership.epoch => {}
+            Some(_) => return membership.set_state(BrokerState::Ended(RegistrationEnd::Superseded)),
+            None => return membership.set_state(BrokerState::Ended(RegistrationEnd::Unregistered)),
         }
         let delta = Arc::new(MetadataDelta::between(&self.cache, image, services.config));
         self.cache = delta.cache.clone();
 
         // Replicas take their roles before requests are routed to them. Until every core has begun its deletions, these
         // guards keep the others from opening a new topic of the same name.
-        let deleting = &services.replicas.log_dir.deleting;
+        let deleting = &services.replicas.log_dirs.deleting;
         let guards: Vec<_> = delta.deleted_topics.iter().map(|cached| deleting.begin(&cached.topic.name)).collect();
         let for_replicas = delta.clone();
         services.replicas.all_cores.call_all(async move |replicas| replicas.apply_delta(&for_replicas).await).await;

@@ -11,7 +11,7 @@ use super::membership::{Membership, RETRY_BACKOFF};
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 /// Clients that are rejected ask for the new leader within their back-off, 100 ms by default. If the connection closes
 /// first, librdkafka waits up to a second to ask another broker.
-const REDIRECT_GRACE_PERIOD: Duration = Duration::from_millis(300);
+pub(super) const REDIRECT_GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 pub(super) async fn controlled_shutdown(membership: &Membership) {
     let services = &membership.services;

@@ -9,7 +9,10 @@ use logwheel_protocol::{ErrorCode, TopicRef};
 use rustc_hash::FxBuildHasher;
 use uuid::Uuid;
 
-use super::placement::CorePlacement;
+use super::{
+    placement::{CorePlacement, Placement},
+    throttles::{ThrottledPartitions, Throttles},
+};
 use crate::{
     config::{BrokerConfig, Layers, TopicConfig},
     metrics::{TopicBytes, TopicTotals},
@@ -24,6 +27,7 @@ pub(crate) struct MetadataCache {
     pub image: Arc<MetadataImage>,
     /// This broker last saw each of these brokers become fenced at this time.
     pub fenced_at: BTreeMap<NodeId, Instant>,
+    pub throttles: Throttles,
     /// This grows whenever a topic is created or deleted, or gets more partitions, and whenever the ACLs change.
     pub(super) topics_version: u64,
     pub(super) by_name: TopicMap<Arc<str>>,
@@ -37,8 +41,9 @@ pub(crate) struct CachedTopic {
     pub config: TopicConfig,
     pub bytes: Arc<TopicBytes>,
     pub(super) local_node: NodeId,
-    /// Each partition that has a replica on this broker has the index of its core.
-    pub(super) cores: Vec<Option<usize>>,
+    pub throttled_as_leader: ThrottledPartitions,
+    pub throttled_as_follower: ThrottledPartitions,
+    pub(super) placements: Vec<Placement>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -141,13 +146,22 @@ impl CachedTopic {
         }
     }
 
+    /// Returns the route of a partition that this broker leads or follows.
+    pub fn replica_route(&self, index: i32) -> Result<Route, ErrorCode> {
+        let replica = self.local_replica(index)?;
+        let follows = replica.state.leader.is_some() && replica.state.isr.contains(&self.local_node);
+        if follows { Ok(replica.route) } else { self.leader_route(index) }
+    }
+
     pub fn local_replicas(&self) -> impl Iterator<Item = LocalReplica<'_>> {
-        (0..self.cores.len() as i32).flat_map(|index| self.local_replica(index))
+        (0..self.placements.len() as i32).flat_map(|index| self.local_replica(index))
     }
 
     pub fn local_replica(&self, index: i32) -> Result<LocalReplica<'_>, ErrorCode> {
         let state = self.partition(index)?;
-        let core = self.cores[index as usize].ok_or(ErrorCode::NotLeaderOrFollower)?;
+        let Placement::OnCore(core) = self.placements[index as usize] else {
+            return Err(ErrorCode::NotLeaderOrFollower);
+        };
         let key = PartitionKey { topic_id: self.topic.id, index };
         Ok(LocalReplica { cached: self, state, route: Route { key, core, leader_epoch: state.leader_epoch } })
     }

@@ -3,7 +3,7 @@
 use std::{ops::Range, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::{Either, select};
-use logwheel_cluster::{Command, Controller, Outcome, Quorum, QuorumStatus, Rejection};
+use logwheel_cluster::{Command, Controller, NodeId, Outcome, Quorum, QuorumStatus, Rejection, VoterChange};
 use logwheel_protocol::ErrorCode;
 use logwheel_runtime::{sleep, timeout};
 
@@ -57,6 +57,15 @@ impl ControllerClient {
         if let Some(offset) = self.quorum.latest_offset(CATCH_UP_TIMEOUT).await {
             timeout(CATCH_UP_TIMEOUT, self.metadata.until_published(offset)).await;
         }
+    }
+
+    /// A broker publishes no image that lacks it, so this does not wait for one.
+    pub async fn unregister_self(&self, node: NodeId) -> Result<Outcome, Rejection> {
+        self.quorum.propose(vec![Command::UnregisterBroker(node)], REQUEST_TIMEOUT).await?.outcomes.remove(0)
+    }
+
+    pub async fn change_voters(&self, change: VoterChange) -> Result<(), Rejection> {
+        self.quorum.change_voters(change, REQUEST_TIMEOUT).await
     }
 
     pub async fn quorum_status(&self) -> Option<QuorumStatus> {

@@ -4,15 +4,26 @@ use std::{sync::Arc, time::Instant};
 
 use logwheel_cluster::{MetadataImage, Topic, TopicChange};
 
-use super::cache::{CachedTopic, LocalReplica, MetadataCache};
-use crate::config::{BrokerConfig, TopicConfig};
+use super::{
+    cache::{CachedTopic, LocalReplica, MetadataCache, PartitionKey},
+    placement::Placement,
+    throttles::ThrottledPartitions,
+};
+use crate::config::{BrokerConfig, Layers, TopicConfig};
 
 pub(crate) struct MetadataDelta {
     pub cache: Arc<MetadataCache>,
     /// These topics are as the previous cache had them.
     pub deleted_topics: Vec<Arc<CachedTopic>>,
-    /// Each topic comes with its local partitions that are new, or whose state or config has changed.
-    changed_topics: Vec<(Arc<CachedTopic>, Vec<i32>)>,
+    changed_topics: Vec<ChangedTopic>,
+}
+
+struct ChangedTopic {
+    cached: Arc<CachedTopic>,
+    /// These local partitions are new, or their state or config has changed.
+    changed: Vec<i32>,
+    /// A reassignment has taken these partitions from these cores.
+    removed: Vec<(i32, usize)>,
 }
 
 impl MetadataDelta {
@@ -38,6 +49,7 @@ impl MetadataDelta {
         if has_new_defaults {
             changed = image.topics.values().collect();
         }
+        cache.throttles.update(Layers { broker, image: &image });
         let changed_topics =
             changed.into_iter().map(|topic| put_topic(&mut cache, topic, has_new_defaults, broker)).collect();
         Self { cache: Arc::new(cache), deleted_topics, changed_topics }
@@ -46,15 +58,22 @@ impl MetadataDelta {
     pub fn changed_replicas(&self) -> impl Iterator<Item = LocalReplica<'_>> {
         self.changed_topics
             .iter()
-            .flat_map(|(cached, indexes)| indexes.iter().flat_map(|index| cached.local_replica(*index)))
+            .flat_map(|topic| topic.changed.iter().flat_map(|index| topic.cached.local_replica(*index)))
     }
 
     pub fn deleted_replicas(&self) -> impl Iterator<Item = LocalReplica<'_>> {
         self.deleted_topics.iter().flat_map(|cached| cached.local_replicas())
     }
 
+    /// Returns the replicas that reassignments have moved away, each with its core.
+    pub fn removed_replicas(&self) -> impl Iterator<Item = (PartitionKey, usize)> {
+        self.changed_topics.iter().flat_map(|topic| {
+            topic.removed.iter().map(|&(index, core)| (PartitionKey { topic_id: topic.cached.topic.id, index }, core))
+        })
+    }
+
     pub fn touches_topic(&self, name: &str) -> bool {
-        let changed = self.changed_topics.iter().map(|(cached, _)| cached);
+        let changed = self.changed_topics.iter().map(|topic| &topic.cached);
         changed.chain(&self.deleted_topics).any(|cached| *cached.topic.name == *name)
     }
 }
@@ -63,26 +82,23 @@ fn remove_topic(cache: &mut MetadataCache, topic: &Topic) -> Arc<CachedTopic> {
     cache.topics_version += 1;
     cache.by_name.remove(&topic.name);
     let cached = cache.by_id.remove(&topic.id).expect("the cache holds every topic of its image");
-    for core in cached.cores.iter().flatten() {
-        cache.placement.release(*core);
+    for placement in &cached.placements {
+        cache.placement.update(*placement, false);
     }
     cached
 }
 
-/// Returns the topic as it is now cached, with its local partitions that have changed.
 fn put_topic(
     cache: &mut MetadataCache,
     topic: &Arc<Topic>,
     has_new_defaults: bool,
     broker: &BrokerConfig,
-) -> (Arc<CachedTopic>, Vec<i32>) {
+) -> ChangedTopic {
     let old = cache.by_id.get(&topic.id).cloned();
     let bytes = old.as_ref().map(|old| old.bytes.clone()).unwrap_or_default();
-    let mut cores = old.as_ref().map(|old| old.cores.clone()).unwrap_or_default();
-    for partition in &topic.partitions[cores.len()..] {
-        cache.topics_version += 1;
-        cores.push(partition.replicas.contains(&broker.node_id).then(|| cache.placement.assign()));
-    }
+    let mut placements = old.as_ref().map(|old| old.placements.clone()).unwrap_or_default();
+    cache.topics_version += (topic.partitions.len() - placements.len()) as u64;
+    placements.resize(topic.partitions.len(), Placement::Absent);
     // A change of config reaches every partition, so the old topic then counts for nothing.
     let old = old.filter(|old| !has_new_defaults && old.topic.configs == topic.configs);
     let config = match &old {
@@ -90,14 +106,33 @@ fn put_topic(
         None => TopicConfig::resolve(&topic.configs, cache.config_layers(broker)),
     };
     let old_partitions = old.as_ref().map_or(&[][..], |old| &old.topic.partitions);
-    let has_changed =
-        |index: &usize| cores[*index].is_some() && old_partitions.get(*index) != topic.partitions.get(*index);
-    let changed = (0..cores.len()).filter(has_changed).map(|index| index as i32).collect();
+    let (mut changed, mut removed) = (Vec::new(), Vec::new());
+    for (index, (state, placement)) in topic.partitions.iter().zip(&mut placements).enumerate() {
+        if old_partitions.get(index) == Some(state) {
+            continue;
+        }
+        let before = *placement;
+        *placement = cache.placement.update(before, state.replicas.contains(&broker.node_id));
+        match (before, *placement) {
+            (_, Placement::OnCore(_)) => changed.push(index as i32),
+            (Placement::OnCore(core), _) => removed.push((index as i32, core)),
+            _ => {}
+        }
+    }
 
-    let cached = Arc::new(CachedTopic { topic: topic.clone(), config, bytes, local_node: broker.node_id, cores });
+    let [throttled_as_leader, throttled_as_follower] = ThrottledPartitions::of(&topic.configs, broker.node_id);
+    let cached = Arc::new(CachedTopic {
+        topic: topic.clone(),
+        config,
+        bytes,
+        local_node: broker.node_id,
+        throttled_as_leader,
+        throttled_as_follower,
+        placements,
+    });
     cache.by_name.insert(topic.name.clone(), cached.clone());
     cache.by_id.insert(topic.id, cached.clone());
-    (cached, changed)
+    ChangedTopic { cached, changed, removed }
 }
 
 #[cfg(test)]

@@ -206,7 +206,7 @@ mod tests {
     #[test]
     fn probes_follow_the_start_a_core_that_hangs_and_the_stop() {
         let home = tempfile::tempdir().unwrap();
-        let config = BrokerConfig::new([]).unwrap().0.for_quorum(uuid::Uuid::new_v4());
+        let config = BrokerConfig::new([]).unwrap().0.for_quorum(uuid::Uuid::new_v4(), None);
         let log = MetadataLog::open(config, &home.path().join("metadata.redb"), false).unwrap();
         let monitor = Monitor::new(1, Quorum::start(log, None).unwrap());
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -29,6 +29,7 @@ const PER_NODE: &[PerNodeMetric] = &[
     ("logwheel_quorum_has_leader", Gauge, "1 if the node reaches a leader of the quorum that most voters answer", |node| node.quorum_has_leader.into()),
     ("logwheel_offline_partitions", Gauge, "The cluster's partitions without a leader, on the quorum's leader, and 0 elsewhere", |node| node.offline_partitions as f64),
     ("logwheel_under_min_isr_partitions", Gauge, "Led partitions whose ISR is smaller than min.insync.replicas", |node| node.broker.cores.iter().map(|core| core.partitions.under_min_isr).sum::<usize>() as f64),
+    ("logwheel_offline_log_directories", Gauge, "Directories of log.dirs that have failed", |node| node.broker.offline_log_directories as f64),
     ("logwheel_consumer_groups_omitted", Gauge, "Groups whose lag is left out for metrics.max.lag.series", |node| node.broker.lags.omitted_groups as f64),
     ("logwheel_failed_logins", Counter, "Logins that failed, on any listener", |_| audit::failed_logins() as f64),
     ("logwheel_acl_refusals", Counter, "Operations that the ACLs refused", |_| audit::refusals() as f64),

@@ -119,11 +119,7 @@ impl Monitor {
     /// The leader is asked each time, because a node remembers its last leader until it hears of another. A leader that
     /// most voters no longer answer counts as none.
     async fn quorum_status(&self) -> Option<QuorumStatus> {
-        let status = self.quorum.status(QUORUM_TIMEOUT).await?;
-        let voters = status.replicas.iter().filter(|replica| replica.is_voter);
-        let heard = voters.clone().filter(|voter| voter.silent_for.is_some_and(|time| time <= MAX_VOTER_SILENCE));
-        let has_majority = 2 * heard.count() > voters.count();
-        has_majority.then_some(status)
+        self.quorum.status(QUORUM_TIMEOUT).await.filter(|status| status.has_majority(MAX_VOTER_SILENCE))
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) struct BrokerSnapshot {
     pub cores: Vec<CoreSnapshot>,
     pub topics: Vec<TopicTotals>,
     pub lags: GroupLags,
+    pub offline_log_directories: usize,
 }
 
 #[derive(Default)]

@@ -17,11 +17,11 @@ use tokio::sync::Notify;
 use super::{
     cleaner::start_cleaner,
     journal_host::CorePartitions,
-    log_dir::LogDir,
+    log_dirs::{LogDir, LogDirs, start_probing},
     partition::{EffectExecutor, Prefetcher},
     partition_table::{PartitionTable, RoutedBatch, Slot, SlotState},
     produce_waiter::ProduceWaiter,
-    reconciler::Reconciler,
+    reconciler::{Reconciler, StoredLog},
     scrubber::start_scrubber,
 };
 use crate::{
@@ -41,7 +41,7 @@ pub(crate) struct ReplicaManagerSetup {
     pub config: &'static BrokerConfig,
     pub metadata: &'static MetadataView,
     pub metrics: &'static CoreMetrics,
-    pub log_dir: Arc<LogDir>,
+    pub log_dirs: Arc<LogDirs>,
     pub file_limits: FileLimits,
     /// This is notified when a partition has a new command for the controller.
     pub command_ready: Arc<Notify>,
@@ -50,39 +50,47 @@ pub(crate) struct ReplicaManagerSetup {
 pub(crate) struct ReplicaManager {
     pub core: usize,
     pub all_cores: PerCore<Self>,
-    pub log_dir: Arc<LogDir>,
+    pub log_dirs: Arc<LogDirs>,
     pub(super) config: &'static BrokerConfig,
     pub(super) metadata: &'static MetadataView,
     pub(super) file_limits: FileLimits,
     pub(super) table: &'static PartitionTable,
     executor: &'static EffectExecutor,
-    logs: &'static LogManager<RingDisk>,
-    reconciler: Reconciler,
+    /// Each log directory has a manager at its place.
+    logs: &'static [LogManager<RingDisk>],
+    pub(super) reconciler: Reconciler,
 }
 
 impl ReplicaManager {
     /// The manager lives as long as its core, which is until the process ends.
     pub fn start(setup: ReplicaManagerSetup) -> &'static Self {
-        let ReplicaManagerSetup { core, all_cores, config, metadata, metrics, log_dir, file_limits, command_ready } =
+        let ReplicaManagerSetup { core, all_cores, config, metadata, metrics, log_dirs, file_limits, command_ready } =
             setup;
         let table = &*Box::leak(Box::default());
         let executor = EffectExecutor::new(metadata, metrics, file_limits.busy_files_per_core, command_ready);
         let executor = &*Box::leak(Box::new(executor));
         let inline_write_bytes = if config.io_mode == IoMode::Hybrid { INLINE_WRITE_BYTES } else { 0 };
-        let cleaner = CleanerSetup::new(Some(log_dir.reserve.clone()));
-        let files = LogFiles::with_cleaner(RingDisk { inline_write_bytes }, file_limits.cached_files_per_core, cleaner);
-        let mut journal_config = JournalConfig::for_cores(all_cores.core_count());
-        journal_config.max_concurrent_syncs =
-            journal_config.max_concurrent_syncs.min(file_limits.busy_files_per_core / 2);
-        let logs = &*Box::leak(Box::new(LogManager::new(files, log_dir.journal_directory(), core, journal_config)));
-        JournalTasks { logs, host: CorePartitions { table, executor } }.start();
-        let reconciler = Reconciler::new(core, config, table, executor, log_dir.clone(), logs);
+        let directory_count = log_dirs.all.len();
+        let new_manager = |directory: &LogDir| {
+            let cleaner = CleanerSetup::new(Some(directory.reserve.clone()));
+            let cached_files = file_limits.cached_files_per_core / directory_count;
+            let files = LogFiles::with_cleaner(RingDisk { inline_write_bytes }, cached_files, cleaner);
+            let mut journal_config = JournalConfig::for_cores(all_cores.core_count());
+            let max_syncs = (file_limits.busy_files_per_core / 2 / directory_count).max(1);
+            journal_config.max_concurrent_syncs = journal_config.max_concurrent_syncs.min(max_syncs);
+            LogManager::new(files, directory.journal_directory(), core, journal_config)
+        };
+        let logs = &*Vec::from_iter(log_dirs.all.iter().map(new_manager)).leak();
+        for logs in logs {
+            JournalTasks { logs, host: CorePartitions { table, executor } }.start();
+        }
+        let reconciler = Reconciler::new(core, config, metadata, table, executor, log_dirs.clone(), logs);
         start_cleaner(table, executor, config);
         start_scrubber(table, metrics, config, all_cores.core_count());
         all_cores.install(Self {
             core,
             all_cores,
-            log_dir,
+            log_dirs,
             config,
             metadata,
             file_limits,
@@ -97,10 +105,37 @@ impl ReplicaManager {
     /// Every core must have done so before any is given a delta. Returns the bytes replayed.
     pub async fn replay_journals(&self, image: &MetadataImage) -> Result<u64, LogError> {
         let topics: FxHashMap<_, _> = image.topics.values().map(|topic| (topic.id, topic)).collect();
-        let directory_of = |id: LogId| {
-            Some(self.log_dir.partition_directory(&PartitionId::of(topics.get(&id.topic_id)?, id.partition)))
-        };
-        self.logs.replay_journals(|core| core % self.all_cores.core_count() == self.core, directory_of).await
+        let is_own = |core| core % self.all_cores.core_count() == self.core;
+        let mut bytes = 0;
+        for (place, (directory, logs)) in self.log_dirs.all.iter().zip(self.logs).enumerate() {
+            let directory_of = |id: LogId| {
+                let topic = topics.get(&id.topic_id)?;
+                let is_local = topic.partitions.get(id.partition as usize)?.replicas.contains(&self.config.node_id);
+                is_local.then(|| directory.partition_directory(&PartitionId::of(topic, id.partition)))
+            };
+            match logs.replay_journals(is_own, directory_of).await {
+                Ok(replayed) => bytes += replayed,
+                Err(error) if place == 0 => return Err(error),
+                Err(error) => directory.keep_offline(&error),
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// From now on, a directory that fails takes the logs in it offline on every core.
+    pub fn start_probing_log_dirs(&self) {
+        let all_cores = self.all_cores;
+        start_probing(&self.log_dirs, move |place| {
+            for core in 0..all_cores.core_count() {
+                all_cores.send(core, move |replicas| replicas.fail_logs_in(place));
+            }
+        });
+    }
+
+    fn fail_logs_in(&self, place: usize) {
+        for partition in self.table.all_online().iter().filter(|partition| partition.log_dir == place) {
+            partition.run(partition.replica.fail_log());
+        }
     }
 
     /// Open replicas have their new roles on return. New ones are still opening, and deleted ones being deleted.
@@ -181,20 +216,29 @@ impl ReplicaManager {
     /// Flushes and closes every log and empties the journals. Returns how each log has closed.
     pub async fn close_all(&self) -> Vec<Result<CloseOutcome, LogError>> {
         let mut closed = self.reconciler.close_all().await;
-        let emptied = self.logs.close().await.inspect_err(|error| tracing::error!(%error, "cannot empty the journal"));
-        // A log that has failed is the likely cause, and has been counted.
-        if closed.iter().all(Result::is_ok) {
-            closed.extend(emptied.err().map(Err));
+        for (directory, logs) in self.log_dirs.all.iter().zip(self.logs) {
+            if directory.is_offline() {
+                continue;
+            }
+            let emptied = logs.close().await.inspect_err(|error| tracing::error!(%error, "cannot empty the journal"));
+            // A log that has failed is the likely cause, and has been counted.
+            if closed.iter().all(Result::is_ok) {
+                closed.extend(emptied.err().map(Err));
+            }
         }
         closed
     }
 
     pub fn journal_usage(&self) -> [JournalUsage; 2] {
-        JournalMode::ALL.map(|mode| self.logs.usage(mode))
+        JournalMode::ALL.map(|mode| self.logs.iter().map(|logs| logs.usage(mode)).sum())
     }
 
     pub fn tail_memory_bytes(&self) -> usize {
-        self.logs.tail_memory_bytes()
+        self.logs.iter().map(LogManager::tail_memory_bytes).sum()
+    }
+
+    pub fn stored_logs(&self) -> Vec<StoredLog> {
+        self.reconciler.stored_logs()
     }
 
     pub fn log_sizes(&self) -> Vec<LogSize> {
@@ -221,7 +265,7 @@ impl ReplicaManager {
             if state.leader == Some(self.config.node_id) {
                 counts.led += 1;
                 counts.under_min_isr += usize::from(self.is_under_min_isr(key));
-                counts.under_replicated += usize::from(state.isr.len() < state.replicas.len());
+                counts.under_replicated += usize::from(state.is_under_replicated());
             }
         }
         counts

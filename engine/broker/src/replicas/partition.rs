@@ -32,6 +32,8 @@ pub(super) const MAX_CONCURRENT_MAINTENANCE: usize = 32;
 
 pub(super) struct Partition {
     pub replica: Replica<RingDisk, ProduceWaiter>,
+    /// The log is in the directory at this place.
+    pub log_dir: usize,
     executor: &'static EffectExecutor,
     /// This is notified whenever a write or a flush ends.
     work_ended: Signal,
@@ -148,8 +150,12 @@ impl EffectExecutor {
 }
 
 impl Partition {
-    pub fn new(replica: Replica<RingDisk, ProduceWaiter>, executor: &'static EffectExecutor) -> Rc<Self> {
-        Rc::new(Self { replica, executor, work_ended: Signal::default(), is_damage_counted: false.into() })
+    pub fn new(
+        replica: Replica<RingDisk, ProduceWaiter>,
+        log_dir: usize,
+        executor: &'static EffectExecutor,
+    ) -> Rc<Self> {
+        Rc::new(Self { replica, log_dir, executor, work_ended: Signal::default(), is_damage_counted: false.into() })
     }
 
     pub fn key(&self) -> PartitionKey {

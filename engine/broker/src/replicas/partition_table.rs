@@ -12,7 +12,7 @@ use logwheel_replica::{Acks, AppendOrigin, sequencing::EarlyBatches};
 use logwheel_runtime::Signal;
 use rustc_hash::FxHashMap;
 
-use super::{partition::Partition, produce_waiter::ProduceWaiter, topic_work::TopicWorkGuard};
+use super::{log_dirs::TopicWorkGuard, partition::Partition, produce_waiter::ProduceWaiter};
 use crate::metadata::PartitionKey;
 
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(super) struct PartitionTable {
 
 pub(super) struct Slot {
     pub id: PartitionId,
+    /// A replica that is moved away and back gets a new slot, which the jobs that were queued for the old one must not use.
+    pub generation: u64,
     pub state: SlotState,
     /// A new partition must start empty, so a directory that already has its name is not its own.
     pub owns_directory: bool,

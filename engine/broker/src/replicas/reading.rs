@@ -1,4 +1,4 @@
-//! The requests that read or trim logs. Each may name partitions of any core, and is answered in the order of its queries.
+//! The requests that read, trim or move logs. Each may name partitions of any core, and is answered in the order of its queries.
 
 use std::{
     sync::Arc,
@@ -13,7 +13,10 @@ use logwheel_runtime::{now, sleep, yield_if_due};
 use logwheel_storage::{RingFile, SegmentRange, TimestampAndOffset};
 
 use super::{manager::ReplicaManager, partition::MAX_CONCURRENT_MAINTENANCE, partition_table::SlotState};
-use crate::{concurrency::map_concurrently, metadata::Route};
+use crate::{
+    concurrency::map_concurrently,
+    metadata::{Route, Throttling},
+};
 
 /// This many partitions are looked up together, before asking whether the reply is full.
 const CONCURRENT_READS: usize = 16;
@@ -27,9 +30,22 @@ pub(crate) struct FetchParams {
     pub follower: Option<(NodeId, BrokerEpoch)>,
     pub is_read_committed: bool,
     pub max_bytes: usize,
+    /// The consumer is sent to a follower in this rack, if there is one.
+    pub consumer_rack: Option<Arc<[u8]>>,
     /// Each partition wakes this when it has more to read.
     pub delayed: Option<Arc<DelayedFetch>>,
 }
+
+pub(crate) struct FetchQuery {
+    pub asked: FetchPartition,
+    /// In a fetch session, each partition wakes a watcher of its own.
+    pub watcher: Option<Arc<DelayedFetch>>,
+    pub throttling: Throttling,
+    /// A partition that a throttle holds back gets its offsets only.
+    pub may_read: bool,
+}
+
+pub(crate) type FetchResult = Result<PartitionData, ErrorCode>;
 
 pub(crate) struct PartitionData {
     pub high_watermark: Offset,
@@ -38,6 +54,10 @@ pub(crate) struct PartitionData {
     pub offset_on_all_replicas: Option<Offset>,
     pub records: Option<SegmentRange<RingFile>>,
     pub divergence: Option<Divergence>,
+    pub preferred_read_replica: Option<NodeId>,
+    pub throttling: Throttling,
+    /// The same fetch would find nothing until its watcher is woken.
+    pub is_idle: bool,
 }
 
 pub(super) type Query<Q> = Result<(Route, Q), ErrorCode>;
@@ -46,9 +66,9 @@ impl ReplicaManager {
     /// Finds the ranges of files that answer a fetch. It does not wait for records.
     pub async fn fetch(
         &'static self,
-        partitions: impl Iterator<Item = Query<FetchPartition>>,
+        partitions: impl Iterator<Item = Query<FetchQuery>>,
         params: FetchParams,
-    ) -> Vec<Result<PartitionData, ErrorCode>> {
+    ) -> Vec<FetchResult> {
         let max_files = self.file_limits.files_for_fetch(params.follower.is_some());
         self.query_owners(partitions, async move |owner, partitions| {
             owner.fetch_here(partitions, params, max_files).await
@@ -59,10 +79,10 @@ impl ReplicaManager {
     /// Once a core has a reply's worth of bytes or files, its other partitions get their offsets only.
     async fn fetch_here(
         &self,
-        partitions: Vec<(Route, FetchPartition)>,
+        partitions: Vec<(Route, FetchQuery)>,
         params: FetchParams,
         max_files: usize,
-    ) -> Vec<Result<PartitionData, ErrorCode>> {
+    ) -> Vec<FetchResult> {
         let mut answers = Vec::with_capacity(partitions.len());
         let mut bytes = 0;
         let mut copied_bytes = 0;
@@ -73,8 +93,9 @@ impl ReplicaManager {
             }
             let has_room =
                 files == 0 || (bytes < params.max_bytes && files < max_files && copied_bytes < MAX_COPIED_BYTES);
-            let fetch =
-                |(route, asked): &(Route, FetchPartition)| self.fetch_partition(*route, *asked, &params, has_room);
+            let fetch = async |(route, query): &(Route, FetchQuery)| {
+                self.fetch_partition(*route, query, &params, has_room).await
+            };
             for answer in join_all(partitions.iter().map(fetch)).await {
                 if let Ok(PartitionData { records: Some(records), .. }) = &answer {
                     bytes += records.length;
@@ -90,10 +111,11 @@ impl ReplicaManager {
     async fn fetch_partition(
         &self,
         route: Route,
-        asked: FetchPartition,
+        query: &FetchQuery,
         params: &FetchParams,
         has_room: bool,
-    ) -> Result<PartitionData, ErrorCode> {
+    ) -> FetchResult {
+        let asked = query.asked;
         let partition = self.table.online(route.key)?;
         let consumer = if params.is_read_committed { Fetcher::ReadCommittedConsumer } else { Fetcher::Consumer };
         let fetcher = params.follower.map_or(consumer, |(node, broker_epoch)| {
@@ -120,12 +142,22 @@ impl ReplicaManager {
             partition.run(effects);
             plan?
         };
-        if let Some(delayed) = &params.delayed {
+        if let Some(delayed) = query.watcher.as_ref().or(params.delayed.as_ref()) {
             partition.replica.watch(plan, delayed);
         }
+        if let Some((watcher, _)) = query.watcher.as_ref().zip(params.follower) {
+            partition.replica.watch_high_watermark(watcher);
+        }
+        let preferred_read_replica = params.consumer_rack.as_deref().and_then(|rack| {
+            self.metadata.with_cache(|cache| {
+                let is_in_rack = |node| cache.image.rack_of(node).is_some_and(|own| own.as_bytes() == rack);
+                partition.replica.preferred_read_replica(asked.offset, is_in_rack)
+            })
+        });
+        let may_read = has_room && query.may_read && preferred_read_replica.is_none();
         let max_bytes = (asked.max_bytes.max(0) as usize).min(params.max_bytes);
         let records =
-            if has_room { partition.after_read(partition.replica.read(plan, max_bytes).await)? } else { None };
+            if may_read { partition.after_read(partition.replica.read(plan, max_bytes).await)? } else { None };
         let is_compacted_follower = params.follower.is_some() && partition.replica.is_compacted();
         Ok(PartitionData {
             high_watermark: plan.high_watermark,
@@ -134,6 +166,9 @@ impl ReplicaManager {
             offset_on_all_replicas: is_compacted_follower.then(|| partition.replica.offset_on_all_replicas()),
             records,
             divergence: plan.divergence,
+            preferred_read_replica,
+            throttling: query.throttling,
+            is_idle: plan.is_idle && preferred_read_replica.is_none(),
         })
     }
 
@@ -191,6 +226,17 @@ impl ReplicaManager {
             partition.maintain(async |replica| replica.delete_records(route.leader_epoch, offset).await).await;
         partition.run(effects);
         deleted
+    }
+
+    /// Starts to move each partition to the log directory at its place.
+    pub async fn move_to_log_dirs(
+        &'static self,
+        queries: impl Iterator<Item = Result<(Route, usize), ErrorCode>>,
+    ) -> Vec<Result<(), ErrorCode>> {
+        self.query_owners_in_turn(queries, async |owner: &'static Self, route: Route, place| {
+            owner.reconciler.start_move(route.key, place)
+        })
+        .await
     }
 
     /// Waits until a partition of this core has opened and taken its role, and returns whether it leads in the route's epoch.

@@ -8,7 +8,7 @@ use logwheel_security::quota::Allowances;
 use tokio::sync::Notify;
 
 use crate::{
-    api::Services,
+    api::{FetchSessionCache, Services},
     config::BrokerConfig,
     coordinator::{
         GroupLagCollector, MarkerWriter, TransactionVerifier, start_group_runtime, start_transaction_runtime,
@@ -17,7 +17,7 @@ use crate::{
     metadata::{AutoCreations, ControllerClient, MetadataView, ProducerIdBlock},
     metrics::CoreMetrics,
     network::{MemoryPool, Processor},
-    replicas::{LogDir, ReplicaManager, ReplicaManagerSetup},
+    replicas::{LogDirs, ReplicaManager, ReplicaManagerSetup},
 };
 
 /// What every core is built from.
@@ -25,17 +25,26 @@ use crate::{
 pub(super) struct SharedByCores {
     pub config: &'static BrokerConfig,
     pub quorum: Quorum,
-    pub log_dir: Arc<LogDir>,
+    pub log_dirs: Arc<LogDirs>,
     pub file_limits: FileLimits,
     pub producer_ids: ProducerIdBlock,
     pub command_ready: Arc<Notify>,
     pub allowances: Arc<Allowances>,
+    pub fetch_sessions: Arc<FetchSessionCache>,
 }
 
 /// The services live as long as their core, which is until the process ends.
 pub(super) fn set_up_core(shared: &SharedByCores, cores: Cores, core: usize) -> &'static Processor {
-    let SharedByCores { config, quorum, log_dir, file_limits, producer_ids, command_ready, allowances } =
-        shared.clone();
+    let SharedByCores {
+        config,
+        quorum,
+        log_dirs,
+        file_limits,
+        producer_ids,
+        command_ready,
+        allowances,
+        fetch_sessions,
+    } = shared.clone();
     let metrics: &CoreMetrics = Box::leak(Box::default());
     let metadata = PerCore::new(cores).install(MetadataView::new(quorum.clone()));
     let replicas = ReplicaManager::start(ReplicaManagerSetup {
@@ -44,7 +53,7 @@ pub(super) fn set_up_core(shared: &SharedByCores, cores: Cores, core: usize) -> 
         config,
         metadata,
         metrics,
-        log_dir,
+        log_dirs,
         file_limits,
         command_ready,
     });
@@ -66,6 +75,7 @@ pub(super) fn set_up_core(shared: &SharedByCores, cores: Cores, core: usize) -> 
         markers,
         verifier: TransactionVerifier::new(config, metadata, replicas, transactions),
         allowances,
+        fetch_sessions,
         validator: RefCell::default(),
     };
     PerCore::new(cores)

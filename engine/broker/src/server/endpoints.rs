@@ -81,31 +81,47 @@ impl Endpoints {
 
     /// Returns a registration with this node's addresses and nothing else.
     pub fn advertise(&self, config: &BrokerConfig) -> Registration {
-        let own_host = || match config.cluster.voters.get(&config.node_id) {
-            Some(voter) => voter.host.clone(),
-            None => rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        };
+        let own_host = || own_host(config);
         let listeners = config.listeners.iter().zip(&self.clients);
         let addresses: Vec<_> =
             listeners.map(|(listener, (_, bound))| listener.advertised_or(own_host, bound.port())).collect();
         let between_brokers = &addresses[config.replication_listener];
-        let is_local = |address: &Address| {
-            address.host == "localhost" || address.host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-        };
-        if is_local(between_brokers) && !config.cluster.voters.values().all(is_local) && config.cluster.voters.len() > 1
-        {
+        let voters = &config.cluster.voters;
+        if between_brokers.is_loopback() && !voters.values().all(Address::is_loopback) && voters.len() > 1 {
             tracing::warn!(
                 "other hosts cannot reach this broker at {between_brokers}: set listeners and advertised.listeners"
             );
         }
-        let quorum_address =
-            self.quorum.as_ref().map(|(_, bound)| Address { port: bound.port(), ..between_brokers.clone() });
+        let quorum_address = self.quorum_address(config);
         Registration {
             replication_address: quorum_address.as_ref().map(|_| between_brokers.clone()),
             quorum_address,
+            has_fixed_quorum_port: config.has_fixed_quorum_port(),
+            rack: config.cluster.rack.clone(),
             listeners: config.listeners.iter().map(|listener| listener.name.clone()).zip(addresses).collect(),
             ..Registration::default()
         }
+    }
+
+    /// Returns where the other nodes reach this one's part in the quorum. A single node has no such address.
+    pub fn quorum_address(&self, config: &BrokerConfig) -> Option<Address> {
+        let port = self.quorum.as_ref()?.1.port();
+        let host = || match config.listeners.get(config.replication_listener) {
+            Some(between_brokers) => between_brokers.advertised_or(|| own_host(config), port).host,
+            None => own_host(config),
+        };
+        Some(match (config.cluster.voters.get(&config.node_id), &config.controller_listener) {
+            (Some(listed), _) => listed.clone(),
+            (None, Some(listener)) => listener.advertised_or(host, port),
+            (None, None) => Address { host: host(), port },
+        })
+    }
+}
+
+fn own_host(config: &BrokerConfig) -> String {
+    match config.cluster.voters.get(&config.node_id) {
+        Some(voter) => voter.host.clone(),
+        None => rustix::system::uname().nodename().to_string_lossy().into_owned(),
     }
 }
 
@@ -114,7 +130,12 @@ fn bind_quorum(config: &BrokerConfig) -> Result<Option<(TcpListener, SocketAddr)
     if config.cluster.is_single_node() {
         return Ok(None);
     }
-    let named = config.controller_listener.as_ref().or(config.cluster.voters.get(&config.node_id)).cloned();
+    let named = config
+        .controller_listener
+        .as_ref()
+        .map(|listener| &listener.bind)
+        .or(config.cluster.voters.get(&config.node_id))
+        .cloned();
     let address =
         named.unwrap_or_else(|| Address { port: 0, ..config.listeners[config.replication_listener].bind.clone() });
     bind_blocking(&address).map(Some).map_err(|cause| ServeError::Controller { address: address.to_string(), cause })

@@ -1,6 +1,6 @@
 //! Why the broker could not start, or had to stop.
 
-use std::{io, path::PathBuf};
+use std::io;
 
 use logwheel_cluster::{NodeId, QuorumError};
 use logwheel_runtime::StartError;
@@ -22,8 +22,6 @@ pub enum ServeError {
     AtVotersAddress { node: NodeId, voter: NodeId },
     #[error("cannot serve metrics on {address}: {cause}\n  Choose another address in metrics.listen.")]
     Metrics { address: String, cause: io::Error },
-    #[error("log.dirs names {} and {}, which both hold data, and a broker uses only one directory\n  Nothing was changed. Name only the one to use.", .0.display(), .1.display())]
-    SeveralDataDirectories(PathBuf, PathBuf),
     #[error(transparent)]
     LogDir(#[from] LogDirError),
     #[error("cannot replay the journal: {0}\n  {hint}", hint = replay_hint(.0))]

@@ -3,7 +3,10 @@
 use std::{cell::OnceCell, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use futures_channel::oneshot;
-use futures_util::{FutureExt, future::select_all};
+use futures_util::{
+    FutureExt,
+    future::{Shared, select_all},
+};
 use logwheel_cluster::{BrokerEpoch, MetadataImage, Registration};
 use logwheel_runtime::{Cores, PerCore, spawn, timeout, unblock};
 use logwheel_storage::CloseOutcome;
@@ -11,7 +14,7 @@ use logwheel_storage::CloseOutcome;
 use super::{core_setup::SharedByCores, endpoints::Endpoints, error::ServeError, monitored_cores::BrokerCores};
 use crate::{
     api::Services,
-    lifecycle::{BrokerLifecycle, CoreServices, register, set_up_scram},
+    lifecycle::{BrokerLifecycle, CoreServices, RegistrationEnd, register, set_up_scram},
     metrics::Monitor,
     network::Acceptor,
     security::load_stores,
@@ -26,7 +29,7 @@ pub(super) struct MainTask {
     pub monitor: &'static Monitor,
     pub registration: Registration,
     pub ready: Box<dyn FnOnce(SocketAddr) + Send>,
-    pub stop_requested: oneshot::Receiver<()>,
+    pub stop_requested: Shared<oneshot::Receiver<()>>,
 }
 
 impl MainTask {
@@ -43,14 +46,7 @@ impl MainTask {
         let lifecycle = OnceCell::new();
         let serve = async {
             let (epoch, image) = join_cluster(&shared, registration, &mut announce).await;
-            let (log_dir, known) = (shared.log_dir.clone(), image.clone());
-            let node = shared.config.node_id;
-            unblock(move || {
-                log_dir.begin_epoch(&known, node, epoch);
-                log_dir.remove_stale_directories(&known)
-            })
-            .await?;
-            replay_journals(services, &image).await?;
+            prepare_log_dirs(services, &image, epoch).await?;
             let lifecycle =
                 *lifecycle.get_or_init(|| BrokerLifecycle::new(core_services(&shared, cores, services), epoch));
             set_up_scram(&shared.quorum, shared.config).await;
@@ -60,8 +56,10 @@ impl MainTask {
             start_listening(&shared, cores, services, endpoints);
             monitor.mark_serving();
             announce();
-            lifecycle.until_superseded().await;
-            Err(ServeError::Superseded(shared.config.node_id))
+            match lifecycle.until_registration_ends().await {
+                RegistrationEnd::Superseded => Err(ServeError::Superseded(shared.config.node_id)),
+                RegistrationEnd::Unregistered => Ok(()),
+            }
         };
         let endings = [
             serve.boxed_local(),
@@ -106,13 +104,22 @@ async fn join_cluster(
     }
 }
 
-async fn replay_journals(services: &Services, image: &Arc<MetadataImage>) -> Result<(), ServeError> {
-    let image = image.clone();
-    let replayed = services.replicas.all_cores.call_all(async move |replicas| replicas.replay_journals(&image).await);
+async fn prepare_log_dirs(
+    services: &'static Services,
+    image: &Arc<MetadataImage>,
+    epoch: BrokerEpoch,
+) -> Result<(), ServeError> {
+    let log_dirs = &*services.replicas.log_dirs;
+    let [for_epoch, for_replay, for_search] = [(); 3].map(|()| image.clone());
+    unblock(move || log_dirs.begin_epoch(&for_epoch, epoch)).await?;
+    let replayed =
+        services.replicas.all_cores.call_all(async move |replicas| replicas.replay_journals(&for_replay).await);
     let bytes: u64 = replayed.await.into_iter().sum::<Result<_, _>>().map_err(ServeError::Replay)?;
     if bytes > 0 {
         tracing::info!(bytes, "replayed the journal");
     }
+    unblock(move || log_dirs.find_partitions(&for_search)).await?;
+    services.replicas.start_probing_log_dirs();
     Ok(())
 }
 
@@ -140,8 +147,8 @@ fn start_listening(shared: &SharedByCores, cores: Cores, services: &'static Serv
 }
 
 async fn mark_clean_shutdown(shared: &SharedByCores, epoch: BrokerEpoch) {
-    let log_dir = shared.log_dir.clone();
-    if let Err(error) = unblock(move || log_dir.mark_clean_shutdown(epoch)).await {
+    let log_dirs = shared.log_dirs.clone();
+    if let Err(error) = unblock(move || log_dirs.mark_clean_shutdown(epoch)).await {
         tracing::warn!(%error, "cannot record the clean stop, so the cluster will take it for a crash");
     }
 }

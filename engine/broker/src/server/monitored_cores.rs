@@ -26,7 +26,9 @@ impl MonitoredCores for BrokerCores {
             let lags = lag_collectors.call(0, async |collector| collector.collect().await).await;
             let topics = processors.call(0, async |first| first.services.metadata.cache().topic_totals()).await;
             let cores = processors.call_all(async |processor| snapshot_core(processor)).await;
-            BrokerSnapshot { cores, topics, lags }
+            let offline_log_directories =
+                processors.call(0, async |first| first.services.replicas.log_dirs.offline_count()).await;
+            BrokerSnapshot { cores, topics, lags, offline_log_directories }
         })
     }
 }

@@ -14,12 +14,21 @@ use uuid::Uuid;
 
 use super::{
     core_setup::{SharedByCores, set_up_core},
-    data_directory::{choose_data_directory, has_served},
     endpoints::Endpoints,
     error::ServeError,
     main_task::MainTask,
 };
-use crate::{config::BrokerConfig, file_limits::FileLimits, replicas::LogDir, security::start_renewing};
+use crate::{
+    api::FetchSessionCache, config::BrokerConfig, file_limits::FileLimits, replicas::LogDirs, security::start_renewing,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Stopped,
+    /// The node's broker has been unregistered. The quorum must not lose a voter by that, so the node should start again as one
+    /// that is no broker.
+    UnregisteredVoter,
+}
 
 /// Serves on one core for each entry of `cpus`. `ready` is told the first listener's address once the broker serves, or
 /// has waited a while for its quorum. `until_stop` gets a thread of its own, and its return stops the broker.
@@ -29,27 +38,28 @@ pub fn serve(
     features: Features,
     ready: impl FnOnce(SocketAddr) + Send + 'static,
     until_stop: impl FnOnce() + Send + 'static,
-) -> Result<(), ServeError> {
+) -> Result<Ending, ServeError> {
     let max_files = raise_limits();
     let mut endpoints = Endpoints::bind(&mut config)?;
     let file_limits = FileLimits::share(max_files.saturating_sub(endpoints.files_for_metrics()), cpus.len());
-    let log_dir = Arc::new(LogDir::open(choose_data_directory(&config.data_directories)?)?);
+    let log_dirs = Arc::new(LogDirs::open(&config)?);
     let addresses = config.cluster.is_broker.then(|| endpoints.advertise(&config));
     if let Some(addresses) = &addresses {
         check_not_at_other_voters_address(&config, addresses)?;
     }
-    let (quorum_listener, quorum_address) = endpoints.quorum.take().unzip();
     let incarnation_id = Uuid::new_v4();
-    let quorum_config = config.for_quorum(incarnation_id);
-    let metadata_log = MetadataLog::open(quorum_config, &log_dir.metadata_log(), has_served(log_dir.path())?)?;
+    let quorum_config = config.for_quorum(incarnation_id, endpoints.quorum_address(&config));
+    let (quorum_listener, quorum_address) = endpoints.quorum.take().unzip();
+    let metadata_log = MetadataLog::open(quorum_config, &log_dirs.metadata_log(), log_dirs.has_served()?)?;
     // The format comes first, so that an older release never opens a metadata log that has been migrated.
-    log_dir.upgrade_format()?;
+    log_dirs.upgrade_format()?;
     let quorum = Quorum::start(metadata_log, quorum_listener)?;
     let config: &'static BrokerConfig = Box::leak(Box::new(config));
     start_renewing(config, quorum.images());
     let monitor = endpoints.start_monitor(config, &quorum)?;
 
     let (stop, stop_requested) = oneshot::channel();
+    let stop_requested = stop_requested.shared();
     thread::spawn(move || {
         until_stop();
         monitor.mark_stopping();
@@ -57,27 +67,33 @@ pub fn serve(
     });
     let Some(addresses) = addresses else {
         ready(quorum_address.expect("a node that is no broker is a voter"));
-        return Ok(quorum.vote_until(stop_requested.map(drop))?);
+        quorum.vote_until(stop_requested.map(drop))?;
+        return Ok(Ending::Stopped);
     };
     let registration = Registration {
         incarnation_id,
         directory_id: quorum.directory_id(),
-        clean_shutdown_epoch: log_dir.clean_shutdown_epoch(),
-        crash_epoch: log_dir.crash_epoch(),
+        clean_shutdown_epoch: log_dirs.clean_shutdown_epoch(),
+        crash_epoch: log_dirs.crash_epoch(),
         max_metadata_version: METADATA_VERSION,
         static_configs: config.election_configs(),
         ..addresses
     };
     let shared = SharedByCores {
         config,
-        quorum,
-        log_dir,
+        quorum: quorum.clone(),
+        log_dirs: log_dirs.clone(),
         file_limits,
         producer_ids: Arc::default(),
         command_ready: Arc::default(),
         allowances: Arc::default(),
+        fetch_sessions: Arc::new(FetchSessionCache::new(config.max_fetch_sessions)),
     };
-    run(shared, cpus, features, MainTask { endpoints, monitor, registration, ready: Box::new(ready), stop_requested })
+    let main_task =
+        MainTask { endpoints, monitor, registration, ready: Box::new(ready), stop_requested: stop_requested.clone() };
+    run(shared, cpus, features, main_task)?;
+    let must_vote_on = stop_requested.now_or_never().is_none() && quorum.is_voter() && !config.cluster.is_single_node();
+    Ok(if must_vote_on { Ending::UnregisteredVoter } else { Ending::Stopped })
 }
 
 fn check_not_at_other_voters_address(config: &BrokerConfig, addresses: &Registration) -> Result<(), ServeError> {

@@ -84,3 +84,28 @@ pub fn describe_quorum(client: &mut Client, _: &Topic, version: i16) {
     let other = client.call_at(version, &DescribeQuorumRequest::default());
     assert_eq!(outcome(other.error_code, ()), Err(UnknownTopicOrPartition));
 }
+
+pub fn reassign(client: &mut Client, topic: &Topic, version: i16) {
+    let mut reassign = |target| client.call_at(version, &topic.reassign(target)).responses[0].partitions[0].error_code;
+    let codes = [reassign(Some(&[1])), reassign(Some(&[2])), reassign(None)];
+    assert_eq!(codes, [0, InvalidReplicaAssignment.code(), NoReassignmentInProgress.code()]);
+    assert!(client.reassignments().is_empty());
+}
+
+pub fn alter_replica_log_dirs(client: &mut Client, topic: &Topic, version: i16) {
+    let own = client.call(&DescribeLogDirsRequest::default()).results.remove(0).log_dir;
+    let mut alter =
+        |topic: &Topic, path| client.call_at(version, &topic.move_to(path)).results[0].partitions[0].error_code;
+    let codes = [alter(topic, &own), alter(topic, "/nowhere"), alter(&Topic::unknown(), &own)];
+    assert_eq!(codes, [0, LogDirNotFound.code(), ReplicaNotAvailable.code()]);
+}
+
+pub fn unregister_broker(client: &mut Client, _: &Topic, version: i16) {
+    assert_eq!(client.call_at(version, &unregister(99)).error_code, BrokerIdNotRegistered.code());
+}
+
+pub fn change_voters(client: &mut Client, _: &Topic, version: i16) {
+    assert_eq!(client.call_at(version, &add_voter(2)).error_code, UnsupportedVersion.code());
+    let of_other_cluster = remove_voter(1).with_cluster_id(Some(text("other")));
+    assert_eq!(client.call_at(version, &of_other_cluster).error_code, InconsistentClusterId.code());
+}

@@ -112,17 +112,6 @@ fn an_error_or_an_empty_request_ends_the_wait_at_once() {
 }
 
 #[test]
-fn fetch_sessions_are_declined() {
-    let broker = Broker::start(&[]);
-    let mut client = broker.connect();
-    let request = client.create("sessions", 1, &[]).fetch([(0, 0, NO_LIMIT)]);
-    let incremental = client.call(&request.clone().with_session_id(9).with_session_epoch(1));
-    assert_eq!((incremental.error_code, records(&incremental)), (FetchSessionIdNotFound.code(), vec![]));
-    let opening = client.call(&request.with_session_epoch(0));
-    assert_eq!((opening.error_code, opening.session_id, records(&opening)), (0, 0, vec![Ok(NOTHING)]));
-}
-
-#[test]
 fn delayed_fetches_on_every_core_complete_once_min_bytes_are_there() {
     on_each_setup(&[], |broker| {
         let mut producer = broker.connect();

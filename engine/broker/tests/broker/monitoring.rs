@@ -177,8 +177,7 @@ fn the_alert_rules_and_the_dashboard_name_only_real_metrics() {
         };
         Vec::from_iter(suffixes.iter().map(|suffix| format!("{name}{suffix}")))
     };
-    let mut real = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("# TYPE ")).flat_map(series_of));
-    real.push("logwheel_offline_log_directories".to_owned());
+    let real = Vec::from_iter(page.lines().filter_map(|line| line.strip_prefix("# TYPE ")).flat_map(series_of));
     let names_in = |text: &str| {
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
         Vec::from_iter(words.filter(|word| word.starts_with("logwheel_")).map(str::to_owned))

@@ -129,7 +129,7 @@ fn a_directory_in_a_newer_format_or_of_kafkas_is_left_untouched() {
 }
 
 #[test]
-fn the_directory_with_the_data_is_used_wherever_log_dirs_lists_it() {
+fn the_directory_with_the_metadata_is_found_wherever_log_dirs_lists_it() {
     let disks = tempfile::tempdir().unwrap();
     let log_dirs = |names: &[&str]| {
         format!(
@@ -141,9 +141,7 @@ fn the_directory_with_the_data_is_used_wherever_log_dirs_lists_it() {
     for names in [&["b", "a"][..], &["c", "a", "./a"]] {
         let broker = Broker::start(&[&log_dirs(names)]);
         assert_eq!(broker.connect().topic_names(), ["kept"]);
-        assert!(broker.log().contains(&format!("only {}/a is used", disks.path().display())));
     }
-    assert_eq!(fs::read_dir(&disks).unwrap().count(), 1);
 
     drop(Broker::start(&[&log_dirs(&["b"])]));
     let phrases = ["/b and ", "/a, which both hold data", "Nothing was changed"];

@@ -63,6 +63,10 @@ fn every_api_answers_at_every_version() {
                     ApiKey::DescribeAcls | ApiKey::CreateAcls | ApiKey::DeleteAcls => security::manage_acls,
                     ApiKey::DescribeClientQuotas | ApiKey::AlterClientQuotas => security::manage_quotas,
                     ApiKey::DescribeUserScramCredentials | ApiKey::AlterUserScramCredentials => security::manage_users,
+                    ApiKey::AlterPartitionReassignments | ApiKey::ListPartitionReassignments => admin::reassign,
+                    ApiKey::AlterReplicaLogDirs => admin::alter_replica_log_dirs,
+                    ApiKey::UnregisterBroker => admin::unregister_broker,
+                    ApiKey::AddRaftVoter | ApiKey::RemoveRaftVoter => admin::change_voters,
                     other => panic!("{other:?} is served and has no test"),
                 };
                 for version in api.versions.clone() {
@@ -192,14 +196,22 @@ fn api_versions(client: &mut Client, _: &Topic, version: i16) {
     let security =
         [(17, 0, 1), (36, 0, 2), (29, 1, 3), (30, 1, 3), (31, 1, 3), (48, 0, 1), (49, 0, 1), (50, 0, 0), (51, 0, 0)];
     let transactions = [(24, 0, 5), (25, 0, 4), (26, 0, 5), (27, 1, 1), (28, 0, 5), (61, 0, 0), (65, 0, 0), (66, 0, 2)];
+    let cluster = [(34, 1, 2), (45, 0, 1), (46, 0, 0), (64, 0, 0), (80, 0, 0), (81, 0, 0)];
     let finalized =
         Vec::from_iter(response.finalized_features.iter().map(|one| (one.name.as_str(), one.max_version_level)));
     let features = [("group.version", 1), ("transaction.version", 2)];
     assert_eq!((finalized == features, response.finalized_features_epoch >= 0), (version >= 3, version >= 3));
     let mut served = ranges(&response);
-    let mut expected =
-        [&basic[..], &admin, &groups, &transactions, &security, &[(43, 0, 2), (55, 0, 2), (68, 0, 1), (69, 0, 1)]]
-            .concat();
+    let mut expected = [
+        &basic[..],
+        &admin,
+        &groups,
+        &transactions,
+        &security,
+        &cluster,
+        &[(43, 0, 2), (55, 0, 2), (68, 0, 1), (69, 0, 1)],
+    ]
+    .concat();
     served.sort_unstable();
     expected.sort_unstable();
     assert_eq!((response.error_code, served), (0, expected));

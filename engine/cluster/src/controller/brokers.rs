@@ -1,4 +1,4 @@
-//! Registering, fencing and unfencing brokers (KIP-631).
+//! Registering and unregistering nodes, and fencing and unfencing brokers (KIP-631).
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use logwheel_protocol::ErrorCode;
 use super::state::Controller;
 use crate::{
     command::Rejection,
-    image::{BrokerEpoch, LogReport, MetadataRecord, NodeId, Registration},
+    image::{BrokerEpoch, ControllerRegistration, LogReport, MetadataRecord, NodeId, Registration},
 };
 
 impl Controller {
@@ -64,6 +64,33 @@ impl Controller {
                 return duplicate(format!("Broker {other} advertises {address} too: check advertised.listeners."));
             }
         }
+        Ok(())
+    }
+
+    /// The broker's logs may be gone for good. One that held a last complete copy is still awaited, since it may register again.
+    pub(super) fn unregister_broker(&mut self, node: NodeId) -> Result<(), Rejection> {
+        if !self.image().brokers.contains_key(&node) {
+            let message = format!("Broker ID {node} is not currently registered.");
+            return Err(Rejection::new(ErrorCode::BrokerIdNotRegistered, message));
+        }
+        self.emit(MetadataRecord::UnregisterBroker(node));
+        self.change_all_partitions(|partition| {
+            partition.log_reports.remove(&node);
+            partition.handle_unclean_shutdown(node);
+        });
+        Ok(())
+    }
+
+    pub(super) fn register_controller(
+        &mut self,
+        node: NodeId,
+        registration: &ControllerRegistration,
+    ) -> Result<(), Rejection> {
+        if self.image().is_active(node) {
+            let message = format!("A broker is active with node.id {node}.");
+            return Err(Rejection::new(ErrorCode::DuplicateBrokerRegistration, message));
+        }
+        self.emit(MetadataRecord::RegisterController { node, registration: registration.clone() });
         Ok(())
     }
 

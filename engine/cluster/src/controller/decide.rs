@@ -24,7 +24,9 @@ impl Controller {
             Command::RegisterBroker { node, registration } => {
                 return self.register_broker(*node, registration).map(Outcome::Registered);
             }
-            Command::RegisterController(node) => self.emit(MetadataRecord::RegisterController(*node)),
+            Command::UnregisterBroker(node) => self.unregister_broker(*node)?,
+            Command::RegisterController { node, registration } => self.register_controller(*node, registration)?,
+            Command::UnregisterController(node) => self.emit(MetadataRecord::UnregisterController(*node)),
             Command::UnfenceBroker { node, epoch } => self.set_fenced(*node, *epoch, false)?,
             Command::FenceBroker { node, epoch } => self.set_fenced(*node, *epoch, true)?,
             Command::FenceBrokers(brokers) => self.fence_together(brokers),
@@ -46,6 +48,10 @@ impl Controller {
                 self.report_log(partition, *leader_epoch, *node, report)?;
             }
             Command::ElectLeader { partition, election } => self.elect_leader(partition, *election)?,
+            Command::ReassignPartition { partition, target: Some(target), may_change_replication_factor } => {
+                self.reassign_partition(partition, target, *may_change_replication_factor)?;
+            }
+            Command::ReassignPartition { partition, target: None, .. } => self.cancel_reassignment(partition)?,
             Command::CreateAcl(acl) => self.create_acl(acl)?,
             Command::DeleteAcls(filter) => return Ok(Outcome::DeletedAcls(self.delete_acls(filter))),
             Command::AlterScramUser { user, hash, credential } => {

@@ -18,6 +18,7 @@ impl PartitionState {
                 self.elect_uncleanly(context);
             }
         }
+        self.maybe_complete_reassignment();
         if !self.has_damaged_replica() {
             self.log_reports.retain(|_, report| *report != LogReport::Whole);
         }

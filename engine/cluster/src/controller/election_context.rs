@@ -34,10 +34,10 @@ impl<'a> ElectionContext<'a> {
         self.image.is_active(node)
     }
 
-    /// As in Kafka, the minimum is never more than there are replicas.
+    /// As in Kafka, the minimum is never more than the replication factor.
     pub fn min_isr(self, partition: &PartitionState, leader: NodeId) -> usize {
         let configured = self.config(leader, MIN_ISR, MIN_ISR).and_then(|value| value.parse().ok());
-        configured.unwrap_or(self.topic.default_min_isr).min(partition.replicas.len())
+        configured.unwrap_or(self.topic.default_min_isr_of(partition)).min(partition.replication_factor())
     }
 
     pub fn allows_unclean_election(self, candidate: NodeId) -> bool {

@@ -9,6 +9,7 @@ mod decide;
 mod election;
 mod election_context;
 mod partitions;
+mod reassignment;
 mod security;
 mod state;
 mod topics;

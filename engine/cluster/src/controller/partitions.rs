@@ -103,7 +103,7 @@ impl Controller {
     }
 
     /// The partition epoch is used up even if nothing else changes.
-    fn change_partition(
+    pub(super) fn change_partition(
         &mut self,
         id: &PartitionId,
         change: impl FnOnce(&mut PartitionState, ElectionContext<'_>) -> Result<(), Rejection>,

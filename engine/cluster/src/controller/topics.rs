@@ -94,7 +94,8 @@ impl Controller {
             return Err(Rejection::new(ErrorCode::PolicyViolation, message));
         }
         let elect = |partition: &Arc<PartitionState>| {
-            let mut state = PartitionState::clone(partition);
+            let default_min_isr = topic.partitions[0].default_min_isr;
+            let mut state = PartitionState { default_min_isr, ..PartitionState::clone(partition) };
             state.maybe_elect_leader(ElectionContext::new(self.image(), topic));
             Arc::new(PartitionState { leader_epoch: 0, ..state })
         };

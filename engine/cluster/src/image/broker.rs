@@ -1,6 +1,6 @@
-//! A broker as the controller knows it.
+//! A node as the controller knows it.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, net::IpAddr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -37,14 +37,33 @@ pub struct Registration {
     pub replication_address: Option<Address>,
     /// The quorum reaches the broker at this address. A single node has none.
     pub quorum_address: Option<Address>,
+    /// Only a node whose quorum port is the same at every start may become a voter.
+    #[serde(default)]
+    pub has_fixed_quorum_port: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
     /// These are the values that the broker's config file gives the keys that elections go by.
     pub static_configs: Configs,
+}
+
+/// What the process of a node that is no broker says of itself (KIP-919).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ControllerRegistration {
+    pub incarnation_id: Uuid,
+    pub directory_id: Uuid,
+    pub quorum_address: Address,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address {
     pub host: String,
     pub port: u16,
+}
+
+impl Address {
+    pub fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
 }
 
 impl fmt::Display for Address {

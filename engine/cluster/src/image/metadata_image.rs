@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    broker::{Broker, BrokerEpoch, Configs, NodeId},
+    broker::{Address, Broker, BrokerEpoch, Configs, ControllerRegistration, NodeId},
     record::{ConfigResource, MetadataRecord},
     security::SecurityImage,
     topic::{PartitionState, Topic},
@@ -30,8 +30,10 @@ pub struct MetadataImage {
     /// The id is nil until the first controller has chosen it.
     pub cluster_id: Uuid,
     pub brokers: BTreeMap<NodeId, Broker>,
-    /// These voters have said that they are no brokers.
-    dedicated_controllers: BTreeSet<NodeId>,
+    /// These nodes are no brokers. They vote, or follow the quorum so that they can.
+    pub controllers: BTreeMap<NodeId, ControllerRegistration>,
+    /// These nodes have been unregistered, so no default waits for them, even if `controller.quorum.voters` still lists them.
+    unregistered: BTreeSet<NodeId>,
     pub topics: OrdMap<Arc<str>, Arc<Topic>>,
     /// The latest deletion comes first. A node that was down, or crashed, may still have these topics' files.
     pub deleted_topics: Arc<VecDeque<Uuid>>,
@@ -75,8 +77,31 @@ impl MetadataImage {
 
     /// Counts the brokers that the cluster has once all its nodes have started. A voter that has yet to register counts.
     pub fn expected_broker_count(&self, voters: impl Iterator<Item = NodeId>) -> usize {
-        let nodes: BTreeSet<_> = voters.chain(self.brokers.keys().copied()).collect();
-        nodes.difference(&self.dedicated_controllers).count()
+        let awaited = voters.filter(|voter| !self.unregistered.contains(voter));
+        let nodes: BTreeSet<_> = awaited.chain(self.brokers.keys().copied()).collect();
+        nodes.iter().filter(|node| !self.controllers.contains_key(node)).count()
+    }
+
+    pub fn rack_of(&self, node: NodeId) -> Option<&str> {
+        self.brokers.get(&node)?.registration.rack.as_deref()
+    }
+
+    pub(crate) fn registered_nodes(&self) -> BTreeSet<NodeId> {
+        self.brokers.keys().chain(self.controllers.keys()).copied().collect()
+    }
+
+    pub(crate) fn quorum_address_of(&self, node: NodeId) -> Option<&Address> {
+        match self.controllers.get(&node) {
+            Some(controller) => Some(&controller.quorum_address),
+            None => self.brokers.get(&node)?.registration.quorum_address.as_ref(),
+        }
+    }
+
+    pub(crate) fn directory_id_of(&self, node: NodeId) -> Option<Uuid> {
+        match self.controllers.get(&node) {
+            Some(controller) => Some(controller.directory_id),
+            None => Some(self.brokers.get(&node)?.registration.directory_id),
+        }
     }
 
     pub fn topic_changes_since<'a>(&'a self, earlier: &'a Self) -> Vec<TopicChange<'a>> {
@@ -115,11 +140,22 @@ impl MetadataImage {
             MetadataRecord::MetadataVersion(version) => self.metadata_version = *version,
             MetadataRecord::RegisterBroker { node, epoch, registration } => {
                 self.last_broker_epoch = *epoch;
-                self.dedicated_controllers.remove(node);
+                self.controllers.remove(node);
+                self.unregistered.remove(node);
                 self.brokers
                     .insert(*node, Broker { epoch: *epoch, is_fenced: true, registration: registration.clone() });
             }
-            MetadataRecord::RegisterController(node) => self.dedicated_controllers.extend([*node]),
+            MetadataRecord::UnregisterBroker(node) => {
+                self.brokers.remove(node);
+                self.unregistered.insert(*node);
+            }
+            MetadataRecord::RegisterController { node, registration } => {
+                self.controllers.insert(*node, registration.clone());
+            }
+            MetadataRecord::UnregisterController(node) => {
+                self.controllers.remove(node);
+                self.unregistered.insert(*node);
+            }
             MetadataRecord::BrokerFencing { node, is_fenced } => {
                 self.brokers.get_mut(node).expect("only registered brokers are fenced").is_fenced = *is_fenced;
             }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    broker::{BrokerEpoch, Configs, NodeId, Registration},
+    broker::{BrokerEpoch, Configs, ControllerRegistration, NodeId, Registration},
     security::SecurityRecord,
     topic::{PartitionState, Topic},
     version::MetadataVersion,
@@ -23,8 +23,13 @@ pub enum MetadataRecord {
         epoch: BrokerEpoch,
         registration: Arc<Registration>,
     },
-    /// The node only votes, until it registers as a broker.
-    RegisterController(NodeId),
+    UnregisterBroker(NodeId),
+    /// The node is no broker, until it registers as one.
+    RegisterController {
+        node: NodeId,
+        registration: ControllerRegistration,
+    },
+    UnregisterController(NodeId),
     BrokerFencing {
         node: NodeId,
         is_fenced: bool,

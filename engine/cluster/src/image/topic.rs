@@ -50,14 +50,34 @@ pub struct PartitionState {
     /// leader lacks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed_over: Vec<NodeId>,
+    /// A reassignment is adding these replicas, which are in `replicas` already (KIP-455).
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adding_replicas: Vec<NodeId>,
+    /// These replicas go once all the others are in the ISR.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removing_replicas: Vec<NodeId>,
+    /// A reassignment has removed these replicas. A broker that was down meanwhile may delete its copy only if it is named here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_replicas: Vec<NodeId>,
+    /// This replaces the topic's default once a reassignment has changed the replication factor.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_min_isr: Option<usize>,
 }
 
 impl Topic {
-    /// With three replicas or more, two must be in sync by default, so that no record is committed on one disk alone.
     pub fn new(name: Arc<str>, id: Uuid, partitions: Vec<Arc<PartitionState>>, configs: Configs) -> Self {
-        let has_three_replicas = partitions.first().is_some_and(|partition| partition.replicas.len() >= 3);
-        Self { name, id, partitions, configs, default_min_isr: if has_three_replicas { 2 } else { 1 } }
+        let default_min_isr = default_min_isr_for(partitions.first().map_or(1, |partition| partition.replicas.len()));
+        Self { name, id, partitions, configs, default_min_isr }
     }
+
+    pub fn default_min_isr_of(&self, partition: &PartitionState) -> usize {
+        partition.default_min_isr.unwrap_or(self.default_min_isr)
+    }
+}
+
+/// With three replicas or more, two must be in sync by default, so that no record is committed on one disk alone.
+pub(crate) fn default_min_isr_for(replication_factor: usize) -> usize {
+    if replication_factor >= 3 { 2 } else { 1 }
 }
 
 impl PartitionState {
@@ -68,6 +88,25 @@ impl PartitionState {
 
     pub fn preferred_leader(&self) -> NodeId {
         self.replicas[0]
+    }
+
+    pub fn is_reassigning(&self) -> bool {
+        !self.adding_replicas.is_empty() || !self.removing_replicas.is_empty()
+    }
+
+    /// The replicas that a reassignment is adding count only once it has completed.
+    pub fn replication_factor(&self) -> usize {
+        self.replicas.len() - self.adding_replicas.len()
+    }
+
+    /// Returns the replicas that the partition has once its reassignment, if any, has completed.
+    pub fn target_replicas(&self) -> impl Iterator<Item = NodeId> {
+        self.replicas.iter().copied().filter(|node| !self.removing_replicas.contains(node))
+    }
+
+    /// As in Kafka, a replica that is being added is not missed in the ISR.
+    pub fn is_under_replicated(&self) -> bool {
+        self.isr.len() < self.replication_factor()
     }
 
     /// Whether the replica has reported that its log cannot be used (KIP-112).

@@ -14,8 +14,13 @@ pub struct QuorumConfig {
     pub incarnation_id: Uuid,
     /// A cluster that this node founds gets this id, and one with another is refused.
     pub cluster_id: Option<Uuid>,
-    /// The list is empty for a single node, which is its own quorum and talks to nobody.
+    /// These nodes found a new cluster. In one that exists the log says who votes, and the list only says where nodes are.
     pub voters: BTreeMap<NodeId, Address>,
+    /// A node that lists no voters asks for them here (KIP-853). With neither list it is a single node, which talks to nobody.
+    pub bootstrap_servers: Vec<Address>,
+    /// The others reach this node here. A single node has no such address.
+    pub own_address: Option<Address>,
+    pub has_fixed_port: bool,
     pub session_timeout: Duration,
     /// Preferred leaders are elected again this often, if at all.
     pub rebalance_interval: Option<Duration>,
@@ -26,15 +31,19 @@ pub struct QuorumConfig {
 }
 
 impl QuorumConfig {
-    pub(super) fn voter_ids(&self) -> Vec<NodeId> {
-        if self.voters.is_empty() { vec![self.node] } else { self.voters.keys().copied().collect() }
+    pub(super) fn is_single_node(&self) -> bool {
+        self.voters.is_empty() && self.bootstrap_servers.is_empty()
     }
 
-    pub(super) fn is_only_voter(&self) -> bool {
-        self.voters.keys().all(|voter| *voter == self.node)
+    pub(super) fn listed_ids(&self) -> Vec<NodeId> {
+        if self.is_single_node() { vec![self.node] } else { self.voters.keys().copied().collect() }
     }
 
-    pub(super) fn other_voters(&self) -> impl Iterator<Item = (NodeId, &Address)> + Clone {
-        self.voters.iter().map(|(voter, address)| (*voter, address)).filter(|(voter, _)| *voter != self.node)
+    pub(super) fn lists_no_other_node(&self) -> bool {
+        self.listed_ids() == [self.node]
+    }
+
+    pub(super) fn other_listed_nodes(&self) -> impl Iterator<Item = (NodeId, Address)> {
+        self.voters.iter().map(|(voter, address)| (*voter, address.clone())).filter(|(voter, _)| *voter != self.node)
     }
 }

@@ -15,11 +15,11 @@ pub enum QuorumError {
     )]
     OtherNode { owner: NodeId, asked: NodeId },
     #[error(
-        "the data directory belongs to a cluster whose voters are {stored:?}, not {asked:?}\n  Set controller.quorum.voters as before, or join the other cluster with an empty directory."
+        "the data directory belongs to a cluster whose voters are {0:?}\n  List them in controller.quorum.voters, or start a single node in an empty directory."
     )]
-    OtherVoters { stored: Vec<NodeId>, asked: Vec<NodeId> },
+    OtherVoters(Vec<NodeId>),
     #[error(
-        "the cluster's voters are {theirs:?}, not {asked:?}\n  Give controller.quorum.voters the same ids as on the other nodes."
+        "the cluster's voters are {theirs:?}, not {asked:?}\n  List this node in controller.quorum.voters, since it is one of them."
     )]
     ListsOtherVoters { theirs: Vec<NodeId>, asked: Vec<NodeId> },
     #[error(
@@ -38,6 +38,8 @@ pub enum QuorumError {
         "the data directory is a copy of that of node {node}, which is running at {address}\n  To add a node, give it an empty directory and a node.id of its own. To move that one, stop it first."
     )]
     Copy { node: NodeId, address: Address },
+    #[error("the data directory holds no metadata log of a cluster\n  Choose a node that still has its own.")]
+    NothingToRecover,
     #[error("the metadata quorum has stopped: {0}")]
     Stopped(String),
     #[error(

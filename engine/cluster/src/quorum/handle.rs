@@ -25,6 +25,7 @@ use super::{
     join::{diagnose, join_cluster},
     lease::{Lease, uptime},
     listener::accept_connections,
+    membership::{follow_voters, reconcile_observers},
     metadata_log::MetadataLog,
     network::Network,
     node::Node,
@@ -32,14 +33,15 @@ use super::{
     single_node::SingleNodeLog,
     state_machine::StateMachine,
     suspension::{fetch_while_suspended, resign_when_suspended},
-    wire::{Committed, QuorumStatus, ReplicaStatus, Reply, Request},
+    wire::{Committed, QuorumStatus, ReplicaStatus, Reply, Request, VoterChange},
 };
 use crate::{
     command::{Command, Rejection},
-    image::{BrokerEpoch, MetadataImage},
+    image::{BrokerEpoch, ControllerRegistration, MetadataImage},
 };
 
 const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(3);
+const REGISTRATION_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const REGISTRATION_BACKOFF: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -48,6 +50,13 @@ pub struct Quorum {
     network: Network,
     mode: Mode,
     lease: Arc<Mutex<Lease>>,
+}
+
+/// How the quorum's leader knows the broker that has sent a heartbeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeartbeatAnswer {
+    Registered(BrokerEpoch),
+    Unregistered,
 }
 
 #[derive(Clone)]
@@ -60,8 +69,7 @@ impl Quorum {
     /// Migrates the log if it needs that, and starts the quorum's thread. Only a single node has no `listener`.
     pub fn start(log: MetadataLog, listener: Option<TcpListener>) -> Result<Self, QuorumError> {
         let stopped = |error: io::Error| QuorumError::Stopped(error.to_string());
-        let (config, database, log, machine) = log.start()?;
-        let network = Network { config: Arc::new(config), database, images: machine.images() };
+        let (network, log, machine) = log.start()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(stopped)?;
         let mode = runtime.block_on(Mode::start(network.clone(), log, machine, listener)).map_err(stopped)?;
         let has_other_brokers = network.images.borrow().brokers.keys().any(|broker| *broker != network.config.node);
@@ -96,24 +104,26 @@ impl Quorum {
     ) -> BoxFuture<'static, Result<Committed, Rejection>> {
         let committed = |reply| match reply {
             Some(Reply::Committed(committed)) => Ok(committed),
-            _ => Err(Rejection::new(ErrorCode::RequestTimedOut, "The metadata quorum did not answer in time.")),
+            _ => Err(no_answer()),
         };
         self.ask_leader(Request::Propose(commands), timeout).map(committed).boxed()
     }
 
-    /// Returns the epoch by which the leader knows this broker.
-    pub fn heartbeat(&self, epoch: BrokerEpoch, timeout: Duration) -> BoxFuture<'static, Option<BrokerEpoch>> {
+    /// Returns `None` if no leader has answered that is sure of its image.
+    pub fn heartbeat(&self, epoch: BrokerEpoch, timeout: Duration) -> BoxFuture<'static, Option<HeartbeatAnswer>> {
         let offset = self.network.images.borrow().offset;
         let sent_at = uptime();
         let lease = self.lease.clone();
         let renew = move |reply| {
-            let Some(Reply::Heartbeat { epoch, lease_offset, session_timeout }) = reply else { return None };
+            let Some(Reply::Heartbeat { epoch, is_unregistered, lease_offset, session_timeout }) = reply else {
+                return None;
+            };
             let mut lease = lease.lock().unwrap();
             lease.session_timeout = session_timeout;
             if let Some(offset) = lease_offset {
                 *lease = Lease { renewed_at: sent_at, offset, session_timeout };
             }
-            epoch
+            if is_unregistered { Some(HeartbeatAnswer::Unregistered) } else { epoch.map(HeartbeatAnswer::Registered) }
         };
         self.ask_leader(Request::Heartbeat { node: self.network.config.node, epoch, offset }, timeout)
             .map(renew)
@@ -143,7 +153,14 @@ impl Quorum {
         if let Mode::SingleNode { term, .. } = self.mode {
             let node = self.network.config.node;
             let end = self.network.images.borrow().offset + 1;
-            let own = ReplicaStatus { node, is_voter: true, log_end_offset: end, silent_for: Some(Duration::ZERO) };
+            let own = ReplicaStatus {
+                node,
+                directory_id: self.directory_id(),
+                address: None,
+                is_voter: true,
+                log_end_offset: end,
+                silent_for: Some(Duration::ZERO),
+            };
             return ready(Some(QuorumStatus { leader: node, term, high_watermark: end, replicas: vec![own] })).boxed();
         }
         let reply = self.ask_leader(Request::Status, timeout);
@@ -153,6 +170,21 @@ impl Quorum {
     /// Ends once the quorum's thread has run a task.
     pub fn ping(&self) -> BoxFuture<'static, ()> {
         self.run(ready(()))
+    }
+
+    /// After `RequestTimedOut` the change may still take effect.
+    pub fn change_voters(&self, change: VoterChange, timeout: Duration) -> BoxFuture<'static, Result<(), Rejection>> {
+        if matches!(self.mode, Mode::SingleNode { .. }) {
+            let message = "This is a single node. To let it grow, set controller.quorum.voters to its own id and address, and restart it.";
+            return ready(Err(Rejection::new(ErrorCode::UnsupportedVersion, message))).boxed();
+        }
+        let outcome = |reply| if let Some(Reply::VotersChanged(outcome)) = reply { outcome } else { Err(no_answer()) };
+        self.ask_leader(Request::ChangeVoters(change), timeout).map(outcome).boxed()
+    }
+
+    /// Whether this node votes, by the last membership in its log.
+    pub fn is_voter(&self) -> bool {
+        self.network.members.borrow().voters.contains(&self.network.config.node)
     }
 
     /// Returns the likeliest reason why this node has not been let in.
@@ -169,21 +201,43 @@ impl Quorum {
 
     /// Blocks until `stop`. It serves a node that is no broker and has nothing else to do.
     pub fn vote_until(&self, stop: impl Future<Output = ()>) -> Result<(), QuorumError> {
-        let register = async {
-            let command = Command::RegisterController(self.network.config.node);
-            while self.propose(vec![command.clone()], REGISTRATION_TIMEOUT).await.is_err() {
-                tokio::time::sleep(REGISTRATION_BACKOFF).await;
-            }
-            pending().await
-        };
         self.runtime.block_on(async {
-            let register = pin!(register);
+            let register = pin!(self.stay_registered_as_controller());
             let failure = select(register, self.failure()).map(|first| first.factor_first().0);
             match select(pin!(stop), failure).await {
                 Either::Left(_) => self.step_down().map(Ok).await,
                 Either::Right((error, _)) => Err(error),
             }
         })
+    }
+
+    /// Removing a voter also unregisters it, and one that is still running must then become an observer.
+    async fn stay_registered_as_controller(&self) -> QuorumError {
+        let config = &self.network.config;
+        let registration = ControllerRegistration {
+            incarnation_id: config.incarnation_id,
+            directory_id: self.directory_id(),
+            quorum_address: config.own_address.clone().expect("a node that is no broker is in a cluster"),
+        };
+        let command = Command::RegisterController { node: config.node, registration };
+        let mut has_warned = false;
+        loop {
+            let committed = self.propose(vec![command.clone()], REGISTRATION_TIMEOUT).await;
+            match committed.map(|mut committed| committed.outcomes.remove(0)) {
+                Ok(Ok(_)) => {
+                    while self.heartbeat(0, REGISTRATION_TIMEOUT).await != Some(HeartbeatAnswer::Unregistered) {
+                        tokio::time::sleep(REGISTRATION_CHECK_INTERVAL).await;
+                    }
+                }
+                Ok(Err(rejection)) => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        tracing::warn!("{} This one waits for it to stop.", rejection.message);
+                    }
+                    tokio::time::sleep(REGISTRATION_CHECK_INTERVAL).await;
+                }
+                Err(_) => tokio::time::sleep(REGISTRATION_BACKOFF).await,
+            }
+        }
     }
 
     /// Ends when this node cannot go on.
@@ -211,6 +265,10 @@ impl Quorum {
     }
 }
 
+fn no_answer() -> Rejection {
+    Rejection::new(ErrorCode::RequestTimedOut, "The metadata quorum did not answer in time.")
+}
+
 impl Mode {
     async fn start(
         network: Network,
@@ -230,6 +288,8 @@ impl Mode {
         let node = Node::start(network, log, machine).await?;
         listener.set_nonblocking(true)?;
         tokio::spawn(accept_connections(node.clone(), tokio::net::TcpListener::from_std(listener)?));
+        tokio::spawn(follow_voters(node.clone()));
+        tokio::spawn(reconcile_observers(node.clone()));
         tokio::spawn(manage_heartbeats(node.clone()));
         tokio::spawn(resign_when_suspended(node.clone()));
         tokio::spawn(fetch_while_suspended(node.clone(), publisher));

@@ -8,6 +8,7 @@ use std::{collections::BTreeMap, io::ErrorKind, sync::Mutex, time::Duration};
 use futures_util::future::{join, join_all};
 use logwheel_protocol::ErrorCode;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::{
     network::Network,
@@ -47,6 +48,14 @@ async fn identify(network: &Network, node: NodeId, address: &Address) -> Occupan
     }
 }
 
+async fn occupant_at_address_of(network: &Network, node: NodeId) -> Occupant {
+    match network.address_of(node) {
+        _ if node == network.config.node => Occupant::Process(network.own_process()),
+        Some(address) => identify(network, node, &address).await,
+        None => Occupant::Unknown,
+    }
+}
+
 impl KnownProcesses {
     /// Whether `sender` is the process at its node's address. Only the first request of a process costs a question.
     pub async fn is_genuine(&self, network: &Network, sender: Process) -> bool {
@@ -75,6 +84,11 @@ impl KnownProcesses {
     }
 }
 
+/// Whether a process other than this one answers as the node.
+pub(super) async fn is_held_by_another(network: &Network, node: NodeId, incarnation_id: Uuid) -> bool {
+    matches!(occupant_at_address_of(network, node).await, Occupant::Process(process) if process.incarnation_id != incarnation_id)
+}
+
 /// What to make of a broker whose address gives no answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Silence {
@@ -90,12 +104,7 @@ pub(super) async fn ended_processes(
     silence: Silence,
 ) -> Vec<(NodeId, BrokerEpoch)> {
     let check = |(node, epoch)| async move {
-        let occupant = match network.address_of(node) {
-            _ if node == network.config.node => Occupant::Process(network.own_process()),
-            Some(address) => identify(network, node, &address).await,
-            None => Occupant::Unknown,
-        };
-        let has_ended = match occupant {
+        let has_ended = match occupant_at_address_of(network, node).await {
             Occupant::Process(process) => process.incarnation_id != image.brokers[&node].registration.incarnation_id,
             Occupant::Vacant => true,
             Occupant::Unknown => silence == Silence::MeansEnded,
@@ -114,7 +123,7 @@ pub(super) async fn check_registration(
     previous: Option<&Broker>,
 ) -> Result<(), Rejection> {
     let address_in = |registration: &Registration| {
-        network.config.voters.get(&node).or(registration.quorum_address.as_ref()).cloned()
+        network.listed_address_of_voter(node).or_else(|| registration.quorum_address.clone())
     };
     let occupant_of = async |registration: Option<&Registration>| {
         if node == network.config.node {

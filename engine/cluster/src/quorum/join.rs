@@ -1,13 +1,16 @@
-//! How a node finds its place in a cluster: a new one, the one that its data directory was in, or none if that is another.
+//! How a node finds its place in a cluster: a new one, one that exists, or none if its data directory is another cluster's.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
+};
 
 use tokio::time::{sleep, timeout};
 
 use super::{
-    database::Identity,
     error::QuorumError,
-    network::{HelloReplies, format_1_voters, send_hello_to_voters},
+    network::{HelloReplies, format_1_voters},
     node::Node,
     wire::{Reply, Request},
 };
@@ -15,101 +18,166 @@ use crate::image::{METADATA_VERSION, NodeId};
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(50);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
+/// A node that would found a cluster alone may be the first node of one that has grown, with a new disk and its old config.
+/// That cluster's leader tries to reach it several times within this.
+const LONE_FOUNDER_DELAY: Duration = Duration::from_millis(400);
+
+enum Cluster {
+    Existing,
+    New { voters: BTreeSet<NodeId> },
+}
 
 pub(super) async fn join_cluster(node: Arc<Node>) {
-    let identity = node.network.database.identity();
-    let is_voter = identity.voters.contains(&identity.node);
-    let majority = identity.voters.len() / 2 + 1;
-    // The only voter has no other to tell it that it is a copy.
-    if node.config.is_only_voter()
-        && identity.is_founded()
-        && let Some(address) = node.known_processes.original_of(&node.network, node.network.own_process()).await
+    let cluster = match find_cluster(&node).await {
+        Ok(cluster) => cluster,
+        Err(rejection) => return drop(node.rejection.set(rejection)),
+    };
+    if matches!(cluster, Cluster::Existing) && !node.network.database.identity().may_vote {
+        catch_up(&node).await;
+    }
+    node.network.database.change_identity(|identity| identity.may_vote = true);
+    node.raft.runtime_config().elect(true);
+    // A node that has a log refuses to be initialised, and it is safe to initialise several that have none.
+    if let Cluster::New { voters } = cluster
+        && node.raft.initialize(BTreeSet::from_iter(voters.iter().map(|voter| *voter as u64))).await.is_ok()
     {
-        let _ = node.rejection.set(QuorumError::Copy { node: identity.node, address });
         return;
     }
+    if node.network.is_only_voter() {
+        let _ = node.raft.trigger().elect(false).await;
+    }
+}
+
+async fn find_cluster(node: &Node) -> Result<Cluster, QuorumError> {
+    let Node { network, config, .. } = node;
+    // The only voter has no other to tell it that it is a copy.
+    if network.is_only_voter()
+        && network.database.identity().is_founded()
+        && let Some(address) = node.known_processes.original_of(network, network.own_process()).await
+    {
+        return Err(QuorumError::Copy { node: config.node, address });
+    }
+    let start = Instant::now();
     loop {
-        let replies = send_hello_to_voters(&node.config, &node.network.database.identity()).await;
-        let is_founded = identity.is_founded()
-            || replies.values().any(|reply| matches!(reply, Reply::Hello { is_founded: true, .. }));
-        if let Some(rejection) = rejection_in(&replies, &identity, is_founded) {
-            let _ = node.rejection.set(rejection);
-            return;
-        }
-        if replies.values().filter(|reply| is_compatible_hello(reply)).count() + usize::from(is_voter) >= majority {
-            if is_voter {
-                become_voter(&node, &identity.voters, is_founded).await;
+        let of_bootstrap_servers = network.greet_bootstrap_servers().await;
+        let replies = network.greet_contacts().await;
+        check_replies(node, &replies, &of_bootstrap_servers)?;
+        let has_answered =
+            |voter: &NodeId| *voter == config.node || replies.get(voter).is_some_and(is_compatible_hello);
+        let is_majority_up =
+            |voters: &BTreeSet<NodeId>| 2 * voters.iter().filter(|voter| has_answered(voter)).count() > voters.len();
+        let exists = network.database.identity().is_founded()
+            || node.has_met_cluster.load(Ordering::Relaxed)
+            || replies.values().chain(of_bootstrap_servers.iter().flatten()).any(is_from_founded_cluster);
+        if exists {
+            let voters = network.members.borrow().voters.clone();
+            if is_majority_up(&voters) {
+                return Ok(Cluster::Existing);
             }
-            return;
+        } else if let Some(voters) = founders(node, &of_bootstrap_servers)
+            && is_majority_up(&voters)
+            && (voters.len() > 1 || start.elapsed() >= LONE_FOUNDER_DELAY)
+        {
+            return Ok(Cluster::New { voters });
         }
         sleep(RETRY_BACKOFF).await;
     }
+}
+
+/// Returns the voters of a new cluster, if this node is one of them. Where no voters are listed, the first bootstrap
+/// server is the only one, once all the others have said that they know no cluster.
+fn founders(node: &Node, of_bootstrap_servers: &[Option<Reply>]) -> Option<BTreeSet<NodeId>> {
+    let listed: BTreeSet<_> = node.config.voters.keys().copied().collect();
+    let Some(first) = of_bootstrap_servers.first() else { return listed.contains(&node.config.node).then_some(listed) };
+    let is_first = matches!(first, Some(Reply::Hello { process, .. }) if *process == Some(node.network.own_process()));
+    let have_all_answered = of_bootstrap_servers.iter().all(|reply| reply.as_ref().is_some_and(is_compatible_hello));
+    (is_first && have_all_answered).then(|| [node.config.node].into())
 }
 
 fn is_compatible_hello(reply: &Reply) -> bool {
     matches!(reply, Reply::Hello { versions, .. } if !versions.is_format_1())
 }
 
-fn rejection_in(replies: &HelloReplies, identity: &Identity, is_founded: bool) -> Option<QuorumError> {
-    let voters = &identity.voters;
-    let majority = voters.len() / 2 + 1;
-    if replies.values().filter(|reply| matches!(reply, Reply::OtherCluster)).count() >= majority {
-        return Some(QuorumError::OtherCluster);
+fn is_from_founded_cluster(reply: &Reply) -> bool {
+    matches!(reply, Reply::Hello { is_founded: true, .. })
+}
+
+fn check_replies(
+    node: &Node,
+    replies: &HelloReplies,
+    of_bootstrap_servers: &[Option<Reply>],
+) -> Result<(), QuorumError> {
+    let config = &node.config;
+    let all = || replies.values().chain(of_bootstrap_servers.iter().flatten());
+    let majority = config.voters.len().max(config.bootstrap_servers.len()) / 2 + 1;
+    // A former voter that is still listed may have passed to another cluster.
+    if all().filter(|reply| matches!(reply, Reply::OtherCluster)).count() >= majority
+        && !replies.values().any(is_from_founded_cluster)
+    {
+        return Err(QuorumError::OtherCluster);
     }
     let older = format_1_voters(replies);
     if older.len() >= majority {
-        return Some(QuorumError::OlderVoters(older));
+        return Err(QuorumError::OlderVoters(older));
     }
-    replies.values().find_map(|reply| match reply {
+    let is_new = !node.network.database.identity().is_founded();
+    all().try_for_each(|reply| match reply {
         Reply::IncompatibleVersions(theirs) if theirs.current > METADATA_VERSION => {
-            Some(QuorumError::NewerMetadata(theirs.current))
+            Err(QuorumError::NewerMetadata(theirs.current))
         }
-        Reply::OriginalIsRunning(address) => Some(QuorumError::Copy { node: identity.node, address: address.clone() }),
-        Reply::OtherVoters { voters: theirs, is_founded: true } if !is_founded => {
-            Some(QuorumError::ListsOtherVoters { theirs: theirs.clone(), asked: voters.to_vec() })
+        Reply::OriginalIsRunning(address) => Err(QuorumError::Copy { node: config.node, address: address.clone() }),
+        Reply::Hello { is_founded: true, voters, .. }
+            if is_new && voters.contains_key(&config.node) && !config.has_fixed_port =>
+        {
+            Err(QuorumError::ListsOtherVoters { theirs: voters.keys().copied().collect(), asked: config.listed_ids() })
         }
-        _ => None,
+        _ => Ok(()),
     })
 }
 
-/// A voter with an empty log in a cluster that exists may have lost entries that only it and one other had. It votes once
-/// it has replayed an entry that was committed after its start.
-async fn become_voter(node: &Node, voters: &[NodeId], is_founded: bool) {
-    while is_founded && !node.network.database.identity().may_vote {
+/// A voter with an empty log may have lost entries that only it and one other had. And while any node replays the log, it
+/// passes through memberships that no longer hold. So a node votes, and stands, only once it has replayed an entry that was
+/// committed after its start.
+async fn catch_up(node: &Node) {
+    loop {
         let barrier = timeout(CATCH_UP_TIMEOUT, node.ask_leader(Request::Propose(Vec::new()))).await;
         if let Ok(Some(Reply::Committed(barrier))) = barrier {
             let _ = node.raft.wait(None).applied_index_at_least(Some(barrier.offset), "the barrier").await;
-            break;
+            return;
         }
         sleep(RETRY_BACKOFF).await;
-    }
-    node.network.database.change_identity(|identity| identity.may_vote = true);
-    node.raft.runtime_config().elect(true);
-    // A node that has a log refuses to be initialised, and it is safe to initialise several that have none.
-    let is_new = node.raft.initialize(BTreeSet::from_iter(voters.iter().map(|voter| *voter as u64))).await.is_ok();
-    if !is_new && voters.len() == 1 {
-        let _ = node.raft.trigger().elect(false).await;
     }
 }
 
 /// Returns the likeliest reason why this node has not been let in.
 pub(super) async fn diagnose(node: &Node) -> String {
-    let voters = &node.config.voters;
-    let identity = node.network.database.identity();
-    let replies = send_hello_to_voters(&node.config, &identity).await;
-    let silent = node.config.other_voters().filter(|(voter, _)| !replies.get(voter).is_some_and(is_compatible_hello));
+    let Node { network, config, .. } = node;
+    let identity = network.database.identity();
+    let replies = network.greet_contacts().await;
+    let mut voters = network.voter_addresses();
+    if voters.is_empty() {
+        voters = network.contacts();
+        voters.extend(config.voters.clone());
+    }
+    let is_silent = |voter: &NodeId| *voter != config.node && !replies.get(voter).is_some_and(is_compatible_hello);
+    let silent = voters.iter().filter(|(voter, _)| is_silent(voter));
     let silent: Vec<_> = silent.map(|(voter, address)| format!("{voter}@{address}")).collect();
-    let lacks_vote = voters.contains_key(&node.config.node) && !identity.may_vote;
+    let lacks_vote = voters.contains_key(&config.node) && !identity.may_vote;
     let lacks_majority = |absent: usize| 2 * absent >= voters.len();
     if let Some(voter) = format_1_voters(&replies).first() {
         format!("Node {voter} still runs a release with data format 1, and must be upgraded.")
-    } else if let Some((voter, _)) = replies.iter().find(|(_, reply)| matches!(reply, Reply::OtherVoters { .. })) {
-        format!("Node {voter} has other ids in controller.quorum.voters, and all nodes must have the same.")
+    } else if let Some((voter, _)) = replies.iter().find(|(_, reply)| matches!(reply, Reply::OtherVoters)) {
+        format!(
+            "Node {voter} has other ids in controller.quorum.voters, and the nodes of a new cluster must have the same."
+        )
+    } else if voters.is_empty() {
+        "No node of controller.quorum.bootstrap.servers is in a cluster. The first of them founds one when all are up."
+            .to_owned()
     } else if lacks_majority(silent.len()) {
         format!("Most voters must be up, and these do not answer: {}.", silent.join(", "))
     } else if identity.has_lost_log {
         "It has lost its metadata log, and waits for the other voters to elect a leader that sends it one. If most voters \
-         have lost theirs, restore every node's data directory from a backup."
+         have lost theirs, see logwheel recover-quorum --help."
             .to_owned()
     } else if lacks_majority(silent.len() + usize::from(lacks_vote)) && !silent.is_empty() {
         format!(

@@ -4,7 +4,7 @@ use std::{
     io,
     net::SocketAddr,
     pin::pin,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -27,7 +27,7 @@ use super::{
     framing::{self, Stream, timeout_on_silence},
     login::{LOGIN_TIMEOUT, accept_login},
     node::Node,
-    wire::{Envelope, MetadataVersions, Reply, Request},
+    wire::{ANY_NODE, Envelope, MetadataVersions, Reply, Request},
 };
 
 const LISTENER_NAME: &str = "controller";
@@ -123,6 +123,13 @@ impl Listener {
         }
         let Node { known_processes, network, .. } = &*self.node;
         let Some(sender) = envelope.from else { return Some(Reply::Declined) };
+        self.node.has_met_cluster.fetch_or(envelope.is_founded, Ordering::Relaxed);
+        if let Some(address) = &envelope.from_address
+            && envelope.request.is_raft()
+            && network.address_of(sender.node).is_none()
+        {
+            network.members.send_modify(|members| members.learn_address(sender.node, address));
+        }
         if matches!(envelope.request, Request::Hello)
             && let Some(address) = known_processes.original_of(network, sender).await
         {
@@ -145,15 +152,15 @@ impl Listener {
         let versions = MetadataVersions::of(&identity);
         Some(match (envelope.cluster_id, identity.cluster_id.or(self.node.config.cluster_id)) {
             (Some(theirs), Some(ours)) if theirs != ours => Reply::OtherCluster,
-            _ if envelope.to != self.node.config.node => Reply::Declined,
+            _ if ![self.node.config.node, ANY_NODE].contains(&envelope.to) => Reply::Declined,
             _ if envelope.versions.is_format_1() => {
                 self.log_older_node(peer);
                 // That release knows no reply that would tell it why.
                 Reply::Declined
             }
             _ if !versions.is_compatible_with(envelope.versions) => Reply::IncompatibleVersions(versions),
-            _ if envelope.voters != identity.voters => {
-                Reply::OtherVoters { is_founded: identity.is_founded(), voters: identity.voters }
+            _ if !envelope.is_founded && !identity.is_founded() && envelope.voters != identity.voters => {
+                Reply::OtherVoters
             }
             _ => return None,
         })

@@ -3,9 +3,12 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use openraft::{Entry, EntryPayload, LogId, Membership, Vote};
 use serde::Deserialize;
+use tokio::sync::watch;
 use uuid::Uuid;
 
 use super::{
@@ -13,11 +16,12 @@ use super::{
     database::{Cause, Contents, Database, DatabaseFile, IDENTITY, Identity, ReadError, Write, read_contents},
     error::QuorumError,
     format_1,
-    network::{format_1_voters, send_hello_to_voters},
+    members::{Members, last_membership, voters_of},
+    network::{Network, format_1_voters, send_hello_to_nodes},
     raft_log::{RaftLog, StoredLog},
     state_machine::{ImageSnapshot, StateMachine},
 };
-use crate::image::{FORMAT_1_METADATA_VERSION, METADATA_VERSION, MetadataVersion};
+use crate::image::{FORMAT_1_METADATA_VERSION, METADATA_VERSION, MetadataVersion, NodeId};
 
 /// A log that has been read and checked. Nothing in it changes before [`crate::Quorum::start`].
 pub struct MetadataLog {
@@ -27,6 +31,14 @@ pub struct MetadataLog {
     log: StoredLog,
     snapshot: Option<ImageSnapshot>,
     found: Found,
+}
+
+/// How far a log goes. Of two logs, the one with the later epoch is the more recent, and within an epoch the longer one.
+#[derive(Clone, Debug)]
+pub struct LogSummary {
+    pub epoch: u64,
+    pub end_offset: u64,
+    pub voters: Vec<NodeId>,
 }
 
 enum Found {
@@ -74,7 +86,7 @@ impl MetadataLog {
         };
         let is_blank = stored.as_ref().is_none_or(|stored| stored.log.is_blank());
         let has_lost_log = damage.is_some() || (is_blank && has_served);
-        if has_lost_log && config.is_only_voter() {
+        if has_lost_log && config.lists_no_other_node() {
             let cause = damage
                 .map_or("it is missing or empty, though a broker has used the directory".into(), |cause| {
                     cause.to_string()
@@ -83,10 +95,10 @@ impl MetadataLog {
         }
         let fresh = Identity {
             node: config.node,
-            voters: config.voter_ids(),
+            voters: config.listed_ids(),
             directory_id: Uuid::new_v4(),
             cluster_id: None,
-            may_vote: config.is_only_voter(),
+            may_vote: config.is_single_node(),
             has_lost_log,
             metadata_version: METADATA_VERSION,
         };
@@ -98,6 +110,10 @@ impl MetadataLog {
             return Err(QuorumError::OtherClusterId);
         }
         let identity = check_identity(&stored.identity, fresh, &stored.log)?;
+        let voters = voters_of(&last_membership(&stored.log, stored.snapshot.as_ref()));
+        if config.is_single_node() && voters.iter().any(|voter| *voter != config.node) {
+            return Err(QuorumError::OtherVoters(voters.into_iter().collect()));
+        }
         let mut write = Write::value(IDENTITY, &identity);
         if stored.is_format_1 {
             refuse_older_voters(&config, &identity)?;
@@ -110,12 +126,39 @@ impl MetadataLog {
         Ok(Self { config, path, identity, log: stored.log, snapshot: stored.snapshot, found })
     }
 
-    pub(super) fn start(self) -> Result<(QuorumConfig, Database, RaftLog, StateMachine), QuorumError> {
+    pub(super) fn start(self) -> Result<(Network, RaftLog, StateMachine), QuorumError> {
         let failed = |cause| log_error(&self.path, cause);
         let file = prepare_file(self.found, &self.path, &self.identity).map_err(failed)?;
         let database = Database::start(file, self.identity).map_err(|error| failed(error.into()))?;
+        let members = watch::Sender::new(Members::read(&self.log, self.snapshot.as_ref()));
         let log = RaftLog::new(database.clone(), self.log);
-        Ok((self.config, database.clone(), log, StateMachine::new(database, self.snapshot)))
+        let machine = StateMachine::new(database.clone(), self.snapshot);
+        Ok((Network { config: Arc::new(self.config), database, images: machine.images(), members }, log, machine))
+    }
+
+    /// A log that is missing, damaged, or still being copied from the quorum has no summary.
+    pub fn summary(&self) -> Result<LogSummary, QuorumError> {
+        let is_whole = self.identity.cluster_id.is_some() && !self.identity.has_lost_log;
+        let last = self.log.last_log_id().max(self.snapshot.as_ref().and_then(|snapshot| snapshot.meta.last_log_id));
+        let last = last.filter(|_| is_whole).ok_or(QuorumError::NothingToRecover)?;
+        let voters = voters_of(&last_membership(&self.log, self.snapshot.as_ref())).into_iter().collect();
+        Ok(LogSummary { epoch: last.leader_id.term, end_offset: last.index + 1, voters })
+    }
+
+    /// Makes this node the only voter without asking any other. That is safe only if the lost voters never return with
+    /// their logs, and no node that survives has a more recent log.
+    pub fn become_only_voter(mut self) -> Result<(), QuorumError> {
+        let LogSummary { epoch, end_offset, .. } = self.summary()?;
+        let node = self.config.node as u64;
+        let vote = Vote::new(self.log.term().max(epoch) + 1, node);
+        let members = last_membership(&self.log, self.snapshot.as_ref());
+        let members = members.nodes().map(|(member, _)| *member);
+        let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![[node].into()], members));
+        self.identity.may_vote = true;
+        let mut write = Write::value(IDENTITY, &self.identity);
+        StoredLog::add_to_write(&mut write, &vote, &Entry { log_id: LogId::new(vote.leader_id, end_offset), payload });
+        let written = prepare_file(self.found, &self.path, &self.identity).and_then(|mut file| file.write(&write));
+        written.map_err(|cause| log_error(&self.path, cause))
     }
 }
 
@@ -186,8 +229,6 @@ fn check_identity(stored: &Identity, fresh: Identity, log: &StoredLog) -> Result
         Ok(Identity { directory_id: stored.directory_id, has_lost_log, ..fresh })
     } else if stored.node != fresh.node {
         Err(QuorumError::OtherNode { owner: stored.node, asked: fresh.node })
-    } else if stored.voters != fresh.voters {
-        Err(QuorumError::OtherVoters { stored: stored.voters.clone(), asked: fresh.voters })
     } else {
         Ok(stored.clone())
     }
@@ -196,6 +237,6 @@ fn check_identity(stored: &Identity, fresh: Identity, log: &StoredLog) -> Result
 fn refuse_older_voters(config: &QuorumConfig, identity: &Identity) -> Result<(), QuorumError> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| QuorumError::Stopped(error.to_string()))?;
-    let older = format_1_voters(&runtime.block_on(send_hello_to_voters(config, identity)));
+    let older = format_1_voters(&runtime.block_on(send_hello_to_nodes(config, identity, config.other_listed_nodes())));
     if older.is_empty() { Ok(()) } else { Err(QuorumError::OlderVoters(older)) }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::future::{join_all, pending};
+use futures_util::future::join_all;
 use openraft::{
     EmptyNode, RaftNetworkFactory, RaftNetworkV2,
     alias::{SnapshotOf, VoteOf},
@@ -20,8 +20,9 @@ use super::{
     database::{Database, Identity},
     entry::Types,
     framing::{Stream, timeout_on_silence},
+    members::Members,
     state_machine::ImageSnapshot,
-    wire::{self, Process, Reply, Request},
+    wire::{self, ANY_NODE, Process, Reply, Request},
 };
 use crate::{
     image::{Address, BrokerEpoch, MetadataImage, NodeId},
@@ -39,6 +40,7 @@ pub(super) struct Network {
     pub config: Arc<QuorumConfig>,
     pub database: Database,
     pub images: watch::Receiver<Arc<MetadataImage>>,
+    pub members: watch::Sender<Members>,
 }
 
 pub(super) struct Peer {
@@ -49,10 +51,63 @@ pub(super) struct Peer {
 }
 
 impl Network {
-    /// A voter's address is in the config, and any other node's in its registration.
+    /// The config comes first for a voter, so that voters can be given new addresses while none of them runs.
     pub fn address_of(&self, node: NodeId) -> Option<Address> {
-        let registered = || self.images.borrow().brokers.get(&node)?.registration.quorum_address.clone();
-        self.config.voters.get(&node).cloned().or_else(registered)
+        let registered = || self.members.borrow().address_of(node, &self.images.borrow());
+        self.listed_address_of_voter(node).or_else(registered).or_else(|| self.config.voters.get(&node).cloned())
+    }
+
+    pub fn listed_address_of_voter(&self, node: NodeId) -> Option<Address> {
+        let voters = &self.members.borrow().voters;
+        if voters.is_empty() || voters.contains(&node) { self.config.voters.get(&node).cloned() } else { None }
+    }
+
+    pub fn voter_addresses(&self) -> BTreeMap<NodeId, Address> {
+        let voters = self.members.borrow().voters.clone();
+        voters.into_iter().filter_map(|voter| Some((voter, self.address_of(voter)?))).collect()
+    }
+
+    /// Returns the other nodes that are voters, or that the config or another node takes for voters.
+    pub fn contacts(&self) -> BTreeMap<NodeId, Address> {
+        let mut nodes = {
+            let members = self.members.borrow();
+            &members.voters | &members.reported_voters
+        };
+        nodes.extend(self.config.voters.keys());
+        nodes.remove(&self.config.node);
+        nodes.into_iter().filter_map(|node| Some((node, self.address_of(node)?))).collect()
+    }
+
+    pub fn is_only_voter(&self) -> bool {
+        self.members.borrow().voters.iter().eq([&self.config.node])
+    }
+
+    /// Greets the contacts, and takes note of the voters that they name.
+    pub async fn greet_contacts(&self) -> HelloReplies {
+        let replies = send_hello_to_nodes(&self.config, &self.database.identity(), self.contacts()).await;
+        self.learn_voters(replies.values());
+        replies
+    }
+
+    /// Returns each bootstrap server's reply, if it gave one.
+    pub async fn greet_bootstrap_servers(&self) -> Vec<Option<Reply>> {
+        let identity = self.database.identity();
+        let greet = |address| send_hello(&self.config, &identity, ANY_NODE, address);
+        let replies = join_all(self.config.bootstrap_servers.iter().map(greet)).await;
+        self.learn_voters(replies.iter().flatten());
+        replies
+    }
+
+    fn learn_voters<'a>(&self, replies: impl Iterator<Item = &'a Reply>) {
+        for reply in replies {
+            let Reply::Hello { is_founded: true, voters, .. } = reply else { continue };
+            self.members.send_modify(|members| {
+                for (voter, address) in voters {
+                    members.reported_voters.insert(*voter);
+                    members.learn_address(*voter, address);
+                }
+            });
+        }
     }
 
     pub fn peer(&self, node: NodeId) -> Peer {
@@ -65,11 +120,15 @@ impl Network {
 
     /// Whether this node takes no part in Raft because it cannot write its log. The only voter has nobody to give way to.
     pub fn is_suspended(&self) -> bool {
-        self.database.is_failing() && !self.config.is_only_voter()
+        self.database.is_failing() && !self.is_only_voter()
     }
 
     pub async fn until_suspended(&self) {
-        if self.config.is_only_voter() { pending().await } else { self.database.until_failing().await }
+        let mut members = self.members.subscribe();
+        while !self.is_suspended() {
+            self.database.until_failing().await;
+            let _ = members.wait_for(|members| !members.voters.iter().eq([&self.config.node])).await;
+        }
     }
 
     /// After a failover this node needs addresses that it has never used, so it looks up each broker's when that registers.
@@ -95,15 +154,24 @@ impl Network {
 /// The replies to `Hello`, by voter. A voter that did not answer is left out.
 pub(super) type HelloReplies = BTreeMap<NodeId, Reply>;
 
-pub(super) async fn send_hello_to_voters(config: &QuorumConfig, identity: &Identity) -> HelloReplies {
+pub(super) async fn send_hello_to_nodes(
+    config: &QuorumConfig,
+    identity: &Identity,
+    nodes: impl IntoIterator<Item = (NodeId, Address)>,
+) -> HelloReplies {
     let mut requests = Vec::new();
-    for (voter, address) in config.other_voters() {
-        requests.push(timeout(HELLO_TIMEOUT, async move {
-            let mut stream = wire::connect(address, config).await.ok()?;
-            Some((voter, wire::exchange(&mut stream, config, identity.clone(), voter, &Request::Hello).await.ok()?))
-        }));
+    for (node, address) in nodes {
+        requests.push(async move { Some((node, send_hello(config, identity, node, &address).await?)) });
     }
-    join_all(requests).await.into_iter().filter_map(|reply| reply.ok()?).collect()
+    join_all(requests).await.into_iter().flatten().collect()
+}
+
+async fn send_hello(config: &QuorumConfig, identity: &Identity, to: NodeId, address: &Address) -> Option<Reply> {
+    let exchange = async {
+        let mut stream = wire::connect(address, config).await?;
+        wire::exchange(&mut stream, config, identity.clone(), to, &Request::Hello).await
+    };
+    timeout(HELLO_TIMEOUT, exchange).await.ok()?.ok()
 }
 
 pub(super) fn format_1_voters(replies: &HelloReplies) -> Vec<NodeId> {

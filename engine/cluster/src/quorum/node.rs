@@ -3,7 +3,7 @@
 use std::{
     io,
     pin::pin,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, atomic::AtomicBool},
     time::Duration,
 };
 
@@ -21,16 +21,17 @@ use super::{
     config::QuorumConfig,
     entry::{Decisions, ENTRIES_PER_SNAPSHOT, Replayed, Types},
     error::QuorumError,
-    identification::{KnownProcesses, Silence, check_registration, ended_processes},
+    identification::KnownProcesses,
+    members::voters_of,
     network::{Network, Peer},
     raft_log::RaftLog,
     sessions::Sessions,
     state_machine::StateMachine,
-    wire::{Committed, MetadataVersions, QuorumStatus, ReplicaStatus, Reply, Request, Update},
+    wire::{MetadataVersions, QuorumStatus, ReplicaStatus, Reply, Request, Update},
 };
 use crate::{
-    command::{Command, Outcome},
-    image::{MetadataImage, NodeId, Registration},
+    command::Command,
+    image::{MetadataImage, NodeId},
 };
 
 const RETRY_BACKOFF: Duration = Duration::from_millis(20);
@@ -41,6 +42,8 @@ const LEADER_LEASE: Duration = Duration::from_millis(700);
 const STEP_DOWN_TIMEOUT: Duration = Duration::from_millis(500);
 /// A fetch is answered after this long even if nothing has been committed, so that its sender notices a new leader.
 const MAX_FETCH_WAIT: Duration = Duration::from_millis(500);
+/// A node that has been silent for longer counts for no majority.
+pub(super) const MAX_SILENCE: Duration = Duration::from_secs(1);
 const MAX_ENTRIES_PER_MESSAGE: u64 = 32;
 
 pub(super) struct Node {
@@ -52,11 +55,15 @@ pub(super) struct Node {
     /// This is set once it is clear that the other nodes will never let this one in.
     pub rejection: SetOnce<QuorumError>,
     pub known_processes: KnownProcesses,
+    /// A node that knows its cluster to exist has sent this one a request.
+    pub has_met_cluster: AtomicBool,
     log: RaftLog,
     /// This connection last reached the leader, and no request is using it.
     idle_leader_connection: Mutex<Option<Peer>>,
     /// The lock is held while a registration is committed, so that no other can come between its check and its effect.
-    registering: tokio::sync::Mutex<()>,
+    pub registration_lock: tokio::sync::Mutex<()>,
+    /// The lock is held while a membership is checked and committed, so that members change one step at a time.
+    pub membership_lock: tokio::sync::Mutex<()>,
 }
 
 struct RaftAppender {
@@ -117,7 +124,9 @@ impl Node {
             known_processes: KnownProcesses::default(),
             log,
             idle_leader_connection: Mutex::default(),
-            registering: tokio::sync::Mutex::default(),
+            registration_lock: tokio::sync::Mutex::default(),
+            membership_lock: tokio::sync::Mutex::default(),
+            has_met_cluster: AtomicBool::new(false),
         }))
     }
 
@@ -125,7 +134,7 @@ impl Node {
         self.network.images.borrow().clone()
     }
 
-    fn metrics(&self) -> RaftMetrics<Types> {
+    pub fn metrics(&self) -> RaftMetrics<Types> {
         self.raft.metrics().borrow_watched().clone()
     }
 
@@ -143,9 +152,13 @@ impl Node {
         let raft = &self.raft;
         let identity = self.network.database.identity();
         Some(match request {
-            Request::Hello => {
-                Reply::Hello { is_founded: identity.is_founded(), versions: MetadataVersions::of(&identity) }
-            }
+            Request::Hello => Reply::Hello {
+                is_founded: identity.is_founded(),
+                versions: MetadataVersions::of(&identity),
+                process: Some(self.network.own_process()),
+                may_vote: identity.may_vote,
+                voters: self.network.voter_addresses(),
+            },
             Request::Identify => Reply::Identify(self.network.own_process()),
             _ if self.network.is_suspended() => Reply::Declined,
             Request::AppendEntries(request) => Reply::AppendEntries(raft.append_entries(request).await.ok()?),
@@ -160,7 +173,10 @@ impl Node {
             Request::TransferLeader(request) => Reply::TransferLeader(raft.handle_transfer_leader(request).await.ok()?),
             _ if !raft.is_leader() => Reply::Declined,
             Request::Propose(commands) => match &commands[..] {
-                [Command::RegisterBroker { node, registration }] => self.register(*node, registration).await?,
+                [Command::RegisterBroker { node, registration }] => self.register_broker(*node, registration).await?,
+                [Command::RegisterController { node, registration }] => {
+                    self.register_controller(*node, registration).await?
+                }
                 _ => Reply::Committed(self.controller.propose(commands).await?),
             },
             Request::Heartbeat { node, epoch, offset } => {
@@ -169,10 +185,12 @@ impl Node {
                 let is_renewed = self.sessions.lock().unwrap().heartbeat(node, epoch, offset, image.offset);
                 Reply::Heartbeat {
                     epoch: image.brokers.get(&node).map(|broker| broker.epoch),
+                    is_unregistered: is_current && !image.registered_nodes().contains(&node),
                     lease_offset: (is_renewed && is_current).then_some(image.offset),
                     session_timeout: self.config.session_timeout,
                 }
             }
+            Request::ChangeVoters(change) => self.change_voters(change).await?,
             Request::LatestOffset => Reply::LatestOffset(self.image().offset),
             Request::Status => Reply::Status(self.status()),
             Request::Fetch { after } => Reply::Fetch(self.committed_after(after).await?),
@@ -180,52 +198,11 @@ impl Node {
     }
 
     /// A leader that is cut off may have a successor, and a new one may not yet have replayed what the last one decided.
-    fn is_current_leader(&self) -> bool {
+    pub fn is_current_leader(&self) -> bool {
         let metrics = self.metrics();
-        let is_in_touch = self.config.voters.len() == 1
+        let is_in_touch = self.network.is_only_voter()
             || metrics.last_quorum_acked.is_some_and(|time| time.elapsed() <= LEADER_LEASE);
         is_in_touch && metrics.last_applied.is_some_and(|last| last.committed_leader_id().term == metrics.current_term)
-    }
-
-    /// A broker that registers and is no voter becomes a learner, which is how it gets the metadata log.
-    async fn register(&self, node: NodeId, registration: &Arc<Registration>) -> Option<Reply> {
-        if !self.is_current_leader() {
-            return Some(Reply::Declined);
-        }
-        let image = self.image();
-        let previous = image.brokers.get(&node);
-        let mut commands = Vec::new();
-        if previous.is_none_or(|previous| previous.registration.incarnation_id != registration.incarnation_id) {
-            if let Err(rejection) = check_registration(&self.network, node, registration, previous).await {
-                return Some(Reply::Committed(Committed { offset: image.offset, outcomes: vec![Err(rejection)] }));
-            }
-            // A broker that is back before it was missed has most likely gone down with the whole quorum. Those that went
-            // down with it are fenced in the same step, so that all stay eligible and no election waits for a session.
-            if let Some(previous) = previous
-                && !previous.is_fenced
-            {
-                let mut others = self.sessions.lock().unwrap().unconfirmed(&image);
-                others.retain(|(other, _)| *other != node);
-                let mut ended = ended_processes(&self.network, &image, others, Silence::MeansEnded).await;
-                ended.push((node, previous.epoch));
-                commands.push(Command::FenceBrokers(ended));
-            }
-        }
-        commands.push(Command::RegisterBroker { node, registration: registration.clone() });
-
-        let _registering = self.registering.lock().await;
-        if self.image().brokers.get(&node) != previous {
-            return Some(Reply::Declined);
-        }
-        let mut committed = self.controller.propose(commands).await?;
-        let outcome = committed.outcomes.pop()?;
-        let member = node as u64;
-        if matches!(outcome, Ok(Outcome::Registered(_)))
-            && !self.raft.voter_ids().chain(self.raft.learner_ids()).any(|other| other == member)
-        {
-            self.raft.add_learner(member, EmptyNode {}, false).await.ok()?;
-        }
-        Some(Reply::Committed(Committed { offset: committed.offset, outcomes: vec![outcome] }))
     }
 
     async fn committed_after(&self, offset: u64) -> Option<Update> {
@@ -240,7 +217,7 @@ impl Node {
 
     /// Tries until some node has taken the request as leader.
     pub async fn ask_leader(&self, request: Request) -> Option<Reply> {
-        let mut voters = self.config.other_voters().map(|(voter, _)| voter).cycle();
+        let mut last_tried = None;
         loop {
             if self.leads() {
                 match self.answer(request.clone()).await {
@@ -254,7 +231,10 @@ impl Node {
             let idle = self.idle_leader_connection.lock().unwrap().take();
             let idle = idle.filter(|peer| likely.is_none_or(|leader| leader == peer.node));
             let first = idle.or_else(|| likely.map(|leader| self.network.peer(leader)));
-            for mut peer in first.into_iter().chain(voters.next().map(|voter| self.network.peer(voter))) {
+            let contacts = self.network.contacts();
+            last_tried =
+                contacts.keys().find(|contact| Some(**contact) > last_tried).or(contacts.keys().next()).copied();
+            for mut peer in first.into_iter().chain(last_tried.map(|contact| self.network.peer(contact))) {
                 if let Some(Reply::LatestOffset(_)) = peer.ask_within(LEADER_PROBE_TIMEOUT, Request::LatestOffset).await
                 {
                     match peer.ask(&request).await? {
@@ -271,20 +251,28 @@ impl Node {
         }
     }
 
-    fn status(&self) -> QuorumStatus {
+    pub fn status(&self) -> QuorumStatus {
         let metrics = self.metrics();
         let leader = self.config.node;
+        let image = self.image();
+        let voters = voters_of(metrics.membership_config.membership());
         let replica = |(id, _): (&u64, &EmptyNode)| {
             let node = *id as NodeId;
-            let is_voter = self.raft.voter_ids().any(|voter| voter == *id);
-            if node == leader {
-                let log_end_offset = metrics.last_log_index.map_or(0, |index| index + 1);
-                return ReplicaStatus { node, is_voter, log_end_offset, silent_for: Some(Duration::ZERO) };
+            let (log_end_offset, silent_for) = if node == leader {
+                (metrics.last_log_index.map_or(0, |index| index + 1), Some(Duration::ZERO))
+            } else {
+                let matched = metrics.replication.as_ref().and_then(|replication| *replication.get(id)?);
+                let heard_at = metrics.heartbeat.as_ref().and_then(|heartbeats| *heartbeats.get(id)?);
+                (matched.next_index(), heard_at.map(|time| time.elapsed()))
+            };
+            ReplicaStatus {
+                node,
+                directory_id: image.directory_id_of(node).unwrap_or_default(),
+                address: self.network.address_of(node),
+                is_voter: voters.contains(&node),
+                log_end_offset,
+                silent_for,
             }
-            let matched = metrics.replication.as_ref().and_then(|replication| *replication.get(id)?);
-            let heard_at = metrics.heartbeat.as_ref().and_then(|heartbeats| *heartbeats.get(id)?);
-            let silent_for = heard_at.map(|time| time.elapsed());
-            ReplicaStatus { node, is_voter, log_end_offset: matched.next_index(), silent_for }
         };
         let replicas = metrics.membership_config.nodes().map(replica).collect();
         QuorumStatus { leader, term: metrics.current_term, high_watermark: metrics.last_applied.next_index(), replicas }
@@ -293,12 +281,14 @@ impl Node {
     /// Returns the other voter that is best placed to lead, and whether it is live.
     pub fn best_successor(&self) -> Option<(u64, bool)> {
         let image = self.image();
-        // A voter that is no broker has no registration.
-        let is_live = |node| image.brokers.get(&node).is_none_or(|broker| !broker.is_fenced);
+        let is_live = |other: &ReplicaStatus| {
+            let is_stopping = image.brokers.get(&other.node).is_some_and(|broker| broker.is_fenced);
+            other.was_heard_within(MAX_SILENCE) && (image.controllers.contains_key(&other.node) || !is_stopping)
+        };
         let others =
             self.status().replicas.into_iter().filter(|other| other.is_voter && other.node != self.config.node);
-        let best = others.max_by_key(|other| (is_live(other.node), other.log_end_offset))?;
-        Some((best.node as u64, is_live(best.node)))
+        let best = others.max_by_key(|other| (is_live(other), other.log_end_offset))?;
+        Some((best.node as u64, is_live(&best)))
     }
 
     pub async fn step_down(&self) {

@@ -52,6 +52,19 @@ impl StoredLog {
         write.values.extend(self.purged.map(|purged| (PURGED, json(&purged))));
     }
 
+    pub fn add_to_write(write: &mut Write, vote: &VoteOf<Types>, entry: &EntryOf<Types>) {
+        write.values.push((VOTE, json(vote)));
+        write.entries.push((entry.log_id.index, json(entry)));
+    }
+
+    pub fn term(&self) -> u64 {
+        self.vote.map_or(0, |vote| vote.leader_id.term)
+    }
+
+    pub fn last_log_id(&self) -> Option<LogIdOf<Types>> {
+        self.entries.values().next_back().map(|entry| entry.log_id).or(self.purged)
+    }
+
     pub fn is_blank(&self) -> bool {
         self.vote.is_none() && self.purged.is_none() && self.entries.is_empty()
     }
@@ -83,8 +96,7 @@ impl RaftLogStorage<Types> for RaftLog {
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let contents = self.contents.lock().unwrap();
-        let last = contents.entries.values().next_back().map(|entry| entry.log_id);
-        Ok(LogState { last_purged_log_id: contents.purged, last_log_id: last.or(contents.purged) })
+        Ok(LogState { last_purged_log_id: contents.purged, last_log_id: contents.last_log_id() })
     }
 
     async fn get_log_reader(&mut self) -> Self {

@@ -33,10 +33,13 @@ fn open(path: &Path, node: NodeId, voters: Vec<NodeId>) -> Result<(RaftLog, Stat
         incarnation_id: Uuid::new_v4(),
         cluster_id: None,
         voters,
+        bootstrap_servers: Vec::new(),
+        own_address: None,
+        has_fixed_port: true,
         session_timeout: Duration::MAX,
         rebalance_interval: None,
     };
-    let (_, _, log, machine) = MetadataLog::open(config, path, false)?.start()?;
+    let (_, log, machine) = MetadataLog::open(config, path, false)?.start()?;
     Ok((log, machine))
 }
 
@@ -98,11 +101,11 @@ fn what_was_reported_as_written_survives_a_crash() {
 }
 
 #[test]
-fn a_directory_stays_with_its_node_and_its_voters() {
+fn a_directory_stays_with_its_node_and_takes_any_list_of_voters() {
     let directory = tempfile::tempdir().unwrap();
     let path = crash_after_some_work(&directory.path().join("log"));
     assert!(matches!(open(&path, 2, vec![1, 2, 3]), Err(QuorumError::OtherNode { owner: 1, asked: 2 })));
-    assert!(matches!(open(&path, 1, vec![1]), Err(QuorumError::OtherVoters { .. })));
+    assert!(open(&path, 1, vec![1, 2, 4]).is_ok());
 }
 
 #[test]

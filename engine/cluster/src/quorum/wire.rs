@@ -4,7 +4,7 @@
 //! Nodes of two releases talk during a rolling upgrade. A node ignores the fields that it does not know, and declines
 //! the requests that it does not know, so a release may add either.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use logwheel_security::audit::record_own_failed_login;
 use openraft::{
@@ -37,18 +37,26 @@ use crate::{
     resolver::resolve,
 };
 
+/// A request to a bootstrap server is meant for whichever node is there.
+pub(super) const ANY_NODE: NodeId = -1;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Envelope<R> {
     /// The sender has no cluster id until it has heard from a leader.
     pub cluster_id: Option<Uuid>,
-    /// The sender counts these voters. Nodes that count differently would disagree on what a majority is.
+    /// The sender knows that its cluster exists, which an id from its config does not show.
+    #[serde(default)]
+    pub is_founded: bool,
+    /// The sender would found a cluster with these voters. Nodes that count differently would disagree on what a majority is.
     pub voters: Vec<NodeId>,
     /// The request is meant for this node, whose address may have passed to another.
     pub to: NodeId,
     /// A node of data format 1 does not say who it is.
     pub from: Option<Process>,
+    /// A node that was down while the sender joined has no other way to learn where that is.
+    #[serde(default)]
+    pub from_address: Option<Address>,
     #[serde(default)]
     pub versions: MetadataVersions,
     pub request: R,
@@ -87,6 +95,7 @@ pub(super) enum Request {
         epoch: BrokerEpoch,
         offset: u64,
     },
+    ChangeVoters(VoterChange),
     LatestOffset,
     Status,
     /// A node that cannot write its log asks for what has been committed after this offset.
@@ -101,6 +110,12 @@ pub(super) enum Reply {
         is_founded: bool,
         #[serde(default)]
         versions: MetadataVersions,
+        #[serde(default)]
+        process: Option<Process>,
+        #[serde(default)]
+        may_vote: bool,
+        #[serde(default)]
+        voters: BTreeMap<NodeId, Address>,
     },
     Identify(Process),
     AppendEntries(AppendEntriesResponse<Types>),
@@ -111,23 +126,31 @@ pub(super) enum Reply {
     Heartbeat {
         /// The leader knows the broker by this epoch.
         epoch: Option<BrokerEpoch>,
+        is_unregistered: bool,
         /// If the leader renews the broker's lease, this is the offset of the leader's image.
         lease_offset: Option<u64>,
         session_timeout: Duration,
     },
+    VotersChanged(Result<(), Rejection>),
     LatestOffset(u64),
     Status(QuorumStatus),
     Fetch(Update),
     /// The sender's directory is a copy of that of the process at this address.
     OriginalIsRunning(Address),
     OtherCluster,
-    OtherVoters {
-        voters: Vec<NodeId>,
-        is_founded: bool,
-    },
+    /// Neither node has a cluster yet, and they list different voters to found one with.
+    OtherVoters,
     IncompatibleVersions(MetadataVersions),
     /// Nothing was done, because the node is not the leader, not the one meant, or not ready.
     Declined,
+}
+
+/// A nil directory id stands for whichever the node has.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VoterChange {
+    Add { node: NodeId, directory_id: Uuid },
+    Remove { node: NodeId, directory_id: Uuid },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -157,6 +180,9 @@ pub struct QuorumStatus {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReplicaStatus {
     pub node: NodeId,
+    /// The id is nil for a voter that has never registered.
+    pub directory_id: Uuid,
+    pub address: Option<Address>,
     pub is_voter: bool,
     pub log_end_offset: u64,
     pub silent_for: Option<Duration>,
@@ -181,11 +207,25 @@ impl Request {
     }
 }
 
+impl ReplicaStatus {
+    pub(super) fn was_heard_within(&self, limit: Duration) -> bool {
+        self.silent_for.is_some_and(|silence| silence <= limit)
+    }
+}
+
 impl QuorumStatus {
+    pub(super) fn replica(&self, node: NodeId) -> Option<&ReplicaStatus> {
+        self.replicas.iter().find(|replica| replica.node == node)
+    }
+
+    pub(super) fn voters(&self) -> impl Iterator<Item = NodeId> {
+        self.replicas.iter().filter(|replica| replica.is_voter).map(|replica| replica.node)
+    }
+
     /// Whether the leader has heard from most voters within `limit`.
     pub fn has_majority(&self, limit: Duration) -> bool {
         let voters = self.replicas.iter().filter(|replica| replica.is_voter);
-        let heard = voters.clone().filter(|voter| voter.silent_for.is_some_and(|silence| silence <= limit));
+        let heard = voters.clone().filter(|voter| voter.was_heard_within(limit));
         2 * heard.count() > voters.count()
     }
 }
@@ -228,8 +268,10 @@ pub(super) async fn exchange(
 ) -> io::Result<Reply> {
     let versions = MetadataVersions::of(&identity);
     let from = Some(Process::of(config, &identity));
+    let is_founded = identity.is_founded();
     let Identity { cluster_id, voters, .. } = identity;
     let cluster_id = cluster_id.or(config.cluster_id);
-    let request = json(&Envelope { cluster_id, voters, to, from, versions, request });
+    let from_address = config.own_address.clone();
+    let request = json(&Envelope { cluster_id, is_founded, voters, to, from, from_address, versions, request });
     Ok(serde_json::from_slice(&framing::call(stream, request).await?)?)
 }

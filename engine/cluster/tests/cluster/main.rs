@@ -5,6 +5,8 @@ mod configs;
 mod elections;
 mod lost_logs;
 mod power_cuts;
+mod racks;
+mod reassignments;
 mod registrations;
 mod test_controller;
 mod topics;

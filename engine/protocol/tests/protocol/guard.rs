@@ -71,6 +71,12 @@ macro_rules! for_each_api {
                 ApiKey::AlterClientQuotas => $guarded::<AlterClientQuotasRequest>(),
                 ApiKey::DescribeUserScramCredentials => $guarded::<DescribeUserScramCredentialsRequest>(),
                 ApiKey::AlterUserScramCredentials => $guarded::<AlterUserScramCredentialsRequest>(),
+                ApiKey::AlterPartitionReassignments => $guarded::<AlterPartitionReassignmentsRequest>(),
+                ApiKey::ListPartitionReassignments => $guarded::<ListPartitionReassignmentsRequest>(),
+                ApiKey::AlterReplicaLogDirs => $guarded::<AlterReplicaLogDirsRequest>(),
+                ApiKey::UnregisterBroker => $guarded::<UnregisterBrokerRequest>(),
+                ApiKey::AddRaftVoter => $guarded::<AddRaftVoterRequest>(),
+                ApiKey::RemoveRaftVoter => $guarded::<RemoveRaftVoterRequest>(),
                 other => panic!("{other:?} has a schema and no samples"),
             }
         }

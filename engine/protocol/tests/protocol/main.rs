@@ -2,6 +2,7 @@
 
 mod admin_samples;
 mod batches;
+mod cluster_samples;
 mod codec_frames;
 mod group_samples;
 mod guard;

@@ -154,7 +154,10 @@ fn fetch_outcome(
     let aborted_transactions = &ABORTED[..if read_committed { random.below(3) } else { 0 }];
     let offset_on_all_replicas =
         if diverging.is_some() { None } else { random.since(12, random.maybe(random.long()), None) };
+    let preferred_read_replica = random.since(11, random.maybe(random.int()), None);
+    let entry = entry.with_preferred_read_replica(BrokerId(preferred_read_replica.unwrap_or(-1)));
     let fetched = FetchedPartition {
+        preferred_read_replica,
         high_watermark,
         last_stable_offset,
         aborted_transactions,
@@ -183,6 +186,7 @@ fn a_fetch_response_with_its_records_inserted_equals_the_encoders() {
         let read_committed = random.flag();
         let error = random.since(7, random.maybe(ErrorCode::FetchSessionIdNotFound), None);
         let mut expected = FetchResponse::default().with_error_code(error.map_or(0, |error| error.code()));
+        expected.session_id = request.session_id;
         let mut outcomes = Vec::new();
         for topic in &request.topics {
             let (ours, theirs): (Vec<_>, Vec<_>) =
@@ -199,6 +203,7 @@ fn a_fetch_response_with_its_records_inserted_equals_the_encoders() {
             version: random.version,
             read_committed,
             error,
+            session_id: request.session_id,
             throttle_time_ms: 0,
         };
         let topics =

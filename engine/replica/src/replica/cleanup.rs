@@ -9,7 +9,12 @@ use crate::{checkpoint::CheckpointReason, effects::Effects};
 impl<D: Disk, W> Replica<D, W> {
     pub async fn enforce_retention(&self, now_ms: i64) -> Effects<W> {
         let enforce = async || self.log.enforce_retention(now_ms, self.high_watermark.position(&self.log).await?).await;
-        self.finish_background_work("apply retention", enforce().await)
+        let log_start_offset = self.log.log_start_offset();
+        let enforced = enforce().await;
+        if self.log.log_start_offset() != log_start_offset {
+            self.purgatory.wake_all_fetches();
+        }
+        self.finish_background_work("apply retention", enforced)
     }
 
     /// Compaction stops at the last stable offset. Only one call may run at a time.
@@ -33,6 +38,11 @@ impl<D: Disk, W> Replica<D, W> {
         self.finish_background_work("write a recovery point", written)
     }
 
+    /// Returns the base offset of a segment before which no append changes a file, so that those can be copied.
+    pub async fn seal_segments(&self) -> Result<Offset, LogError> {
+        self.log.roll_unless_empty().await
+    }
+
     pub fn expire_producers_silent_since(&self, time_ms: i64) {
         self.log.expire_producers_silent_since(time_ms);
     }
@@ -50,6 +60,8 @@ impl<D: Disk, W> Replica<D, W> {
                 return Err(ErrorCode::OffsetOutOfRange);
             }
             let deleted = self.log.delete_records_before(offset).await;
+            // A fetch session tells its follower the new log start offset only if it looks at the partition again.
+            self.purgatory.wake_all_fetches();
             deleted.map(|()| self.log.log_start_offset()).map_err(|error| self.storage_error("delete records", &error))
         };
         (delete().await, self.make_progress(Effects::default()))

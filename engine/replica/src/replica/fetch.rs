@@ -1,16 +1,17 @@
-//! A leader's side of a fetch, by a consumer or by a follower.
+//! Answering a fetch: a leader answers consumers and followers, and a follower in the ISR answers consumers (KIP-392).
 
 use std::{sync::Arc, time::Instant};
 
-use logwheel_cluster::MetadataImage;
+use logwheel_cluster::{MetadataImage, NodeId};
 use logwheel_protocol::{ErrorCode, Offset};
 use logwheel_storage::{Disk, SegmentRange};
 
 use super::state::Replica;
 use crate::{
+    delayed_fetch::DelayedFetch,
     effects::Effects,
     isr::FollowerFetch,
-    purgatory::{DelayedFetch, FetchIsolation},
+    purgatory::FetchIsolation,
     truncation::{Divergence, FetchPosition},
 };
 
@@ -29,6 +30,8 @@ pub struct ReadPlan {
     pub log_start_offset: Offset,
     /// A follower that diverges gets no records until it has truncated its log.
     pub divergence: Option<Divergence>,
+    /// The same fetch would find nothing and change nothing, until the replica wakes the fetches that watch it.
+    pub is_idle: bool,
     offset: Offset,
     isolation: FetchIsolation,
     /// The records are read and checked before they are handed out.
@@ -69,7 +72,9 @@ impl<D: Disk, W> Replica<D, W> {
                 FetchIsolation::LogEnd => self.log.log_end_offset(),
             };
             let must_check = divergence.is_none() && offset < end && self.health.is_repeated_fetch(offset, now);
-            ReadPlan { divergence, must_check, ..plan }
+            // Each fetch of a follower outside the ISR is a chance to let it in.
+            let awaits_isr = matches!(fetcher, Fetcher::Follower(fetch) if !self.leader().is_some_and(|leader| leader.is_in_isr(fetch.node)));
+            ReadPlan { divergence, must_check, is_idle: divergence.is_none() && offset >= end && !awaits_isr, ..plan }
         });
         (plan, effects)
     }
@@ -82,6 +87,7 @@ impl<D: Disk, W> Replica<D, W> {
             last_stable_offset: self.log.last_stable_offset(),
             log_start_offset: self.log.log_start_offset(),
             divergence: None,
+            is_idle: false,
             offset,
             isolation,
             must_check: true,
@@ -94,7 +100,14 @@ impl<D: Disk, W> Replica<D, W> {
         offset: Offset,
         may_be_stale: impl FnOnce() -> bool,
     ) -> Result<(), ErrorCode> {
-        self.leader_in(leader_epoch)?;
+        if !self.is_leader_in(leader_epoch) {
+            // A follower that is behind, or cut off, would keep the consumer from new records for minutes.
+            let is_in_isr = self.metadata.borrow().state.isr.contains(&self.broker.node);
+            let is_current = self.is_follower_in(leader_epoch) && is_in_isr && !may_be_stale();
+            let holds_offset = (self.log.log_start_offset()..=self.log.log_end_offset()).contains(&offset);
+            // Only the leader may say that an offset is out of range, since that makes some consumers rewind.
+            return if is_current && holds_offset { Ok(()) } else { Err(ErrorCode::NotLeaderOrFollower) };
+        }
         if (self.log.log_start_offset()..=self.log.log_end_offset()).contains(&offset) {
             Ok(())
         } else if offset > self.log.log_end_offset() && may_be_stale() {
@@ -132,6 +145,16 @@ impl<D: Disk, W> Replica<D, W> {
     /// Wakes `fetch` when there is more than the plan can read. It must be called before any wait, or a change could be missed.
     pub fn watch(&self, plan: ReadPlan, fetch: &Arc<DelayedFetch>) {
         self.purgatory.add_fetch(plan.isolation, fetch);
+    }
+
+    /// Wakes a follower's `fetch` also when the high watermark moves, which the follower must be told.
+    pub fn watch_high_watermark(&self, fetch: &Arc<DelayedFetch>) {
+        self.purgatory.add_fetch(FetchIsolation::HighWatermark, fetch);
+    }
+
+    /// Returns the follower, among the wanted ones, that a consumer at `offset` should fetch from. Only a leader names one.
+    pub fn preferred_read_replica(&self, offset: Offset, is_wanted: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        self.leader()?.best_follower_for(offset, is_wanted)
     }
 
     /// Finds about `max_bytes` of records, in one segment. The first batch is whole, whatever its size.

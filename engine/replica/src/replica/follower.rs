@@ -7,6 +7,7 @@ use logwheel_storage::{Disk, LogError};
 use super::state::{Replica, Role};
 use crate::{
     effects::Effects,
+    purgatory::FetchIsolation,
     truncation::{Divergence, FetchPosition},
 };
 
@@ -103,7 +104,9 @@ impl<D: Disk, W> Replica<D, W> {
             self.log.flush().await?;
         }
         self.schedule_flush(effects);
-        self.high_watermark.advance_as_follower(&self.log, response.high_watermark);
+        if self.high_watermark.advance_as_follower(&self.log, response.high_watermark) {
+            self.purgatory.wake_fetches(FetchIsolation::HighWatermark);
+        }
         self.leaders_offset_on_all_replicas.set(response.offset_on_all_replicas);
         let log_start_offset = response.log_start_offset.min(self.log.high_watermark());
         if log_start_offset > self.log.durable_log_start_offset() && !self.scheduled.follow_log_start.replace(true) {

@@ -31,6 +31,8 @@ impl<D: Disk, W> Replica<D, W> {
             self.resign(Role::Changing, now_ms, &mut effects);
             self.complete_role_change();
         }
+        // A follower may have left the ISR, and a fetch session would not look at its partition again.
+        self.purgatory.wake_all_fetches();
         effects.controller_command |= self.controller_command().is_some();
         let mut effects = self.make_progress(effects);
         if self.is_under_min_isr() {
@@ -48,6 +50,12 @@ impl<D: Disk, W> Replica<D, W> {
         let mut effects = Effects::default();
         self.resign(Role::Stopped(code), now_ms, &mut effects);
         effects
+    }
+
+    /// Fails the log, as when its whole directory has failed.
+    pub fn fail_log(&self) -> Effects<W> {
+        self.log.fail();
+        self.make_progress(Effects::default())
     }
 
     /// Flushes the log and leaves it with nothing to recover. The replica must be stopped and idle.

@@ -24,9 +24,13 @@ impl World {
             _ => self.rng.usize(..self.nodes.len()),
         };
         let until = self.now + self.rng.u32(..30);
-        let may_lose = self.nodes[place].is_lost_copy() || self.lost_copies() + 1 < self.least_copies;
+        // A node that is no replica now may be one in a moment, and would then count as a lost copy.
+        let may_be_added =
+            self.scenario.has_reassignments && !partition_in(self.image()).replicas.contains(&self.nodes[place].id);
+        let may_lose =
+            !may_be_added && (self.nodes[place].is_lost_copy() || self.lost_copies() + 1 < self.least_copies);
         let is_durable = self.scenario.is_durable;
-        let is_replicated = self.scenario.replicas.len() > 1;
+        let is_replicated = self.scenario.replicas.len() > 1 || self.scenario.has_reassignments;
         match self.rng.u8(..26) {
             0..3 => self.propose_fencing(place),
             3 | 4 => self.nodes[place].paused_until = until,
@@ -123,7 +127,7 @@ impl World {
     }
 
     fn lost_copies(&self) -> usize {
-        self.nodes.iter().filter(|node| node.is_lost_copy() && self.scenario.replicas.contains(&node.id)).count()
+        self.replica_nodes().filter(|node| node.is_lost_copy()).count()
     }
 
     fn change_min_isr(&mut self) {

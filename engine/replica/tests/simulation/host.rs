@@ -51,7 +51,8 @@ impl World {
             self.nodes[place].process = Some(Process { incarnation_id, ..Process::default() });
         }
         self.take_an_image(place);
-        let steps: [fn(&mut Self, usize); 8] = [
+        let steps: [fn(&mut Self, usize); 9] = [
+            Self::delete_log,
             Self::repair_log,
             Self::open_log,
             Self::send_commands,
@@ -88,7 +89,11 @@ impl World {
 
     pub fn apply_metadata(&mut self, place: usize) {
         let node = &self.nodes[place];
-        if let (Some(replica), Some(image)) = (node.replica(), node.image()) {
+        let (Some(replica), Some(image)) = (node.replica(), node.image()) else { return };
+        if !partition_in(image).replicas.contains(&node.id) {
+            self.run_effects(place, replica.stop(ErrorCode::NotLeaderOrFollower, self.now_ms()));
+            self.process(place).log = LogState::Deleting;
+        } else {
             self.run_effects(
                 place,
                 replica.apply_metadata(metadata_for(node.id, image), self.scenario.config, self.now_ms()),
@@ -99,7 +104,7 @@ impl World {
     fn open_log(&mut self, place: usize) {
         let node = &self.nodes[place];
         let (Some(image), LogState::Unopened) = (node.image(), &node.process.as_ref().unwrap().log) else { return };
-        if !self.scenario.replicas.contains(&node.id) {
+        if !partition_in(image).replicas.contains(&node.id) {
             return;
         }
         let Some(logs) = node.process.as_ref().unwrap().journals.as_ref().map(|journals| journals.logs.clone()) else {
@@ -190,7 +195,7 @@ impl World {
                         self.local_broker(place),
                         fault.clone(),
                     )),
-                    _ if self.scenario.replicas.contains(&node.id) => return,
+                    _ if partition_in(image).replicas.contains(&node.id) => return,
                     _ => {}
                 }
                 let has_command = !commands.is_empty();
@@ -398,7 +403,11 @@ impl World {
                     Event::Closed(logs.close().await.and(closed))
                 });
             }
-            LogState::Online(_) | LogState::Opening | LogState::Repairing(..) | LogState::Closing => {}
+            LogState::Online(_)
+            | LogState::Opening
+            | LogState::Repairing(..)
+            | LogState::Closing
+            | LogState::Deleting => {}
             LogState::Unopened | LogState::Offline(_) => self.nodes[place].process = None,
         }
     }

@@ -2,7 +2,7 @@
 //! on a faulty disk, and the real controller. Only the hosts are simulated: the broker's tasks and timers, the network, and the clients.
 //!
 //! Nodes stall, stop, crash, lose power, fill their disks and have their files damaged, with writes in flight. Messages are lost, doubled or
-//! late. Fewer nodes than `min.insync.replicas` have lost records or failed a sync at any one time, but without
+//! late, and the partition is reassigned meanwhile. Fewer nodes than `min.insync.replicas` have lost records or failed a sync at any one time, but without
 //! `write.caching` a power cut loses nothing that counts, and may strike all nodes at once.
 //!
 //! `LOGWHEEL_SEEDS=0..10000` runs other seeds. `tests/run planted-bugs` shows that it catches bugs planted in the real code.
@@ -15,6 +15,7 @@ mod journals;
 mod network;
 mod node;
 mod producer;
+mod reassignments;
 mod records;
 mod scenario;
 mod world;
@@ -66,6 +67,7 @@ fn nothing_committed_is_lost_changed_or_doubled_and_the_replicas_converge() {
         ("journal writes", mean(|run| run.journal_writes), 100.0),
         ("journal checkpoints", mean(|run| run.checkpoints), 5.0),
         ("replays that wrote records", mean(|run| run.replays), 2.0),
+        ("replicas deleted after a reassignment", mean(|run| run.deleted), 0.5),
         ("damaged logs", mean(|run| run.damaged), 0.1),
         ("logs copied again", mean(|run| run.copied), 0.1),
     ];

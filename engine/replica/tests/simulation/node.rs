@@ -81,6 +81,8 @@ pub enum LogState {
     /// The replica has been stopped, and the repair begins when its work in flight has ended.
     Repairing(Repair, Option<Rc<TestReplica>>),
     Closing,
+    /// The replica has been reassigned, and has been stopped so that its files can be deleted.
+    Deleting,
 }
 
 /// How a task ends.

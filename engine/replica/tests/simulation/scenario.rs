@@ -18,7 +18,9 @@ pub const FLUSH_POLICIES: [FlushPolicy; 5] = [
 
 pub struct Scenario {
     pub node_count: NodeId,
+    /// The partition starts on these nodes.
     pub replicas: Vec<NodeId>,
+    pub has_reassignments: bool,
     pub min_isr: usize,
     /// The topic has the default flush policy, or `flush.messages=1`, from start to end. Any other topic changes its flush policy now and then.
     pub is_durable: bool,
@@ -70,6 +72,7 @@ impl Scenario {
             node_count,
             min_isr: rng.choice([1, 2, 2, 2, 3]).unwrap().min(factor),
             replicas,
+            has_reassignments: rng.bool(),
             is_durable,
             deletes_records,
             config: ReplicaConfig { log, flush },

@@ -43,6 +43,7 @@ pub struct Statistics {
     pub replays: usize,
     pub damaged: usize,
     pub copied: usize,
+    pub deleted: usize,
     /// This is a hash of the state after every tick.
     pub trace: u64,
 }
@@ -181,6 +182,7 @@ impl World {
         if self.rng.f32() < self.scenario.fault_rate {
             self.inject_fault();
         }
+        self.maybe_reassign();
         self.repair_nodes();
         for node in &self.nodes {
             let offsets = node.replica().map(|replica| (replica.high_watermark(), replica.log_end_offset()));
@@ -248,8 +250,8 @@ impl World {
         }
     }
 
-    fn replica_nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| self.scenario.replicas.contains(&node.id))
+    pub fn replica_nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| partition_in(self.image()).replicas.contains(&node.id))
     }
 
     pub fn has_converged(&self) -> bool {
@@ -257,6 +259,7 @@ impl World {
         let is_complete =
             |replica: &Rc<TestReplica>| replica.log_end_offset() == end && replica.high_watermark() == end;
         self.producers.iter().all(|producer| producer.unacknowledged.is_empty())
+            && !partition_in(self.image()).is_reassigning()
             && self.replica_nodes().all(|node| {
                 node.replica().is_some_and(is_complete)
                     && node.process.as_ref().is_some_and(|process| !process.is_cleaning_up)

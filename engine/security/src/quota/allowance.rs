@@ -37,6 +37,7 @@ struct State {
 #[derive(Clone)]
 pub struct Allowance {
     pub per_second: f64,
+    burst: Duration,
     paid_until: PaidUntil,
 }
 
@@ -54,21 +55,25 @@ impl Allowances {
         let paid_until = state.by_hash.entry(hash).or_insert_with(|| Arc::new(Mutex::new(now))).clone();
         // Request time is counted in seconds, and 100 percent is one core.
         let per_second = if quota.key == QuotaKey::RequestPercentage { quota.value / 100.0 } else { quota.value };
-        Allowance { per_second, paid_until }
+        Allowance { per_second, burst: BURST, paid_until }
     }
 }
 
 impl Allowance {
     pub fn new(per_second: f64, now: Instant) -> Self {
-        Self { per_second, paid_until: Arc::new(Mutex::new(now)) }
+        Self::with_burst(per_second, BURST, now)
+    }
+
+    pub fn with_burst(per_second: f64, burst: Duration, now: Instant) -> Self {
+        Self { per_second, burst, paid_until: Arc::new(Mutex::new(now)) }
     }
 
     /// Counts the amount, and returns how long the client must now pause.
     pub fn spend(&self, amount: f64, now: Instant) -> Duration {
         let cost = Duration::from_secs_f64((amount / self.per_second).min(MAX_PAUSE.as_secs_f64()));
         let mut paid_until = self.paid_until.lock().unwrap();
-        *paid_until = (paid_until.max(now) + cost).min(now + BURST + MAX_PAUSE);
-        paid_until.saturating_duration_since(now + BURST)
+        *paid_until = (paid_until.max(now) + cost).min(now + self.burst + MAX_PAUSE);
+        paid_until.saturating_duration_since(now + self.burst)
     }
 
     /// Returns how long the client must pause for what has been counted already.

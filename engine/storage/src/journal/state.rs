@@ -1,6 +1,6 @@
 //! This module defines `Journal`, and what it keeps in memory.
 
-use std::{cell::RefCell, collections::VecDeque, ops::Range, path::PathBuf, rc::Rc};
+use std::{cell::RefCell, collections::VecDeque, iter::Sum, ops::Range, path::PathBuf, rc::Rc};
 
 use bytes::BytesMut;
 use logwheel_runtime::Signal;
@@ -31,6 +31,17 @@ pub struct JournalUsage {
     pub limit_bytes: u64,
     /// A checkpoint would visit this many logs.
     pub logs: usize,
+}
+
+impl Sum for JournalUsage {
+    fn sum<I: Iterator<Item = Self>>(journals: I) -> Self {
+        journals.fold(Self::default(), |total, journal| Self {
+            used_bytes: total.used_bytes + journal.used_bytes,
+            size_bytes: total.size_bytes + journal.size_bytes,
+            limit_bytes: total.limit_bytes + journal.limit_bytes,
+            logs: total.logs + journal.logs,
+        })
+    }
 }
 
 /// A file goes from spare to current to sealed to free, and then is the spare again.

@@ -154,6 +154,13 @@ impl<D: Disk> Log<D> {
         self.state.borrow().check_writable().is_ok()
     }
 
+    /// Makes the log take no more writes, as a failed sync does.
+    pub fn fail(&self) {
+        if self.is_writable() {
+            self.state.borrow_mut().health = Health::Failed;
+        }
+    }
+
     /// Passes a result through. After an error the log takes no more writes, since its files are in an unknown state.
     pub(super) fn fail_log_on_error(&self, result: Result<(), LogError>) -> Result<(), LogError> {
         result.inspect_err(|_| self.state.borrow_mut().health = Health::Failed)

@@ -1,4 +1,4 @@
-//! This module creates, trims and rolls the active segment. Every function here needs `append_lock` to be held.
+//! This module creates, trims and rolls the active segment. The private functions need `append_lock` to be held.
 
 use bytes::Bytes;
 use logwheel_protocol::Offset;
@@ -7,6 +7,16 @@ use super::{Log, position::SegmentKey};
 use crate::{Disk, DiskFile, LogError, error::AtPath, file_names::FileKind, segment::Segment};
 
 impl<D: Disk> Log<D> {
+    /// Starts a new segment unless the active one is empty, and returns the active segment's base offset. No append changes
+    /// the files of the segments before it.
+    pub async fn roll_unless_empty(&self) -> Result<Offset, LogError> {
+        let _append_guard = self.append_lock.lock().await;
+        if self.log_end().position > 0 {
+            self.roll().await?;
+        }
+        Ok(self.state.borrow().active().base_offset)
+    }
+
     /// Starts a new segment. If that fails, the old one is still the active one.
     pub(super) async fn roll(&self) -> Result<(), LogError> {
         self.state.borrow().check_writable()?;

@@ -6,7 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hashlink::LinkedHashMap;
+use hashlink::{LinkedHashMap, LinkedHashSet};
+use logwheel_protocol::Offset;
 use logwheel_runtime::{Signal, now};
 use rustc_hash::FxBuildHasher;
 
@@ -20,6 +21,9 @@ const MAX_BACKOFF: Duration = Duration::from_secs(1);
 pub(super) struct FetcherAssignment {
     /// Partitions are fetched in this order. A reply may fill up, so those that got records go to the back.
     pub partitions: RefCell<LinkedHashMap<PartitionKey, FollowedPartition, FxBuildHasher>>,
+    /// The next request must look at these partitions, which includes those that have been removed. The others are as the
+    /// leader's fetch session has them.
+    pub due: RefCell<LinkedHashSet<PartitionKey, FxBuildHasher>>,
     /// A partition has been added since the last request was made.
     pub has_new_partitions: Cell<bool>,
     /// The fetcher must end. It never starts again, even if its leader gets followers again.
@@ -30,6 +34,8 @@ pub(super) struct FetcherAssignment {
 pub(super) struct FollowedPartition {
     pub partition: Rc<Partition>,
     pub leader_epoch: i32,
+    /// The leader waits to hear that this follower's log starts here too.
+    pub leader_log_start_offset: Offset,
     pub backoff: Backoff,
     /// The partition is left out of requests until then.
     pub delayed_until: Option<Instant>,
@@ -66,10 +72,12 @@ impl FetcherAssignment {
         let followed = FollowedPartition {
             partition: partition.clone(),
             leader_epoch,
+            leader_log_start_offset: 0,
             backoff: Backoff::default(),
             delayed_until: None,
         };
         partitions.insert(partition.key(), followed);
+        self.mark_due(partition.key());
         self.has_new_partitions.set(true);
         self.changed.notify();
     }
@@ -77,9 +85,17 @@ impl FetcherAssignment {
     /// The fetcher stops with its last partition.
     pub fn remove(&self, key: PartitionKey) {
         let mut partitions = self.partitions.borrow_mut();
-        if partitions.remove(&key).is_some() && partitions.is_empty() {
+        if partitions.remove(&key).is_none() {
+            return;
+        }
+        self.mark_due(key);
+        if partitions.is_empty() {
             self.stop();
         }
+    }
+
+    pub fn mark_due(&self, key: PartitionKey) {
+        self.due.borrow_mut().replace(key);
     }
 
     pub fn stop(&self) {

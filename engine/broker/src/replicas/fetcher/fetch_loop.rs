@@ -8,7 +8,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::peers::PeerConnection;
 use bytes::Buf;
 use futures_util::{
     StreamExt,
@@ -19,17 +18,21 @@ use logwheel_cluster::{Address, BrokerEpoch, NodeId};
 use logwheel_protocol::{
     ErrorCode, error_name,
     fetch::{FIRST_VERSION_WITH_REPLICA_STATE, OFFSET_ON_ALL_REPLICAS_TAG},
-    messages::{
-        BrokerId, FetchRequest, FetchResponse,
-        fetch_request::{FetchPartition, FetchTopic, ReplicaState},
-        fetch_response::PartitionData,
-    },
+    messages::{BrokerId, FetchRequest, FetchResponse, fetch_request::ReplicaState, fetch_response::PartitionData},
 };
-use logwheel_replica::{Divergence, FetchPosition, LeaderResponse};
+use logwheel_replica::{Divergence, LeaderResponse};
 use logwheel_runtime::{now, sleep, timeout};
 
-use super::assignment::{Backoff, FetcherAssignment};
-use crate::{config::BrokerConfig, replicas::partition::Partition};
+use super::{
+    assignment::{Backoff, FetcherAssignment},
+    session::{Asked, FollowerSession},
+};
+use crate::{
+    config::BrokerConfig,
+    metadata::{MetadataCache, MetadataView, PartitionKey, Throttle, Throttling},
+    peers::PeerConnection,
+    replicas::partition::Partition,
+};
 
 const CONCURRENT_APPENDS: usize = 32;
 const MIN_SHORT_POLL: Duration = Duration::from_millis(5);
@@ -38,44 +41,36 @@ const MIN_SHORT_POLL: Duration = Duration::from_millis(5);
 const SPACING_PER_PARTITION: Duration = Duration::from_micros(10);
 
 pub(super) struct FetchLoop {
-    config: &'static BrokerConfig,
-    broker_epoch: BrokerEpoch,
-    leader: NodeId,
-    address: Address,
-    assignment: Rc<FetcherAssignment>,
+    pub config: &'static BrokerConfig,
+    pub metadata: &'static MetadataView,
+    pub broker_epoch: BrokerEpoch,
+    pub leader: NodeId,
+    pub address: Address,
+    pub assignment: Rc<FetcherAssignment>,
 }
 
-/// One request, with the partitions that it names in their order.
 struct Round {
     request: FetchRequest,
-    asked: Vec<Asked>,
     /// A new partition must not wait for the end of a long poll, so it interrupts one. While partitions keep coming, that
     /// would starve the others, so the polls are then short and run to their end.
     is_long_poll: bool,
+    has_partitions: bool,
 }
 
-struct Asked {
+/// A partition that the leader has named in its response.
+struct Answered<'a> {
     partition: Rc<Partition>,
-    leader_epoch: i32,
-    position: FetchPosition,
+    asked: Asked,
+    answer: &'a PartitionData,
 }
 
 impl FetchLoop {
-    pub fn new(
-        config: &'static BrokerConfig,
-        broker_epoch: BrokerEpoch,
-        leader: NodeId,
-        address: Address,
-        assignment: Rc<FetcherAssignment>,
-    ) -> Self {
-        Self { config, broker_epoch, leader, address, assignment }
-    }
-
     pub async fn run(self) {
         let mut connection = None;
+        let mut session = FollowerSession::default();
         let mut backoff = Backoff::default();
         loop {
-            let round = self.next_round();
+            let round = self.next_round(&mut session);
             let stopped = self.assignment.changed.until(|| self.assignment.is_stopped.get());
             let outcome = match select(pin!(stopped), pin!(self.exchange(&mut connection, &round))).await {
                 Either::Left(_) => return,
@@ -84,11 +79,15 @@ impl FetchLoop {
             match outcome {
                 Ok(response) => {
                     backoff = Backoff::default();
-                    self.process_response(round.asked, response).await;
+                    self.process_response(&session, &response).await;
+                    session.on_response(response.session_id);
                 }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => connection = None,
                 Err(error) => {
                     connection = None;
+                    session.restart();
+                    if error.kind() == io::ErrorKind::Interrupted {
+                        continue;
+                    }
                     if backoff.increase() {
                         tracing::warn!(leader = self.leader, address = %self.address, %error, "cannot fetch from a leader");
                     }
@@ -110,51 +109,70 @@ impl FetchLoop {
             .with_max_bytes(self.config.cluster.fetch_response_bytes)
     }
 
-    fn next_round(&self) -> Round {
-        let mut topics = Vec::<FetchTopic>::new();
-        let mut asked = Vec::new();
+    fn throttling(&self, cache: &MetadataCache, key: PartitionKey) -> Throttling {
+        let Some(replica) = cache.throttles.follower.as_ref().and_then(|_| cache.local_replica(key)) else {
+            return Throttling::None;
+        };
+        replica.cached.throttled_as_follower.throttling(key.index, replica.state.isr.contains(&self.config.node_id))
+    }
+
+    fn next_round(&self, session: &mut FollowerSession) -> Round {
+        let mut request = self.empty_request();
+        session.begin_request(&mut request);
+        let mut partitions = self.assignment.partitions.borrow_mut();
+        let mut due = Vec::from_iter(self.assignment.due.borrow_mut().drain());
+        if !session.is_established() {
+            due = partitions.keys().copied().collect();
+        }
+        let cache = self.metadata.cache();
+        let throttle = cache.throttles.follower.as_ref();
+        let throttled_until = throttle.map(Throttle::pause).filter(|pause| !pause.is_zero()).map(|pause| now() + pause);
+        let is_limited = |key: &PartitionKey| self.throttling(&cache, *key) == Throttling::Limited;
+        let limited_count = due.iter().filter(|key| is_limited(key)).count();
         let mut first_retry: Option<Instant> = None;
-        for (key, followed) in self.assignment.partitions.borrow_mut().iter_mut() {
+        for key in &due {
+            let Some(followed) = partitions.get_mut(key) else {
+                session.forget(&mut request, *key);
+                continue;
+            };
             followed.delayed_until.take_if(|time| *time <= now());
             let leader_epoch = followed.leader_epoch;
-            if followed.delayed_until.is_none() {
-                let replica = &followed.partition.replica;
-                if let Some(position) = replica.fetch_position(leader_epoch) {
-                    let entry = FetchPartition::default()
-                        .with_partition(key.index)
-                        .with_current_leader_epoch(leader_epoch)
-                        .with_fetch_offset(position.offset)
-                        .with_last_fetched_epoch(position.last_epoch.unwrap_or(-1))
-                        .with_log_start_offset(replica.durable_log_start_offset())
-                        .with_partition_max_bytes(self.config.cluster.fetch_partition_bytes);
-                    match topics.last_mut().filter(|topic| topic.topic_id == key.topic_id) {
-                        Some(topic) => topic.partitions.push(entry),
-                        None => {
-                            topics.push(FetchTopic::default().with_topic_id(key.topic_id).with_partitions(vec![entry]))
-                        }
-                    }
-                    asked.push(Asked { partition: followed.partition.clone(), leader_epoch, position });
-                    continue;
-                }
+            let position = followed.partition.replica.fetch_position(leader_epoch);
+            if position.is_none() && followed.delayed_until.is_none() {
                 followed.delay();
             }
-            first_retry = first_retry.into_iter().chain(followed.delayed_until).min();
+            let is_limited = is_limited(key);
+            let delayed_until = followed.delayed_until.max(if is_limited { throttled_until } else { None });
+            let log_start_offset = followed.partition.replica.durable_log_start_offset();
+            if delayed_until.is_some() || is_limited || log_start_offset < followed.leader_log_start_offset {
+                self.assignment.mark_due(*key);
+            }
+            let (Some(position), None) = (position, delayed_until) else {
+                session.forget(&mut request, *key);
+                first_retry = first_retry.into_iter().chain(delayed_until).min();
+                continue;
+            };
+            let mut max_bytes = self.config.cluster.fetch_partition_bytes;
+            if is_limited && let Some(throttle) = throttle {
+                max_bytes = (throttle.step_bytes() / limited_count).min(max_bytes as usize) as i32;
+            }
+            session.ask(&mut request, *key, Asked { leader_epoch, position, log_start_offset, max_bytes });
         }
         let is_long_poll = !self.assignment.has_new_partitions.replace(false);
         let mut wait = self.config.cluster.fetch_wait;
         if !is_long_poll {
-            wait = wait.min(MIN_SHORT_POLL + SPACING_PER_PARTITION * asked.len() as u32);
+            wait = wait.min(MIN_SHORT_POLL + SPACING_PER_PARTITION * due.len() as u32);
         }
         if let Some(time) = first_retry {
-            wait = wait.min(time - now());
+            wait = wait.min(time.saturating_duration_since(now()));
         }
-        let request = self.empty_request().with_max_wait_ms(wait.as_millis() as i32 + 1).with_topics(topics);
-        Round { request, asked, is_long_poll }
+        request.max_wait_ms = wait.as_millis() as i32 + 1;
+        Round { request, is_long_poll, has_partitions: !session.is_empty() }
     }
 
     /// Fails with `Interrupted` if a new partition cuts a long poll short.
     async fn exchange(&self, connection: &mut Option<PeerConnection>, round: &Round) -> io::Result<FetchResponse> {
-        if round.asked.is_empty() {
+        if !round.has_partitions {
             timeout(Duration::from_millis(round.request.max_wait_ms as u64), self.until_new_partitions()).await;
             return Ok(FetchResponse::default());
         }
@@ -176,26 +194,33 @@ impl FetchLoop {
             .await
     }
 
-    /// A leader answers in the order of asking.
-    async fn process_response(&self, asked: Vec<Asked>, response: FetchResponse) {
-        let answers = || response.responses.iter().flat_map(|topic| &topic.partitions);
-        let has_records = answers().any(|answer| answer.records.as_ref().is_some_and(|records| !records.is_empty()));
-        let has_errors = answers().any(|answer| answer.error_code != 0);
-        let spacing = SPACING_PER_PARTITION * asked.len() as u32;
-        let process = |(asked, answer)| self.process_partition(asked, answer);
-        stream::iter(asked.iter().zip(answers())).for_each_concurrent(CONCURRENT_APPENDS, process).await;
+    async fn process_response(&self, session: &FollowerSession, response: &FetchResponse) {
+        let mut answered = Vec::new();
+        for topic in &response.responses {
+            for answer in &topic.partitions {
+                let key = PartitionKey { topic_id: topic.topic_id, index: answer.partition_index };
+                if let Some((asked, followed)) = session.asked(key).zip(self.assignment.partitions.borrow().get(&key)) {
+                    answered.push(Answered { partition: followed.partition.clone(), asked, answer });
+                }
+            }
+        }
+        let has_records =
+            answered.iter().any(|one| one.answer.records.as_ref().is_some_and(|records| !records.is_empty()));
+        let has_errors = answered.iter().any(|one| one.answer.error_code != 0);
+        stream::iter(&answered).for_each_concurrent(CONCURRENT_APPENDS, |one| self.process_partition(one)).await;
         // The next request reports the records as durable, and all partitions share the journal write that makes them so.
-        for Asked { partition, leader_epoch, .. } in &asked {
-            partition.until_fetched_is_journaled(*leader_epoch).await;
+        for Answered { partition, asked, .. } in &answered {
+            partition.until_fetched_is_journaled(asked.leader_epoch).await;
         }
         // A leader answers at once for a partition that it is still opening.
         if has_errors && !has_records {
-            sleep(spacing).await;
+            sleep(SPACING_PER_PARTITION * answered.len() as u32).await;
         }
     }
 
-    async fn process_partition(&self, asked: &Asked, answer: &PartitionData) {
-        let &Asked { ref partition, leader_epoch, position } = asked;
+    async fn process_partition(&self, Answered { partition, asked, answer }: &Answered<'_>) {
+        let &Asked { leader_epoch, position, .. } = asked;
+        let key = partition.key();
         let on_all_replicas = answer.unknown_tagged_fields.get(&(OFFSET_ON_ALL_REPLICAS_TAG as i32));
         let response = LeaderResponse {
             offset_on_all_replicas: on_all_replicas.and_then(|field| field.clone().try_get_i64().ok()).unwrap_or(0),
@@ -205,10 +230,15 @@ impl FetchLoop {
             records: answer.records.clone().unwrap_or_default(),
         };
         let error = ErrorCode::try_from_code(answer.error_code);
+        self.metadata.with_cache(|cache| {
+            if let Some(throttle) = &cache.throttles.follower {
+                throttle.count(self.throttling(cache, key), response.records.len());
+            }
+        });
         let is_processed =
             error.is_none() && partition.process_leader_response(leader_epoch, position, &response).await;
 
-        let key = partition.key();
+        self.assignment.mark_due(key);
         let mut partitions = self.assignment.partitions.borrow_mut();
         // The partition may have been given another leader or epoch meanwhile.
         let Some(followed) = partitions.get_mut(&key).filter(|followed| followed.leader_epoch == leader_epoch) else {
@@ -216,6 +246,7 @@ impl FetchLoop {
         };
         if is_processed {
             followed.backoff = Backoff::default();
+            followed.leader_log_start_offset = response.log_start_offset;
         } else if followed.delay()
             && let Some(error) = error
         {

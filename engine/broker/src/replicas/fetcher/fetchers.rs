@@ -6,17 +6,22 @@ use logwheel_cluster::{BrokerEpoch, MetadataImage, NodeId, PartitionState};
 use logwheel_runtime::spawn;
 
 use super::{assignment::FetcherAssignment, fetch_loop::FetchLoop};
-use crate::{config::BrokerConfig, metadata::PartitionKey, replicas::partition::Partition};
+use crate::{
+    config::BrokerConfig,
+    metadata::{MetadataView, PartitionKey},
+    replicas::partition::Partition,
+};
 
 pub(in crate::replicas) struct ReplicaFetchers {
     config: &'static BrokerConfig,
+    metadata: &'static MetadataView,
     /// A leader that has restarted gets a new fetcher, since it may have a new address.
     by_leader: RefCell<BTreeMap<(NodeId, BrokerEpoch), Rc<FetcherAssignment>>>,
 }
 
 impl ReplicaFetchers {
-    pub fn new(config: &'static BrokerConfig) -> Self {
-        Self { config, by_leader: RefCell::default() }
+    pub fn new(config: &'static BrokerConfig, metadata: &'static MetadataView) -> Self {
+        Self { config, metadata, by_leader: RefCell::default() }
     }
 
     /// Makes the partition follow the leader that `state` names, if that is another broker, and no other.
@@ -31,7 +36,18 @@ impl ReplicaFetchers {
         let start_fetcher = || {
             let assignment = Rc::<FetcherAssignment>::default();
             let broker_epoch = image.brokers[&local_node].epoch;
-            spawn(FetchLoop::new(self.config, broker_epoch, node, address.clone(), assignment.clone()).run());
+            let Self { config, metadata, .. } = *self;
+            spawn(
+                FetchLoop {
+                    config,
+                    metadata,
+                    broker_epoch,
+                    leader: node,
+                    address: address.clone(),
+                    assignment: assignment.clone(),
+                }
+                .run(),
+            );
             assignment
         };
         self.by_leader

@@ -4,5 +4,6 @@
 mod assignment;
 mod fetch_loop;
 mod fetchers;
+mod session;
 
 pub(super) use fetchers::ReplicaFetchers;

@@ -4,8 +4,10 @@
 //! to background jobs, so a failover does not wait for a new topic.
 
 mod deleting;
+mod moving;
 mod opening;
 mod repair;
 mod state;
 
+pub(crate) use moving::StoredLog;
 pub(super) use state::Reconciler;

@@ -8,24 +8,25 @@ use logwheel_replica::{Repair, Replica, repair_for, report_for_open_error};
 use logwheel_runtime::{TaskQueue, spawn_into, unblock};
 use logwheel_storage::LogError;
 
-use super::state::Reconciler;
+use super::state::{Opening, Reconciler};
 use crate::{
     clock::now_ms,
     metadata::{LocalReplica, MetadataCache, PartitionKey},
     replicas::{
+        log_dirs::{TopicWorkGuard, is_gone, rename_to_stray},
         partition::Partition,
-        partition_table::{RoutedBatch, SlotState},
-        stale_directories::{is_gone, rename_to_stray},
-        topic_work::TopicWorkGuard,
+        partition_table::{RoutedBatch, Slot, SlotState},
     },
 };
 
 #[derive(Debug, thiserror::Error)]
-enum OpenError {
+pub(super) enum OpenError {
     #[error(transparent)]
     Log(#[from] LogError),
     #[error("its log in {} has been lost", .0.display())]
     Lost(PathBuf),
+    #[error("its log directory is offline")]
+    DirectoryOffline,
 }
 
 impl OpenError {
@@ -33,17 +34,18 @@ impl OpenError {
         match self {
             Self::Log(error) => report_for_open_error(error),
             Self::Lost(_) => LogReport::Lost,
+            Self::DirectoryOffline => LogReport::Failed,
         }
     }
 }
 
 impl Reconciler {
-    pub(super) async fn open(&'static self, key: PartitionKey, repair: Option<Repair>, work: TopicWorkGuard) {
+    pub(super) async fn open(&'static self, Opening { key, generation, repair }: Opening, work: TopicWorkGuard) {
         let cache = self.cache.borrow().clone();
-        let (Some(replica), Some(id)) = (cache.local_replica(key), self.table.slot(key).map(|slot| slot.id.clone()))
-        else {
-            return;
-        };
+        let is_wanted =
+            |slot: &Slot| slot.generation == generation && !matches!(slot.state, SlotState::Deleting { .. });
+        let id = self.table.slot(key).filter(|slot| is_wanted(slot)).map(|slot| slot.id.clone());
+        let (Some(replica), Some(id)) = (cache.local_replica(key), id) else { return };
         let slot = || self.table.slot(key).expect("a slot stays while a job uses it");
         // The partition may have lost its leader since the repair was scheduled, and its log is then needed as it is.
         if repair == Some(Repair::CopyFromLeader)
@@ -54,24 +56,37 @@ impl Reconciler {
         }
         slot().is_in_use_by_job = true;
         let open = async || {
-            if let Some(repair) = repair {
-                self.prepare_repair(key, &id, repair).await?;
+            if repair.is_some() {
+                self.close_for_repair(key, repair == Some(Repair::Recover)).await;
+            }
+            let is_new_here = !slot().owns_directory;
+            // A partition that has changed since it was created may have been here before, and replay must not mix the two logs.
+            if repair.is_some() || (is_new_here && replica.state.partition_epoch > 0) {
+                self.release_closed_logs(&id).await?;
+            }
+            if repair == Some(Repair::CopyFromLeader) {
+                self.move_damaged_log_aside(key, &id).await?;
             }
             self.open_log(&cache, replica, id.clone()).await
         };
         let opened = open().await;
-        if opened.is_err() || self.log_dir.partition_list.contains(key) {
+        if opened.is_err() || self.log_dirs.partition_list.contains(key) {
             return self.end_job(key, &id, opened).await;
         }
         // The partition waits outside the queue of jobs, so that many can share one write of the list.
         spawn_into(TaskQueue::Background, async move {
-            self.log_dir.partition_list.add(key).await;
+            self.log_dirs.partition_list.add(key).await;
             self.end_job(key, &id, opened).await;
             drop(work);
         });
     }
 
-    async fn end_job(&'static self, key: PartitionKey, id: &PartitionId, opened: Result<Rc<Partition>, OpenError>) {
+    pub(super) async fn end_job(
+        &'static self,
+        key: PartitionKey,
+        id: &PartitionId,
+        opened: Result<Rc<Partition>, OpenError>,
+    ) {
         let slot = || self.table.slot(key).expect("a slot stays while a job uses it");
         slot().is_in_use_by_job = false;
         slot().is_open_scheduled = false;
@@ -83,21 +98,22 @@ impl Reconciler {
         self.delete(key).await;
     }
 
-    async fn open_log(
+    pub(super) async fn open_log(
         &self,
         cache: &MetadataCache,
         replica: LocalReplica<'_>,
         id: PartitionId,
     ) -> Result<Rc<Partition>, OpenError> {
         let slot = || self.table.slot(replica.route.key).expect("a slot stays while a job uses it");
-        let directory = self.log_dir.partition_directory(&id);
+        let place = self.choose_log_dir(replica.route.key, &id)?;
+        let directory = self.log_dirs.all[place].partition_directory(&id);
         let path = directory.clone();
         let state = replica.state;
         if !slot().owns_directory {
             unblock(move || rename_to_stray(&path).map_err(|cause| LogError::Io { path, cause })).await?;
             slot().owns_directory = true;
         } else if state.relies_on(self.config.node_id)
-            && self.log_dir.partition_list.contains(replica.route.key)
+            && self.log_dirs.partition_list.contains(replica.route.key)
             && unblock(move || is_gone(&path)).await
         {
             // An empty log would hide the loss, so none is made until the controller has stopped relying on this replica.
@@ -105,8 +121,39 @@ impl Reconciler {
         }
         let metadata = self.replica_metadata(cache, replica);
         let config = replica.cached.config.replica;
-        let replica = Replica::open(self.logs, directory, id, self.local_broker(), metadata, config, now_ms());
-        Ok(Partition::new(replica.await?, self.executor))
+        let replica = Replica::open(&self.logs[place], directory, id, self.local_broker(), metadata, config, now_ms());
+        let partition = Partition::new(replica.await?, place, self.executor);
+        // The directory may have failed meanwhile, when this log was not yet among those to be told.
+        if self.log_dirs.all[place].is_offline() {
+            partition.replica.close_without_flush().await;
+            return Err(OpenError::DirectoryOffline);
+        }
+        Ok(partition)
+    }
+
+    /// A log that has been made, and may be in a directory that could not be read, is not made again in another.
+    fn choose_log_dir(&self, key: PartitionKey, id: &PartitionId) -> Result<usize, OpenError> {
+        let log_dirs = &self.log_dirs;
+        let place = match log_dirs.place_of(id) {
+            None if log_dirs.may_be_elsewhere(id) && log_dirs.partition_list.contains(key) => None,
+            None => log_dirs.place(id),
+            found => found,
+        };
+        place.filter(|place| !log_dirs.all[*place].is_offline()).ok_or(OpenError::DirectoryOffline)
+    }
+
+    /// Takes the records of closed logs out of the journals that may hold the partition's.
+    pub(super) async fn release_closed_logs(&self, id: &PartitionId) -> Result<(), OpenError> {
+        let own = self.log_dirs.place_of(id);
+        for (place, (directory, logs)) in self.log_dirs.all.iter().zip(self.logs).enumerate() {
+            match own {
+                Some(own) if own != place => {}
+                Some(_) if directory.is_offline() => return Err(OpenError::DirectoryOffline),
+                None if directory.is_offline() => {}
+                _ => logs.release_closed_logs().await?,
+            }
+        }
+        Ok(())
     }
 
     fn finish_opening(&'static self, key: PartitionKey, id: &PartitionId, opened: Result<Rc<Partition>, OpenError>) {
@@ -119,8 +166,9 @@ impl Reconciler {
         let previous = std::mem::replace(&mut self.table.slot(key).expect("it was not deleted").state, next);
         // A log that did not open has lost nothing, so it is tried again even if the controller cannot be reached.
         if fault == Some(LogReport::Failed) {
-            self.table.slot(key).expect("it was not deleted").is_open_scheduled = true;
-            self.retry_later(key, Repair::Recover);
+            let mut slot = self.table.slot(key).expect("it was not deleted");
+            slot.is_open_scheduled = true;
+            self.retry_later(Opening { key, generation: slot.generation, repair: Some(Repair::Recover) });
         }
         self.update(key);
         match (opened, previous) {

@@ -8,7 +8,7 @@ use logwheel_replica::{Repair, repair_for};
 use logwheel_runtime::{TaskQueue, sleep, spawn_into, unblock};
 use logwheel_storage::LogError;
 
-use super::state::{Job, Reconciler};
+use super::state::{Job, Opening, Reconciler};
 use crate::{clock::now_ms, metadata::PartitionKey, replicas::partition_table::SlotState};
 
 /// A partition that met a full disk, or ran out of file descriptors, may open later.
@@ -37,50 +37,48 @@ impl Reconciler {
         if std::mem::replace(&mut slot.is_open_scheduled, true) {
             return;
         }
+        let opening = Opening { key, generation: slot.generation, repair: Some(repair) };
         // The first attempt to make a new log need not wait. Any other attempt would meet the same fault at once.
         if repair == Repair::StartEmpty || (repair == Repair::CopyFromLeader && !slot.has_damaged_copy) {
-            let job = Job::Open(key, Some(repair), self.log_dir.opening.begin(&slot.id.topic));
+            let job = Job::Open(opening, self.log_dirs.opening.begin(&slot.id.topic));
             drop(slot);
             self.start_jobs(vec![job]);
         } else {
-            self.retry_later(key, repair);
+            self.retry_later(opening);
         }
     }
 
-    pub(super) async fn prepare_repair(
-        &self,
+    pub(super) async fn close_for_repair(&self, key: PartitionKey, has_failed: bool) {
+        let Ok(partition) = self.table.online(key) else { return };
+        let fault = if has_failed { LogReport::Failed } else { LogReport::Damaged };
+        self.table.slot(key).expect("it is online").state = SlotState::Offline(fault);
+        self.fetchers.remove(key);
+        partition.run(partition.replica.stop(ErrorCode::NotLeaderOrFollower, now_ms()));
+        partition.until_idle().await;
+        partition.replica.close_without_flush().await;
+    }
+
+    pub(super) async fn move_damaged_log_aside(
+        &'static self,
         key: PartitionKey,
         id: &PartitionId,
-        repair: Repair,
     ) -> Result<(), LogError> {
-        let slot = || self.table.slot(key).expect("a slot stays while a job uses it");
-        if let Ok(partition) = self.table.online(key) {
-            let fault = if repair == Repair::Recover { LogReport::Failed } else { LogReport::Damaged };
-            slot().state = SlotState::Offline(fault);
-            self.fetchers.remove(key);
-            partition.run(partition.replica.stop(ErrorCode::NotLeaderOrFollower, now_ms()));
-            partition.until_idle().await;
-            partition.replica.close_without_flush().await;
-        }
-        self.logs.release_closed_logs().await?;
-        if repair == Repair::CopyFromLeader {
-            slot().has_damaged_copy = true;
-            let (log_dir, id) = (self.log_dir.clone(), id.clone());
-            unblock(move || log_dir.move_damaged_log_aside(&id)).await?;
-        }
-        Ok(())
+        self.table.slot(key).expect("a slot stays while a job uses it").has_damaged_copy = true;
+        let Some(place) = self.log_dirs.place_of(id) else { return Ok(()) };
+        let (directory, id) = (&self.log_dirs.all[place], id.clone());
+        unblock(move || directory.move_damaged_log_aside(&id)).await
     }
 
-    pub(super) fn retry_later(&'static self, key: PartitionKey, repair: Repair) {
+    pub(super) fn retry_later(&'static self, opening: Opening) {
         let mut awaiting = self.awaiting_retry.borrow_mut();
-        awaiting.push((key, repair));
+        awaiting.push(opening);
         if awaiting.len() > 1 {
             return;
         }
         spawn_into(TaskQueue::Background, async move {
             sleep(RETRY_INTERVAL).await;
-            let retry = |(key, repair)| {
-                Some(Job::Open(key, Some(repair), self.log_dir.opening.begin(&self.table.slot(key)?.id.topic)))
+            let retry = |opening: Opening| {
+                Some(Job::Open(opening, self.log_dirs.opening.begin(&self.table.slot(opening.key)?.id.topic)))
             };
             self.start_jobs(self.awaiting_retry.take().into_iter().filter_map(retry).collect());
         });

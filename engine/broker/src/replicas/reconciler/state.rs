@@ -8,22 +8,22 @@ use std::{
 
 use futures_util::{StreamExt, stream};
 use logwheel_cluster::{Command, PartitionId, min_isr};
-use logwheel_protocol::ErrorCode;
+use logwheel_protocol::{ErrorCode, Offset};
 use logwheel_replica::{LocalBroker, Repair, ReplicaMetadata, report_command};
 use logwheel_runtime::{TaskQueue, spawn_into, yield_if_due};
 use logwheel_storage::{CloseOutcome, LogError, LogManager, RingDisk};
+use rustc_hash::FxHashMap;
 
 use crate::{
     clock::now_ms,
     config::BrokerConfig,
-    metadata::{LocalReplica, MetadataCache, MetadataDelta, PartitionKey},
+    metadata::{LocalReplica, MetadataCache, MetadataDelta, MetadataView, PartitionKey},
     replicas::{
         fetcher::ReplicaFetchers,
         job_queue::JobQueue,
-        log_dir::LogDir,
+        log_dirs::{LogDirs, TopicWorkGuard},
         partition::{EffectExecutor, Partition},
         partition_table::{PartitionTable, Slot, SlotState},
-        topic_work::TopicWorkGuard,
     },
 };
 
@@ -35,19 +35,45 @@ pub(in crate::replicas) struct Reconciler {
     pub(super) config: &'static BrokerConfig,
     pub(super) table: &'static PartitionTable,
     pub(super) executor: &'static EffectExecutor,
-    pub(super) log_dir: Arc<LogDir>,
-    pub(super) logs: &'static LogManager<RingDisk>,
+    pub(super) log_dirs: Arc<LogDirs>,
+    pub(super) logs: &'static [LogManager<RingDisk>],
     pub(super) fetchers: ReplicaFetchers,
     /// The partitions are in line with this cache, which is ahead of the one that requests are routed by.
     pub(super) cache: RefCell<Arc<MetadataCache>>,
     jobs: RefCell<JobQueue<Job>>,
     worker_count: Cell<usize>,
-    pub(super) awaiting_retry: RefCell<Vec<(PartitionKey, Repair)>>,
+    last_generation: Cell<u64>,
+    pub(super) awaiting_retry: RefCell<Vec<Opening>>,
+    pub(super) moves: LogMoves,
+}
+
+/// A replica's move to another log directory.
+pub(super) struct LogMove {
+    pub partition: Rc<Partition>,
+    pub target: usize,
+    pub copied_bytes: Cell<u64>,
+    /// The copy holds the segments before this offset.
+    pub copied_offset: Cell<Offset>,
+}
+
+#[derive(Default)]
+pub(super) struct LogMoves {
+    /// A move stops once it is no longer listed here.
+    pub by_partition: RefCell<FxHashMap<PartitionKey, Rc<LogMove>>>,
+    /// A core copies one log at a time, which leaves its other helper thread to the rest of its work.
+    pub turn: async_lock::Mutex<()>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub key: PartitionKey,
+    pub generation: u64,
+    /// With a repair, the log is first closed if it is open.
+    pub repair: Option<Repair>,
 }
 
 pub(super) enum Job {
-    /// With a repair, the log is first closed if it is open.
-    Open(PartitionKey, Option<Repair>, TopicWorkGuard),
+    Open(Opening, TopicWorkGuard),
     Delete(PartitionKey),
 }
 
@@ -55,23 +81,26 @@ impl Reconciler {
     pub fn new(
         core: usize,
         config: &'static BrokerConfig,
+        metadata: &'static MetadataView,
         table: &'static PartitionTable,
         executor: &'static EffectExecutor,
-        log_dir: Arc<LogDir>,
-        logs: &'static LogManager<RingDisk>,
+        log_dirs: Arc<LogDirs>,
+        logs: &'static [LogManager<RingDisk>],
     ) -> Self {
         Self {
             core,
             config,
             table,
             executor,
-            log_dir,
+            log_dirs,
             logs,
-            fetchers: ReplicaFetchers::new(config),
+            fetchers: ReplicaFetchers::new(config, metadata),
             cache: RefCell::default(),
             jobs: JobQueue::new().into(),
             worker_count: Cell::new(0),
+            last_generation: Cell::new(0),
             awaiting_retry: RefCell::default(),
+            moves: LogMoves::default(),
         }
     }
 
@@ -80,7 +109,11 @@ impl Reconciler {
         let is_first = self.cache.replace(delta.cache.clone()).image.offset == 0;
         let mut jobs = Vec::new();
         for replica in delta.deleted_replicas().filter(|replica| replica.route.core == self.core) {
-            jobs.extend(self.begin_deleting(replica.route.key));
+            jobs.extend(self.begin_deleting(replica.route.key, ErrorCode::UnknownTopicOrPartition));
+            yield_if_due().await;
+        }
+        for (key, _) in delta.removed_replicas().filter(|(_, core)| *core == self.core) {
+            jobs.extend(self.begin_deleting(key, ErrorCode::NotLeaderOrFollower));
             yield_if_due().await;
         }
         let mut after_deletion = Vec::new();
@@ -90,21 +123,8 @@ impl Reconciler {
             if self.table.slot(key).is_some() {
                 self.update(key);
             } else {
-                let state = SlotState::Opening(Default::default());
-                let id = PartitionId::of(topic, key.index);
-                self.table.insert(
-                    key,
-                    Slot {
-                        has_damaged_copy: self.log_dir.had_damaged_copy(&id),
-                        id,
-                        state,
-                        owns_directory: is_first,
-                        is_in_use_by_job: false,
-                        is_open_scheduled: true,
-                    },
-                );
-                let job = Job::Open(key, None, self.log_dir.opening.begin(&topic.name));
-                if self.log_dir.deleting.is_pending(&topic.name) {
+                let job = self.add_slot(replica, is_first);
+                if self.log_dirs.deleting.is_pending(&topic.name) {
                     after_deletion.push((topic.name.clone(), job));
                 } else {
                     jobs.push(job);
@@ -118,11 +138,31 @@ impl Reconciler {
         }
     }
 
+    /// Returns the job that opens the new slot's log.
+    pub(super) fn add_slot(&self, replica: LocalReplica<'_>, owns_directory: bool) -> Job {
+        let key = replica.route.key;
+        let id = PartitionId::of(&replica.cached.topic, key.index);
+        let work = self.log_dirs.opening.begin(&id.topic);
+        self.last_generation.update(|generation| generation + 1);
+        let generation = self.last_generation.get();
+        let slot = Slot {
+            has_damaged_copy: owns_directory && self.log_dirs.had_damaged_copy(&id),
+            id,
+            generation,
+            state: SlotState::Opening(Default::default()),
+            owns_directory,
+            is_in_use_by_job: false,
+            is_open_scheduled: true,
+        };
+        self.table.insert(key, slot);
+        Job::Open(Opening { key, generation, repair: None }, work)
+    }
+
     /// A topic that has been deleted and created again needs the directories of its predecessor, on whichever cores.
     fn start_jobs_after_deletion(&'static self, jobs: Vec<(Arc<str>, Job)>) {
         spawn_into(TaskQueue::Background, async move {
             for (topic, _) in &jobs {
-                self.log_dir.deleting.until_finished(topic).await;
+                self.log_dirs.deleting.until_finished(topic).await;
             }
             self.start_jobs(jobs.into_iter().map(|(_, job)| job).collect());
         });
@@ -179,7 +219,7 @@ impl Reconciler {
                 let next_job = || self.jobs.borrow_mut().pop();
                 while let Some(job) = next_job() {
                     match job {
-                        Job::Open(key, repair, work) => self.open(key, repair, work).await,
+                        Job::Open(opening, work) => self.open(opening, work).await,
                         Job::Delete(key) => self.delete(key).await,
                     }
                     yield_if_due().await;
@@ -191,8 +231,8 @@ impl Reconciler {
 
     /// Finishes the jobs and appends in hand, and flushes every log. No delta may follow.
     pub async fn close_all(&self) -> Vec<Result<CloseOutcome, LogError>> {
-        self.log_dir.deleting.until_all_finished().await;
-        self.log_dir.opening.until_all_finished().await;
+        self.log_dirs.deleting.until_all_finished().await;
+        self.log_dirs.opening.until_all_finished().await;
         self.fetchers.stop_all();
         let close = async |partition: Rc<Partition>| {
             partition.until_idle().await;

@@ -8,5 +8,8 @@ mod membership;
 mod monitoring;
 pub mod nodes;
 mod quorum;
+mod racks;
+mod reassignment;
 mod replication;
 mod transactions;
+mod voters;

@@ -80,6 +80,10 @@ impl Cluster {
         for node in nodes {
             self.spawn(*node, &[]);
         }
+        self.await_ready(nodes);
+    }
+
+    pub fn await_ready(&self, nodes: &[i32]) {
         self.launcher.await_ready(nodes, TEST_TIMEOUT, &AtomicBool::new(false)).unwrap();
     }
 

@@ -181,6 +181,12 @@ fn cases_of_administration() -> Vec<Case> {
         case(Key::DescribeLogDirs, &[cluster(Describe)], 0, |c, _| c.call(&DescribeLogDirsRequest::default()).error_code),
         case(Key::DescribeQuorum, &[cluster(Describe)], 0, |c, _| c.call(&quorum_request()).error_code),
         case(Key::ElectLeaders, &[cluster(Alter)], 0, |c, t| c.call(&t.elect(PREFERRED, &[0])).error_code),
+        case(Key::AlterPartitionReassignments, &[cluster(Alter)], 0, |c, t| c.call(&t.reassign(None)).error_code),
+        case(Key::ListPartitionReassignments, &[cluster(Describe)], 0, |c, _| c.call(&ListPartitionReassignmentsRequest::default()).error_code),
+        case(Key::AlterReplicaLogDirs, &[cluster(Alter)], 57, |c, t| c.call(&t.move_to("/nowhere")).results[0].partitions[0].error_code),
+        case(Key::UnregisterBroker, &[cluster(Alter)], 102, |c, _| c.call(&unregister(99)).error_code),
+        case(Key::AddRaftVoter, &[cluster(Alter)], 104, |c, _| c.call(&add_voter(9).with_cluster_id(Some(text("other"))).with_timeout_ms(30_000)).error_code),
+        case(Key::RemoveRaftVoter, &[cluster(Alter)], 104, |c, _| c.call(&remove_voter(9).with_cluster_id(Some(text("other")))).error_code),
         case(Key::DescribeAcls, &[cluster(Describe)], 0, |c, _| c.call(&describe_acls_of("nobody")).error_code),
         case(Key::CreateAcls, &[cluster(Alter)], 0, |c, _| {
             c.call(&CreateAclsRequest::default().with_creations(vec![allow("nobody", (Read, Of::Group, "x"))])).results[0].error_code

@@ -1,6 +1,7 @@
 mod admin;
 mod broker;
 mod client;
+mod cluster_admin;
 mod groups;
 mod metrics;
 mod requests;
@@ -19,6 +20,7 @@ use std::{
 pub use admin::*;
 pub use broker::{Broker, Stop, assert_fails_to_start, on_each_setup, serve};
 pub use client::Client;
+pub use cluster_admin::*;
 pub use groups::*;
 pub use logwheel_protocol::{Codec, ErrorCode, ErrorCode::*, messages::*};
 pub use metrics::{METRICS, Monitored};

@@ -10,6 +10,7 @@ pub(in crate::quorum) const IDENTITY: &str = "identity";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(in crate::quorum) struct Identity {
     pub node: NodeId,
+    /// The node listed these voters when it was new. Only the founding of a cluster goes by them.
     pub voters: Vec<NodeId>,
     pub directory_id: Uuid,
     pub cluster_id: Option<Uuid>,

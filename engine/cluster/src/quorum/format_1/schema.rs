@@ -179,6 +179,8 @@ impl Registration {
             listeners: self.listeners,
             replication_address: self.replication_address,
             quorum_address: self.quorum_address,
+            has_fixed_quorum_port: false,
+            rack: None,
             static_configs: self.defaults,
         })
     }

@@ -7,13 +7,16 @@ use logwheel_protocol::{
     },
 };
 
-use super::authorization::Resource;
-use super::{context::RequestContext, fields::text};
+use crate::api::authorization::Resource;
+use crate::api::{context::RequestContext, fields::text};
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;
 
-pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeClusterRequest) -> DescribeClusterResponse {
+pub(in crate::api) async fn handle(
+    context: &RequestContext<'_>,
+    request: DescribeClusterRequest,
+) -> DescribeClusterResponse {
     if request.endpoint_type != BROKERS {
         let is_known = request.endpoint_type == CONTROLLERS;
         let code = if is_known { ErrorCode::MismatchedEndpointType } else { ErrorCode::UnsupportedEndpointType };
@@ -33,6 +36,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeCluste
             .with_broker_id(node)
             .with_host(text(&address.host))
             .with_port(address.port.into())
+            .with_rack(image.rack_of(node.0).map(text))
             .with_is_fenced(request.include_fenced_brokers && !image.is_active(node.0))
     });
     let mut response = DescribeClusterResponse::default()

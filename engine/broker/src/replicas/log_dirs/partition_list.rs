@@ -38,7 +38,7 @@ enum Entry {
     },
 }
 
-pub(super) struct PartitionList {
+pub(in crate::replicas) struct PartitionList {
     path: PathBuf,
     data_directory: File,
     was_found: bool,
@@ -95,6 +95,9 @@ impl PartitionList {
         let mut found = std::mem::take(&mut contents.partitions);
         for topic in image.topics.values() {
             let mut partitions = found.remove(&topic.id).unwrap_or_default();
+            partitions.retain(|index| {
+                topic.partitions.get(*index as usize).is_some_and(|state| state.replicas.contains(&node))
+            });
             if must_exist && !self.was_found {
                 let relied_on = (0..).zip(&topic.partitions).filter(|(_, state)| state.relies_on(node));
                 partitions.extend(relied_on.map(|(index, _)| index));
@@ -123,7 +126,7 @@ impl PartitionList {
         }
     }
 
-    /// A topic's id is never used again, so the file may go on listing the partition.
+    /// The file may go on listing the partition, since that counts only while the partition relies on this broker.
     pub fn remove(&self, key: PartitionKey) {
         let mut contents = self.contents.lock().unwrap();
         let Some(partitions) = contents.partitions.get_mut(&key.topic_id) else { return };

@@ -11,11 +11,11 @@ use logwheel_protocol::{
     },
 };
 
-use super::admin;
-use super::authorization::{Resource, refused};
-use super::{context::RequestContext, fields::code, fields::find_topic, fields::status, fields::text};
+use crate::api::admin;
+use crate::api::authorization::{Resource, refused};
+use crate::api::{context::RequestContext, fields::code, fields::find_topic, fields::status, fields::text};
 
-pub(super) async fn handle(context: &RequestContext<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
+pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
     let election = match request.election_type {
         0 => ElectionType::Preferred,
         1 => ElectionType::Unclean,

@@ -1,6 +1,6 @@
 //! DescribeQuorum (KIP-595): the metadata quorum, under the name that Kafka gives its log. Offsets count the log's entries.
 
-use logwheel_cluster::{Address, NodeId, QuorumStatus, ReplicaStatus};
+use logwheel_cluster::{QuorumStatus, ReplicaStatus};
 use logwheel_protocol::{
     ErrorCode,
     messages::{
@@ -8,14 +8,18 @@ use logwheel_protocol::{
         describe_quorum_response::{Listener, Node, PartitionData, ReplicaState, TopicData},
     },
 };
+use uuid::Uuid;
 
-use super::authorization::Resource;
-use super::{context::RequestContext, fields::text};
+use crate::api::authorization::Resource;
+use crate::api::{context::RequestContext, fields::text};
 use crate::clock::now_ms;
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 
-pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeQuorumRequest) -> DescribeQuorumResponse {
+pub(in crate::api) async fn handle(
+    context: &RequestContext<'_>,
+    request: DescribeQuorumRequest,
+) -> DescribeQuorumResponse {
     let version = context.header.version;
     let reject = |code: ErrorCode| DescribeQuorumResponse::default().with_error_code(code.code());
     if let Err(code) = context.authorize(Resource::Cluster) {
@@ -32,8 +36,8 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeQuorum
         return reject(ErrorCode::RequestTimedOut);
     };
     let topic = TopicData::default().with_topic_name(TopicName(text(METADATA_TOPIC)));
-    let nodes =
-        if version >= 2 { context.services.config.cluster.voters.iter().map(node).collect() } else { Vec::new() };
+    let voters = status.replicas.iter().filter(|replica| replica.is_voter);
+    let nodes = if version >= 2 { voters.filter_map(node).collect() } else { Vec::new() };
     DescribeQuorumResponse::default()
         .with_topics(vec![topic.with_partitions(vec![describe(&status, version)])])
         .with_nodes(nodes)
@@ -48,6 +52,7 @@ fn describe(status: &QuorumStatus, version: i16) -> PartitionData {
         };
         ReplicaState::default()
             .with_replica_id(BrokerId(replica.node))
+            .with_replica_directory_id(if version >= 2 { replica.directory_id } else { Uuid::nil() })
             .with_log_end_offset(replica.log_end_offset as i64)
             .with_last_fetch_timestamp(heard_ms)
             .with_last_caught_up_timestamp(if replica.log_end_offset >= status.high_watermark { heard_ms } else { -1 })
@@ -62,8 +67,9 @@ fn describe(status: &QuorumStatus, version: i16) -> PartitionData {
         .with_observers(states(false))
 }
 
-fn node((id, address): (&NodeId, &Address)) -> Node {
+fn node(voter: &ReplicaStatus) -> Option<Node> {
+    let address = voter.address.as_ref()?;
     let listener =
         Listener::default().with_name(text("CONTROLLER")).with_host(text(&address.host)).with_port(address.port);
-    Node::default().with_node_id(BrokerId(*id)).with_listeners(vec![listener])
+    Some(Node::default().with_node_id(BrokerId(voter.node)).with_listeners(vec![listener]))
 }

@@ -1,0 +1,35 @@
+//! Which directory holds each partition. The directories themselves are the record, so this is read from them at each start.
+
+use std::{collections::HashMap, sync::Arc};
+
+use logwheel_cluster::PartitionId;
+
+/// Partitions are known by name, since a name is what must be unique among the directories.
+#[derive(Default)]
+pub(super) struct DirectoryPlacement {
+    by_name: HashMap<(Arc<str>, i32), usize>,
+    counts: HashMap<usize, usize>,
+    pub half_swapped: Vec<PartitionId>,
+}
+
+impl DirectoryPlacement {
+    pub fn get(&self, id: &PartitionId) -> Option<usize> {
+        self.by_name.get(&(id.topic.clone(), id.index)).copied()
+    }
+
+    pub fn count_in(&self, directory: usize) -> usize {
+        self.counts.get(&directory).copied().unwrap_or(0)
+    }
+
+    /// Returns the directory that the partition had before.
+    pub fn set(&mut self, topic: Arc<str>, index: i32, directory: Option<usize>) -> Option<usize> {
+        let before = match directory {
+            Some(directory) => {
+                *self.counts.entry(directory).or_default() += 1;
+                self.by_name.insert((topic, index), directory)
+            }
+            None => self.by_name.remove(&(topic, index)),
+        };
+        before.inspect(|directory| *self.counts.entry(*directory).or_default() -= 1)
+    }
+}
