@@ -12,6 +12,10 @@ mod inspection;
 mod leader_election;
 mod logins;
 mod lost_responses;
+mod moves;
+#[allow(dead_code, reason = "the broker's own tests use the rest")]
+#[path = "../../../engine/broker/tests/broker/cluster/nodes.rs"]
+mod nodes;
 mod producer;
 mod rebalancing;
 mod secured;
