@@ -34,23 +34,31 @@ class Broker:
     def __init__(self, command: Sequence[str | Path], data_dir: Path, log: Path | None = None) -> None:
         """Without `log`, the broker writes to this process's standard error."""
         self.data_dir = data_dir
+        self.further_dirs: list[Path] = []
+        """From its next start on, a Logwheel has these in `log.dirs` after `data_dir`."""
         self.log = log
-        self._command = [*command, "--data-dir", data_dir]
+        self._command = command
         self._process: subprocess.Popen[str] | None = None
 
     def change_command(self, command: Sequence[str | Path]) -> None:
         """The next start runs this command."""
-        self._command = [*command, "--data-dir", self.data_dir]
+        self._command = command
 
     def start(self) -> None:
         self.spawn()
         self.await_address()
 
+    @property
+    def log_dirs(self) -> list[Path]:
+        return [self.data_dir, *self.further_dirs]
+
     def spawn(self) -> None:
+        listed = ",".join(map(str, self.log_dirs))
+        flags = ["--override", f"log.dirs={listed}"] if self.further_dirs else ["--data-dir", listed]
         with self.log.open("ab") if self.log else nullcontext() as log:
             # The broker has a session of its own, so that Ctrl-C reaches it only once, through `stop`.
             self._process = subprocess.Popen(
-                self._command, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True
+                [*self._command, *flags], stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True
             )
 
     def has_output(self) -> bool:
@@ -126,7 +134,8 @@ class Broker:
         self.start()
 
     def partition_dir(self, topic: str, partition: int) -> Path:
-        return self.data_dir / f"{topic}-{partition}"
+        paths = [directory / f"{topic}-{partition}" for directory in self.log_dirs]
+        return next(filter(Path.exists, paths), paths[0])
 
 
 def logwheel(

@@ -34,9 +34,9 @@ class Endpoint(NamedTuple):
     """This prefix runs a command in the node's network namespace."""
 
 
-def endpoints_on(host: str = "127.0.0.1") -> dict[int, Endpoint]:
+def endpoints_on(host: str = "127.0.0.1", nodes: Iterable[int] = NODES) -> dict[int, Endpoint]:
     """The ports are not probed, so the host or the namespace must be the caller's own."""
-    return {node: Endpoint(host, next(_ports), next(_ports)) for node in NODES}
+    return {node: Endpoint(host, next(_ports), next(_ports)) for node in nodes}
 
 
 def membership(node: int, endpoints: Mapping[int, Endpoint]) -> list[str]:
@@ -55,8 +55,8 @@ def logwheel_nodes(
     return commands
 
 
-def kafka_nodes(properties: Sequence[str] = ()) -> Commands:
-    endpoints, commands = endpoints_on(), {}
+def kafka_nodes(properties: Sequence[str] = (), nodes: Iterable[int] = NODES) -> Commands:
+    endpoints, commands = endpoints_on(nodes=nodes), {}
     for node, endpoint in endpoints.items():
         ports = ["--port", str(endpoint.port), "--controller-port", str(endpoint.quorum_port)]
         commands[node] = [*apache_kafka(), *ports, *membership(node, endpoints), *properties]
@@ -104,8 +104,9 @@ class Cluster:
         with self.connect(NODES[0]) as connection:
             return connection.quorum_leader()
 
-    def partitions(self, asked: int = NODES[0]) -> dict[tuple[str, int], PartitionState]:
-        with self.connect(asked) as connection:
+    def partitions(self, asked: int | None = None) -> dict[tuple[str, int], PartitionState]:
+        """By default the first node is asked."""
+        with self.connect(min(self.nodes) if asked is None else asked) as connection:
             return connection.metadata()[1]
 
     def committed_offset(self, group: str, topic: str, partition: int) -> int:
@@ -190,6 +191,12 @@ class Cluster:
             views.append(states)
         return None if all(view == views[0] for view in views) else f"the nodes disagree: {views}"
 
+    def kill_all(self) -> None:
+        for broker in self.nodes.values():
+            with suppress(BrokerError, ProcessLookupError):
+                if broker.is_running():
+                    broker.kill()
+
     def check_alive(self) -> None:
         for node, broker in self.nodes.items():
             if (status := broker.unasked_exit_status()) is not None:
@@ -207,17 +214,21 @@ class Cluster:
 
 @contextmanager
 def running_cluster(
-    commands: Commands, directory: Path, data_dirs: Mapping[int, Path] | None = None, log_in: LogIn | None = None
+    commands: Commands,
+    directory: Path,
+    data_dirs: Mapping[int, Path] | None = None,
+    log_in: LogIn | None = None,
+    has_second_dirs: bool = False,
 ) -> Iterator[Cluster]:
     """Logs go in `directory`, as does the data by default. Afterwards the nodes are killed, even a paused one."""
     directory.mkdir(exist_ok=True)
     cluster = Cluster(commands, directory, data_dirs, log_in)
+    if has_second_dirs:
+        for node, broker in cluster.nodes.items():
+            broker.further_dirs.append(directory / f"second-{node}")
     try:
         cluster.start(commands)
         cluster.wait_for(cluster.why_unhealthy)
         yield cluster
     finally:
-        for broker in cluster.nodes.values():
-            with suppress(BrokerError, ProcessLookupError):
-                if broker.is_running():
-                    broker.kill()
+        cluster.kill_all()

@@ -38,6 +38,7 @@ class PartitionState(NamedTuple):
     leader: int
     leader_epoch: int
     isr: tuple[int, ...]
+    replicas: tuple[int, ...]
 
 
 class TopicAcl(NamedTuple):
@@ -255,8 +256,8 @@ class Connection:
             _error, topic = reply.take(">h"), reply.string()
             for _ in range(*reply.take(">xi")):
                 number, leader, epoch = reply.take(">2xiii")
-                _replicas, isr, _offline = reply.numbers(), reply.numbers(), reply.numbers()
-                states[topic, number] = PartitionState(leader, epoch, isr)
+                replicas, isr, _offline = reply.numbers(), reply.numbers(), reply.numbers()
+                states[topic, number] = PartitionState(leader, epoch, isr, replicas)
         return brokers, states
 
     def quorum_leader(self) -> int:
