@@ -20,7 +20,7 @@ public class MissingFeatures {
     /** Takes --bootstrap-server ADDRESS TOPIC. */
     public static void main(String[] arguments) {
         var client = new MissingFeatures(arguments[1], arguments[2]);
-        client.attempt("reassignments", client::listReassignments);
+        client.attempt("delegation tokens", client::describeDelegationTokens);
         client.attempt("share groups", client::share);
         System.out.println(client.outcomes);
     }
@@ -46,9 +46,9 @@ public class MissingFeatures {
         return config;
     }
 
-    private Object listReassignments() throws Exception {
+    private Object describeDelegationTokens() throws Exception {
         try (Admin admin = Admin.create(config(Map.of()))) {
-            return admin.listPartitionReassignments().reassignments().get();
+            return admin.describeDelegationToken().delegationTokens().get();
         }
     }
 

@@ -12,9 +12,10 @@ TIMEOUT_SECS = 120
 def run_tool(
     name: str | Path, broker: Broker, *arguments: str | Path, stdin: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """`name` may also be the path of a Java program that takes `--bootstrap-server` first."""
+    """`name` may include a subcommand, or be the path of a Java program that takes `--bootstrap-server` first."""
+    words = name.split() if isinstance(name, str) else [str(name)]
     return subprocess.run(
-        [SCRIPTS / "kafka-tool", name, "--bootstrap-server", broker.address, *arguments],
+        [SCRIPTS / "kafka-tool", *words, "--bootstrap-server", broker.address, *arguments],
         input=stdin,
         env=os.environ | {"KAFKA_OPTS": QUICK_JVM},
         capture_output=True,

@@ -13,7 +13,7 @@ from tests.support.brokers import Broker
 
 PROGRAM = Path(clients.__file__).with_name("MissingFeatures.java")
 ERRORS = {
-    "reassignments": "UnsupportedVersionException: The node does not support LIST_PARTITION_REASSIGNMENTS",
+    "delegation tokens": "UnsupportedVersionException: The node does not support DESCRIBE_DELEGATION_TOKEN",
     "share groups": "UnsupportedVersionException: The cluster does not support the share group protocol",
 }
 
