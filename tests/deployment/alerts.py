@@ -39,7 +39,7 @@ SETTINGS = [
 ]
 DASHBOARD_VARIABLES = {"$job": "logwheel", "$instance": ".*", "$__rate_interval": "20s"}
 # These queries have no samples on a healthy cluster.
-MAY_BE_EMPTY = ("logwheel_consumer_groups_omitted", "logwheel_offline_log_directories")
+MAY_BE_EMPTY = ("logwheel_consumer_groups_omitted",)
 
 
 def await_calm(cluster: Cluster) -> None:
@@ -119,7 +119,9 @@ def run(binary: Path, directory: Path) -> list[Finding]:
     targets = [f"{network.host_of(node)}:{METRICS_PORT}" for node in NODES]
     with (
         network.bridged() as links,
-        running_cluster(logwheel_nodes(binary, links.endpoints, first_and_last_cpu(), SETTINGS), directory) as cluster,
+        running_cluster(
+            logwheel_nodes(binary, links.endpoints, first_and_last_cpu(), SETTINGS), directory, has_second_dirs=True
+        ) as cluster,
         running_prometheus(targets, directory),
     ):
         cluster.create_topic(TOPIC, [NODES[partition % len(NODES)] for partition in PARTITIONS])

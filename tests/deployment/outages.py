@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -86,6 +87,19 @@ def refuse_writes(cluster: Cluster, _: Network) -> Iterator[None]:
 
 
 @contextmanager
+def lose_log_directory(cluster: Cluster, _: Network) -> Iterator[None]:
+    """The directory is gone as if its disk had been unmounted, and the node comes back with an empty one."""
+    broker = cluster.nodes[NODES[-1]]
+    [directory] = broker.further_dirs
+    lost = directory.rename(directory.with_suffix(".lost"))
+    yield
+    # A stop would exit with 1, since the failed logs cannot be closed.
+    broker.kill()
+    broker.start()
+    shutil.rmtree(lost)
+
+
+@contextmanager
 def damage_log(cluster: Cluster, _: Network) -> Iterator[None]:
     leader, follower = NODES[:2]
     cluster.create_topic("damaged", [leader])
@@ -107,5 +121,6 @@ OUTAGES = {
     "isolate": Outage(isolate_quorum_leader, ("LogwheelQuorumHasNoLeader", *OF_A_LOST_NODE)),
     "kill-two": Outage(kill_most_voters, ("LogwheelNodeDown", "LogwheelQuorumHasNoLeader")),
     "refuse-writes": Outage(refuse_writes, ("LogwheelWritesFail",)),
+    "lose-directory": Outage(lose_log_directory, ("LogwheelOfflineLogDirectory",)),
     "damage": Outage(damage_log, ("LogwheelDamagedLog",)),
 }
