@@ -1,0 +1,1 @@
+"""One node grows into a cluster and is retired, under load."""
