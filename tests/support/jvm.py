@@ -16,7 +16,7 @@ MAX_ROUNDS = 12
 IDLE_SHARE = 0.05
 
 
-def _compiler_secs(broker: Broker) -> float:
+def compiler_secs(broker: Broker) -> float:
     secs = []
     for thread in Path(f"/proc/{broker.server_pid}/task").iterdir():
         with suppress(OSError):
@@ -39,9 +39,9 @@ def kafka_version(broker: Broker) -> str:
 def until_compiled(broker: Broker, loads: Sequence[str]) -> Iterator[str]:
     """Yields all the loads, round after round, until the JIT compilers have been idle through a round."""
     for _ in range(MAX_ROUNDS):
-        before, began = _compiler_secs(broker), time.monotonic()
+        before, began = compiler_secs(broker), time.monotonic()
         yield from loads
-        share = (_compiler_secs(broker) - before) / (time.monotonic() - began)
+        share = (compiler_secs(broker) - before) / (time.monotonic() - began)
         progress(f"the JVM compiled for {share:.0%} of that round")
         if share < IDLE_SHARE:
             return

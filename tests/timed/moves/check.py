@@ -4,9 +4,10 @@
                throttles as Kafka's tool sets them, with each alone, and between log directories.
   unthrottled  A copy of one partition, and one of 64, must move twice as many bytes as warmed Apache Kafka's for each
                CPU second of both brokers. Both have their default durability, so only Logwheel syncs the copy. All
-               brokers share one core, runs are interleaved, and medians are compared.
+               brokers share one core, runs are interleaved, and medians are compared. The CPU of Kafka's JIT
+               compilers is not counted.
 
-Takes under four minutes, holds at most 4 GiB under $TMPDIR by default, and needs a quiet machine.
+Takes under four minutes, holds at most 3 GiB under $TMPDIR by default, and needs a quiet machine.
 """
 
 import subprocess
@@ -22,7 +23,7 @@ from tests.timed.moves.unthrottled import check_cost
 def check() -> bool:
     parser = argument_parser(__doc__)
     parser.add_argument("--repeats", type=positive_count, default=5, help="unthrottled copies of each (default: 5)")
-    parser.add_argument("--mib", type=positive_count, default=1024, help="the size of each (default: 1024)")
+    parser.add_argument("--mib", type=positive_count, default=512, help="the size of each (default: 512)")
     arguments = parse_with_names(parser, ("throttled", "unthrottled"))
     checks = {
         "throttled": lambda: check_throttles(arguments.binary),

@@ -5,10 +5,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from tests.support.admin_tools import AdminTools, write_plan
+from tests.support.batches import MIB
+from tests.support.brokers import Broker
 from tests.support.checks import MeasurementError
 from tests.support.cluster import WAIT_TIMEOUT_SECS, Cluster
 
@@ -25,12 +29,19 @@ class Copy(NamedTuple):
     """This is the sum of both brokers."""
 
 
+def touch_memory(size_bytes: int) -> None:
+    """Fills page cache and frees it, as the harness does, since a virtual machine gets idle memory back slowly."""
+    with TemporaryFile(dir=Path.cwd()) as file:
+        file.writelines(repeat(bytes(MIB), size_bytes // MIB))
+
+
 @dataclass
 class FilledTopic:
     cluster: Cluster
     tools: AdminTools
     name: str
     partitions: int
+    cpu_secs_of: Callable[[Broker], float] = Broker.cpu_secs
 
     def copy_to_broker(self, flags: str = "") -> Copy:
         """Adds a replica to each partition. That is then deleted again, outside the measurement."""
@@ -48,6 +59,7 @@ class FilledTopic:
 
     def _time(self, flags: str, has_ended: Callable[[], bool]) -> Copy:
         size_bytes = sum(replica.size_bytes for replica in self.tools.stored_replicas(SOURCE, self.name))
+        touch_memory(2 * size_bytes)
         cpu_before, start = self._cpu_secs(), time.monotonic()
         self.tools.run(f"reassign-partitions --execute {flags}")
         while not has_ended():
@@ -63,7 +75,7 @@ class FilledTopic:
         return write_plan(PLAN, {(self.name, number): replicas for number in range(self.partitions)}, log_dirs)
 
     def _cpu_secs(self) -> float:
-        return sum(broker.cpu_secs() for broker in self.cluster.nodes.values())
+        return sum(map(self.cpu_secs_of, self.cluster.nodes.values()))
 
     def _has_isr(self, size: int) -> bool:
         return all(

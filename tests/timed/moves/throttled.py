@@ -1,5 +1,6 @@
 """A throttled move's rate, beside its throttle."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from tests.support.brokers import broker_and_load_cpu
@@ -20,24 +21,25 @@ def copy_with_one_throttle(topic: FilledTopic, side: str, broker: int) -> Copy:
     return topic.copy_to_broker()
 
 
+def throttled_copies(topic: FilledTopic) -> Iterator[tuple[str, Copy]]:
+    yield "both throttles", topic.copy_to_broker(f"--throttle={RATE}")
+    yield "the leader's alone", copy_with_one_throttle(topic, "leader", SOURCE)
+    yield "the follower's alone", copy_with_one_throttle(topic, "follower", TARGET)
+    first_dir, second_dir = topic.cluster.nodes[SOURCE].log_dirs
+    # New partitions are spread over both directories.
+    topic.copy_to_directory(first_dir)
+    yield "between directories", topic.copy_to_directory(second_dir, f"--replica-alter-log-dirs-throttle={RATE}")
+
+
 def check_throttles(binary: Path) -> list[Finding]:
     commands = logwheel_nodes(binary, endpoints_on(nodes=BROKERS), broker_and_load_cpu())
-    copies = {}
+    findings = []
     with running_cluster(commands, Path.cwd(), has_second_dirs=True) as cluster:
-        first_dir, second_dir = cluster.nodes[SOURCE].log_dirs
         for name, partitions in SHAPES.items():
-            shape = f"{partitions} partition{'s' * (partitions > 1)}"
-            progress(f"moving {shape}")
             with filled_topic(binary, cluster, name, partitions, RATE * COPY_SECS) as topic:
-                copies[f"{shape}, both throttles"] = topic.copy_to_broker(f"--throttle={RATE}")
-                copies[f"{shape}, the leader's alone"] = copy_with_one_throttle(topic, "leader", SOURCE)
-                copies[f"{shape}, the follower's alone"] = copy_with_one_throttle(topic, "follower", TARGET)
-                # New partitions are spread over both directories.
-                topic.copy_to_directory(first_dir)
-                throttle = f"--replica-alter-log-dirs-throttle={RATE}"
-                copies[f"{shape}, between directories"] = topic.copy_to_directory(second_dir, throttle)
-    bounds = 100 - TOLERANCE_PERCENT, 100 + TOLERANCE_PERCENT
-    return [
-        Finding(f"{name}, % of the rate", 100 * copy.size_bytes / copy.secs / RATE, *bounds)
-        for name, copy in copies.items()
-    ]
+                for kind, copy in throttled_copies(topic):
+                    subject = f"{partitions} partition{'s' * (partitions > 1)}, {kind}, % of the rate"
+                    percent = 100 * copy.size_bytes / copy.secs / RATE
+                    progress(f"{subject}: {percent:.0f}")
+                    findings.append(Finding(subject, percent, 100 - TOLERANCE_PERCENT, 100 + TOLERANCE_PERCENT))
+    return findings
