@@ -74,6 +74,13 @@ BUGS = [
         "&& offset >= committed_offset - 1",
     ),
     Bug(
+        REPLICA,
+        "completing a reassignment before every new replica is in the ISR",
+        "engine/cluster/src/controller/reassignment.rs",
+        "!self.target_replicas().all(is_ready)",
+        "!self.target_replicas().any(is_ready)",
+    ),
+    Bug(
         TRANSACTIONS,
         "appending a batch whose marker landed while its coordinator was asked",
         "engine/replica/src/transactions.rs",

@@ -29,8 +29,11 @@ fn a_follower_that_is_being_added_already_holds_back_the_high_watermark() {
 fn the_isr_shrinks_by_a_follower_that_is_behind_and_not_by_one_that_is_merely_idle() {
     let mut leader = TestReplica::leading(&[1, 2, 3]);
     leader.fetch_as(2, 0);
+    // In a fetch session a follower says nothing of a partition for as long as that is idle.
+    leader.now += 10 * MAX_FOLLOWER_LAG;
     leader.produce(0).unwrap();
     leader.fetch_as(3, 1);
+    assert!(!leader.replica.tick(leader.now).controller_command);
     leader.now += MAX_FOLLOWER_LAG;
     assert!(!leader.replica.tick(leader.now).controller_command);
     leader.now += MAX_FOLLOWER_LAG;
