@@ -22,11 +22,15 @@ const REPLICA_STATE_TAG: u32 = 1;
 const DIVERGING_EPOCH_TAG: u32 = 0;
 /// This tagged field of a partition in a response is Logwheel's own. It holds [`FetchedPartition::offset_on_all_replicas`].
 pub const OFFSET_ON_ALL_REPLICAS_TAG: u32 = 10_000;
+/// This tagged field of a request is Logwheel's own. It holds [`FetchRequest::throttle_step_bytes`].
+pub const THROTTLE_STEP_TAG: u32 = 10_000;
 
 #[derive(Debug)]
 pub struct FetchRequest<'a> {
     /// A follower sends its node id and its broker epoch. A consumer sends neither.
     pub follower: Option<(i32, i64)>,
+    /// A follower that has a throttle wants about this much, in all, of the partitions in whose ISR it is not.
+    pub throttle_step_bytes: Option<usize>,
     pub max_wait_ms: i32,
     pub min_bytes: i32,
     pub max_bytes: i32,
@@ -63,6 +67,7 @@ impl<'a> FetchRequest<'a> {
         }
         let mut request = Self {
             follower: None,
+            throttle_step_bytes: None,
             max_wait_ms: reader.i32()?,
             min_bytes: reader.i32()?,
             max_bytes: reader.i32()?,
@@ -96,14 +101,16 @@ impl<'a> FetchRequest<'a> {
         if version >= FIRST_VERSION_WITH_RACK {
             request.rack = reader.nullable_string_bytes()?.unwrap_or_default();
         }
-        request.follower = read_replica_state(&mut reader, version)?;
+        let [replica_state, throttle_step] = reader.tagged_fields([REPLICA_STATE_TAG, THROTTLE_STEP_TAG])?;
+        request.follower = read_replica_state(replica_state, version)?;
+        request.throttle_step_bytes =
+            throttle_step.and_then(|field| field.try_into().ok()).map(|field| u64::from_be_bytes(field) as usize);
         Ok(request)
     }
 }
 
 /// Returns the follower's node id and broker epoch, if there are any.
-fn read_replica_state(reader: &mut Reader<'_>, version: i16) -> Result<Option<(i32, i64)>, Malformed> {
-    let [replica_state] = reader.tagged_fields([REPLICA_STATE_TAG])?;
+fn read_replica_state(replica_state: Option<&[u8]>, version: i16) -> Result<Option<(i32, i64)>, Malformed> {
     if version >= FIRST_VERSION_WITH_REPLICA_STATE
         && let Some(replica_state) = replica_state
     {

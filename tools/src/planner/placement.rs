@@ -37,7 +37,7 @@ fn required_replicas(layout: &Layout<'_>, partition: usize) -> Result<Option<Vec
     if described.leader.is_none() {
         return Err(Obstacle::NoLeader);
     }
-    // Brokers ask for no more replicas in sync than a partition has, so one that is being added raises that number.
+    // Kafka asks for no more replicas in sync than a partition has, so one that is being added raises that number.
     let fewest = factor.min(current.len());
     if fewest < described.min_isr {
         return Err(Obstacle::BelowMinIsr { factor: fewest, min_isr: described.min_isr });

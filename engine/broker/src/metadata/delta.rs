@@ -99,8 +99,13 @@ fn put_topic(
     let mut placements = old.as_ref().map(|old| old.placements.clone()).unwrap_or_default();
     cache.topics_version += (topic.partitions.len() - placements.len()) as u64;
     placements.resize(topic.partitions.len(), Placement::Absent);
+    let was_kept = |index| {
+        old.as_ref().is_some_and(|old: &Arc<CachedTopic>| {
+            old.partition(index).is_ok_and(|state| state.keeps_log_on(broker.node_id))
+        })
+    };
     // A change of config reaches every partition, so the old topic then counts for nothing.
-    let old = old.filter(|old| !has_new_defaults && old.topic.configs == topic.configs);
+    let old = old.as_ref().filter(|old| !has_new_defaults && old.topic.configs == topic.configs);
     let config = match &old {
         Some(old) => old.config,
         None => TopicConfig::resolve(&topic.configs, cache.config_layers(broker)),
@@ -113,10 +118,15 @@ fn put_topic(
         }
         let before = *placement;
         *placement = cache.placement.update(before, state.replicas.contains(&broker.node_id));
-        match (before, *placement) {
-            (_, Placement::OnCore(_)) => changed.push(index as i32),
-            (Placement::OnCore(core), _) => removed.push((index as i32, core)),
-            _ => {}
+        let is_local = matches!(placement, Placement::OnCore(_));
+        if is_local {
+            changed.push(index as i32);
+        }
+        // The replica may have been removed and added again between the two images.
+        if let Placement::OnCore(core) = before
+            && (!is_local || (was_kept(index as i32) && !state.keeps_log_on(broker.node_id)))
+        {
+            removed.push((index as i32, core));
         }
     }
 

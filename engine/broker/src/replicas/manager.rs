@@ -110,8 +110,8 @@ impl ReplicaManager {
         for (place, (directory, logs)) in self.log_dirs.all.iter().zip(self.logs).enumerate() {
             let directory_of = |id: LogId| {
                 let topic = topics.get(&id.topic_id)?;
-                let is_local = topic.partitions.get(id.partition as usize)?.replicas.contains(&self.config.node_id);
-                is_local.then(|| directory.partition_directory(&PartitionId::of(topic, id.partition)))
+                let is_kept = topic.partitions.get(id.partition as usize)?.keeps_log_on(self.config.node_id);
+                is_kept.then(|| directory.partition_directory(&PartitionId::of(topic, id.partition)))
             };
             match logs.replay_journals(is_own, directory_of).await {
                 Ok(replayed) => bytes += replayed,

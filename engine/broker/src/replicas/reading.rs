@@ -41,6 +41,8 @@ pub(crate) struct FetchQuery {
     /// In a fetch session, each partition wakes a watcher of its own.
     pub watcher: Option<Arc<DelayedFetch>>,
     pub throttling: Throttling,
+    /// The partitions that have this get about so much in all, so that a throttle passes its bytes in small steps.
+    pub step_bytes: Option<usize>,
     /// A partition that a throttle holds back gets its offsets only.
     pub may_read: bool,
 }
@@ -55,7 +57,9 @@ pub(crate) struct PartitionData {
     pub records: Option<SegmentRange<RingFile>>,
     pub divergence: Option<Divergence>,
     pub preferred_read_replica: Option<NodeId>,
+    pub is_from_follower: bool,
     pub throttling: Throttling,
+    pub step_bytes: Option<usize>,
     /// The same fetch would find nothing until its watcher is woken.
     pub is_idle: bool,
 }
@@ -71,7 +75,7 @@ impl ReplicaManager {
     ) -> Vec<FetchResult> {
         let max_files = self.file_limits.files_for_fetch(params.follower.is_some());
         self.query_owners(partitions, async move |owner, partitions| {
-            owner.fetch_here(partitions, params, max_files).await
+            owner.fetch_here(partitions, &params, max_files).await
         })
         .await
     }
@@ -80,24 +84,29 @@ impl ReplicaManager {
     async fn fetch_here(
         &self,
         partitions: Vec<(Route, FetchQuery)>,
-        params: FetchParams,
+        params: &FetchParams,
         max_files: usize,
     ) -> Vec<FetchResult> {
         let mut answers = Vec::with_capacity(partitions.len());
         let mut bytes = 0;
         let mut copied_bytes = 0;
         let mut files = 0;
-        for partitions in partitions.chunks(CONCURRENT_READS.min(max_files)) {
+        let mut stepped_bytes = 0;
+        // One partition may fill a throttle's step, and reading the others would then be wasted.
+        let has_steps = partitions.iter().any(|(_, query)| query.step_bytes.is_some());
+        for partitions in partitions.chunks(if has_steps { 1 } else { CONCURRENT_READS.min(max_files) }) {
             if !answers.is_empty() {
                 yield_if_due().await;
             }
             let has_room =
                 files == 0 || (bytes < params.max_bytes && files < max_files && copied_bytes < MAX_COPIED_BYTES);
-            let fetch = async |(route, query): &(Route, FetchQuery)| {
-                self.fetch_partition(*route, query, &params, has_room).await
-            };
-            for answer in join_all(partitions.iter().map(fetch)).await {
-                if let Ok(PartitionData { records: Some(records), .. }) = &answer {
+            let fetches = partitions.iter().map(|(route, query)| {
+                let has_room = has_room && query.step_bytes.is_none_or(|step| stepped_bytes < step);
+                self.fetch_partition(*route, query, params, has_room)
+            });
+            for answer in join_all(fetches).await {
+                if let Ok(PartitionData { records: Some(records), step_bytes, .. }) = &answer {
+                    stepped_bytes += step_bytes.map_or(0, |_| records.length);
                     bytes += records.length;
                     copied_bytes += records.memory_bytes();
                     files += 1;
@@ -167,7 +176,9 @@ impl ReplicaManager {
             records,
             divergence: plan.divergence,
             preferred_read_replica,
+            is_from_follower: partition.replica.is_follower_in(route.leader_epoch),
             throttling: query.throttling,
+            step_bytes: query.step_bytes,
             is_idle: plan.is_idle && preferred_read_replica.is_none(),
         })
     }

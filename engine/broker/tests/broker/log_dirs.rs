@@ -217,10 +217,11 @@ fn a_partition_in_two_directories_and_a_directory_of_another_cluster_stop_the_st
     let TwoDisks { broker, home: of_other_cluster } = TwoDisks::start();
     drop(broker);
     let mut disks = TwoDisks::start();
-    disks.broker.connect().create("t", 1, &[]);
+    let topic = disks.broker.connect().create("t", 1, &[]);
+    disks.broker.connect().append(&topic, 0, &batch(1, 10));
     disks.broker.stop(Stop::Clean);
     copy_partition(&disks.path("a/t-0"), &disks.path("b/t-0"));
-    disks.assert_start_fails("one partition is in two places");
+    disks.assert_start_fails("partitions are in two places");
 
     fs::remove_dir_all(disks.path("b")).unwrap();
     fs::rename(of_other_cluster.path().join("b"), disks.path("b")).unwrap();
@@ -237,4 +238,24 @@ fn a_directory_for_metadata_alone_gets_no_partitions() {
             && broker.data().join("t-0").exists()
             && broker.data().join("t-1").exists()
     );
+}
+
+#[test]
+fn a_disk_that_was_not_mounted_for_one_start_gets_its_partitions_back() {
+    let mut disks = TwoDisks::start();
+    let client = &mut disks.broker.connect();
+    let [in_a, in_b] = ["p", "q"].map(|name| client.create(name, 1, &[]));
+    let written = client.append(&in_b, 0, &batch(2, 10));
+    client.delete(&in_a.name).unwrap();
+    disks.broker.stop(Stop::Clean);
+    fs::rename(disks.path("b"), disks.path("away")).unwrap();
+    disks.broker.start_again();
+    disks.broker.stop(Stop::Clean);
+    assert!(disks.path("a/q-0").exists());
+
+    fs::remove_dir_all(disks.path("b")).unwrap();
+    fs::rename(disks.path("away"), disks.path("b")).unwrap();
+    let client = &mut disks.broker.start_again();
+    assert_eq!(elections(&client.call(&in_b.elect(UNCLEAN, &[0]))), [Ok(())]);
+    await_log(&disks.broker, &in_b, &written);
 }

@@ -143,7 +143,12 @@ fn the_directory_with_the_metadata_is_found_wherever_log_dirs_lists_it() {
         assert_eq!(broker.connect().topic_names(), ["kept"]);
     }
 
-    drop(Broker::start(&[&log_dirs(&["b"])]));
+    let only_b = log_dirs(&["b"]);
+    assert_fails_to_start(on_a_free_port(disks.path()).args(["--override", &only_b]), 1, &["it is missing or empty"]);
+    let as_other_node = ["--override", &only_b, "--override", "node.id=2"];
+    assert_fails_to_start(on_a_free_port(disks.path()).args(as_other_node), 1, &["belongs to node 1"]);
+    fs::remove_dir_all(disks.path().join("b")).unwrap();
+    drop(Broker::start(&[&only_b]));
     let phrases = ["/b and ", "/a, which both hold data", "Nothing was changed"];
     assert_fails_to_start(on_a_free_port(disks.path()).args(["--override", &log_dirs(&["b", "a"])]), 1, &phrases);
 }

@@ -60,6 +60,7 @@ impl PartitionState {
         self.elr.retain(|replica| *replica != node);
         self.last_known_elr.retain(|replica| *replica != node);
         self.passed_over.retain(|replica| *replica != node);
+        self.former_replicas.retain(|replica| *replica != node);
         self.log_reports.retain(|reporter, report| *reporter != node || report.is_degraded());
     }
 

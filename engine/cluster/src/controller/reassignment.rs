@@ -39,21 +39,27 @@ impl Controller {
                                are known to hold every record.";
                 return Err(Rejection::new(ErrorCode::InvalidReplicaAssignment, message));
             }
-            partition.removing_replicas.clear();
-            let added = std::mem::take(&mut partition.adding_replicas);
-            partition.remove_replicas(&added);
+            partition.end_reassignment(&partition.adding_replicas.clone());
             Ok(())
         })
     }
 }
 
 impl PartitionState {
-    /// As in Kafka, a target that replaces another is compared with all the replicas, old and new.
+    /// As in Kafka, a target that replaces another is compared with all the replicas, old and new. One that brings no further
+    /// replica, such as the same target again, goes on adding those that it had.
     fn begin_reassignment(&mut self, target: &[NodeId]) {
-        self.adding_replicas = target.iter().copied().filter(|node| !self.replicas.contains(node)).collect();
+        self.factor_before_reassignment = Some(self.replication_factor());
+        if target.iter().all(|node| self.replicas.contains(node)) {
+            self.adding_replicas.retain(|node| target.contains(node));
+        } else {
+            self.adding_replicas = target.iter().copied().filter(|node| !self.replicas.contains(node)).collect();
+        }
         self.removing_replicas = self.replicas.iter().copied().filter(|node| !target.contains(node)).collect();
         self.replicas = [target, &self.removing_replicas].concat();
-        self.former_replicas.retain(|node| !target.contains(node));
+        if !self.is_reassigning() {
+            self.end_reassignment(&[]);
+        }
     }
 
     /// Whether dropping the replicas that are being added could lose committed records.
@@ -71,10 +77,15 @@ impl PartitionState {
         if !self.is_reassigning() || !self.target_replicas().all(is_ready) {
             return;
         }
+        self.end_reassignment(&self.removing_replicas.clone());
+    }
+
+    fn end_reassignment(&mut self, removed: &[NodeId]) {
         let old_factor = self.replication_factor();
+        self.factor_before_reassignment = None;
         self.adding_replicas.clear();
-        let removed = std::mem::take(&mut self.removing_replicas);
-        self.remove_replicas(&removed);
+        self.removing_replicas.clear();
+        self.remove_replicas(removed);
         if default_min_isr_for(self.replicas.len()) != default_min_isr_for(old_factor) {
             self.default_min_isr = Some(default_min_isr_for(self.replicas.len()));
         }
@@ -89,6 +100,7 @@ impl PartitionState {
             nodes.retain(|node| !removed.contains(node));
         }
         self.log_reports.retain(|node, _| !removed.contains(node));
+        self.former_replicas.retain(|node| !removed.contains(node));
         self.former_replicas.extend(removed);
         if self.leader.take_if(|leader| removed.contains(leader)).is_some()
             && let Some(&successor) = self.replicas.iter().find(|node| self.isr.contains(node))

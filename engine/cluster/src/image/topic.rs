@@ -56,7 +56,11 @@ pub struct PartitionState {
     /// These replicas go once all the others are in the ISR.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removing_replicas: Vec<NodeId>,
-    /// A reassignment has removed these replicas. A broker that was down meanwhile may delete its copy only if it is named here.
+    /// The partition had this many replicas when its reassignment began, whichever targets that has had since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub factor_before_reassignment: Option<usize>,
+    /// A reassignment has removed these replicas, and they have not been in the ISR since. A broker that missed the removal
+    /// deletes its copy, even if it has been added again: compaction has not waited for it, and may have removed markers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_replicas: Vec<NodeId>,
     /// This replaces the topic's default once a reassignment has changed the replication factor.
@@ -90,13 +94,18 @@ impl PartitionState {
         self.replicas[0]
     }
 
+    /// Whether a log that the broker finds at its start is one to go on with.
+    pub fn keeps_log_on(&self, node: NodeId) -> bool {
+        self.replicas.contains(&node) && !self.former_replicas.contains(&node)
+    }
+
     pub fn is_reassigning(&self) -> bool {
         !self.adding_replicas.is_empty() || !self.removing_replicas.is_empty()
     }
 
     /// The replicas that a reassignment is adding count only once it has completed.
     pub fn replication_factor(&self) -> usize {
-        self.replicas.len() - self.adding_replicas.len()
+        self.factor_before_reassignment.unwrap_or(self.replicas.len())
     }
 
     /// Returns the replicas that the partition has once its reassignment, if any, has completed.

@@ -179,6 +179,10 @@ pub(super) async fn diagnose(node: &Node) -> String {
         "It has lost its metadata log, and waits for the other voters to elect a leader that sends it one. If most voters \
          have lost theirs, see logwheel recover-quorum --help."
             .to_owned()
+    } else if lacks_vote && lacks_majority(1) {
+        "It has no vote until a leader has sent it the metadata, and the other voters have no majority without it. If its \
+         disk was replaced, see logwheel recover-quorum --help."
+            .to_owned()
     } else if lacks_majority(silent.len() + usize::from(lacks_vote)) && !silent.is_empty() {
         format!(
             "It has no vote until a leader has sent it the metadata, and these do not answer: {}.",

@@ -135,6 +135,13 @@ impl Listener {
         {
             return Some(Reply::OriginalIsRunning(address));
         }
+        // Voters that were given up for lost may have come back, and made a majority of their own.
+        if envelope.request.is_raft() {
+            if envelope.recoveries < network.database.identity().recoveries {
+                return Some(Reply::Declined);
+            }
+            network.database.change_identity(|identity| identity.recoveries = envelope.recoveries);
+        }
         // Two processes that both voted or led as one node could each make a majority.
         if envelope.request.is_raft() && !known_processes.is_genuine(network, sender).await {
             return Some(Reply::Declined);

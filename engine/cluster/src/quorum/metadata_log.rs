@@ -100,6 +100,7 @@ impl MetadataLog {
             cluster_id: None,
             may_vote: config.is_single_node(),
             has_lost_log,
+            recoveries: 0,
             metadata_version: METADATA_VERSION,
         };
         let Some(stored) = stored else {
@@ -155,6 +156,7 @@ impl MetadataLog {
         let members = members.nodes().map(|(member, _)| *member);
         let payload = EntryPayload::Membership(Membership::new_with_defaults(vec![[node].into()], members));
         self.identity.may_vote = true;
+        self.identity.recoveries += 1;
         let mut write = Write::value(IDENTITY, &self.identity);
         StoredLog::add_to_write(&mut write, &vote, &Entry { log_id: LogId::new(vote.leader_id, end_offset), payload });
         let written = prepare_file(self.found, &self.path, &self.identity).and_then(|mut file| file.write(&write));

@@ -48,6 +48,8 @@ pub(super) struct Envelope<R> {
     /// The sender knows that its cluster exists, which an id from its config does not show.
     #[serde(default)]
     pub is_founded: bool,
+    #[serde(default)]
+    pub recoveries: u32,
     /// The sender would found a cluster with these voters. Nodes that count differently would disagree on what a majority is.
     pub voters: Vec<NodeId>,
     /// The request is meant for this node, whose address may have passed to another.
@@ -269,9 +271,10 @@ pub(super) async fn exchange(
     let versions = MetadataVersions::of(&identity);
     let from = Some(Process::of(config, &identity));
     let is_founded = identity.is_founded();
-    let Identity { cluster_id, voters, .. } = identity;
+    let Identity { cluster_id, voters, recoveries, .. } = identity;
     let cluster_id = cluster_id.or(config.cluster_id);
     let from_address = config.own_address.clone();
-    let request = json(&Envelope { cluster_id, is_founded, voters, to, from, from_address, versions, request });
+    let request =
+        json(&Envelope { cluster_id, is_founded, recoveries, voters, to, from, from_address, versions, request });
     Ok(serde_json::from_slice(&framing::call(stream, request).await?)?)
 }

@@ -106,6 +106,20 @@ fn a_new_target_is_compared_with_the_widened_list() {
 }
 
 #[test]
+fn a_target_that_is_sent_again_or_replaced_keeps_the_move_and_the_old_replication_factor() {
+    let mut controller = on_five_brokers(&[1]);
+    for _ in 0..2 {
+        controller.apply(reassignment(Some(&[1, 2, 3]))).unwrap();
+        assert_eq!(lists(&controller), [&[1, 2, 3][..], &[2, 3], &[]]);
+    }
+    controller.apply(reassignment(Some(&[1, 2, 4]))).unwrap();
+    assert_eq!(controller.partition().replication_factor(), 1);
+    controller.expand_isr(2);
+    controller.expand_isr(4);
+    assert_eq!((lists(&controller)[0], least_isr(&controller)), (&[1, 2, 4][..], 2));
+}
+
+#[test]
 fn a_bad_target_changes_nothing() {
     let mut controller = on_five_brokers(&[1, 2]);
     for target in [&[][..], &[1, 1], &[1, 9]] {

@@ -33,15 +33,20 @@ impl World {
         }]);
     }
 
-    /// A node that skips the images in which it is no replica keeps its log.
+    /// Unlike a broker, a node that skips the images in which it is no replica keeps its log, which must be safe too.
     pub fn delete_log(&mut self, place: usize) {
         let node = &self.nodes[place];
         let process = node.process.as_ref().unwrap();
         let has_moved_away = node.image().is_some_and(|image| partition_in(image).former_replicas.contains(&node.id));
+        let is_replica = node.image().is_some_and(|image| partition_in(image).replicas.contains(&node.id));
+        let has_files = has_moved_away && matches!(process.log, LogState::Unopened) && !node.disk.files().is_empty();
         let is_due = match process.log {
             LogState::Deleting => true,
-            LogState::Unopened => has_moved_away && (node.is_lost_copy() || !node.disk.files().is_empty()),
-            LogState::Offline(_) => has_moved_away,
+            LogState::Unopened if is_replica => {
+                has_moved_away && process.journals.is_none() && has_files && !node.is_lost_copy()
+            }
+            LogState::Unopened => has_moved_away && (node.is_lost_copy() || has_files),
+            LogState::Offline(_) => has_moved_away && !is_replica,
             _ => false,
         };
         if !is_due {

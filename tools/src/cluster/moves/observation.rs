@@ -8,6 +8,8 @@ use super::outages::may_pass;
 use crate::planner::{Broker, Cluster, Partition};
 
 const MIN_ISR: &str = "min.insync.replicas";
+/// Apache Kafka lacks this key, which is how it is told from Logwheel.
+const WRITE_CACHING: &str = "write.caching";
 /// This is the room of a broker that does not report its disks' space.
 const UNLIMITED_BYTES: i64 = 1 << 60;
 /// Directories whose file systems are of one size, and differ by less than this in free space, may share a disk.
@@ -24,10 +26,12 @@ pub fn cluster(admin: &mut Admin, max_fill: f64) -> Result<Cluster, ClientError>
 
     let mut topics: Vec<_> = states.keys().map(|partition| partition.topic.clone()).collect();
     topics.dedup();
-    let configs = admin.topic_configs(&topics, &[MIN_ISR])?;
-    let min_isr = |topic: &str| {
-        let config = configs.get(topic)?.iter().find(|config| config.name.as_str() == MIN_ISR)?;
-        config.value.as_ref()?.parse().ok()
+    let configs = admin.topic_configs(&topics, &[MIN_ISR, WRITE_CACHING])?;
+    let min_isr = |topic: &str, factor: usize| {
+        let find = |key| configs.get(topic)?.iter().find(|config| config.name.as_str() == key);
+        let configured: usize = find(MIN_ISR)?.value.as_ref()?.parse().ok()?;
+        // Logwheel asks for no more replicas in sync than the partition had before its move.
+        Some(if find(WRITE_CACHING).is_some() { configured.min(factor) } else { configured })
     };
 
     let mut dirs = BTreeMap::new();
@@ -57,7 +61,7 @@ pub fn cluster(admin: &mut Admin, max_fill: f64) -> Result<Cluster, ClientError>
                 described.room_bytes += replica_bytes(dirs, &id) as i64 - future_bytes as i64;
             }
         }
-        let min_isr = min_isr(&id.topic).unwrap_or(1);
+        let min_isr = min_isr(&id.topic, replicas.len()).unwrap_or(1);
         cluster.partitions.push(Partition { id, replicas, adding, removing, leader: leader(&state), bytes, min_isr });
     }
     Ok(cluster)

@@ -34,6 +34,7 @@ struct Fetch<'a> {
     as_follower: Option<Result<(), ErrorCode>>,
     /// Only a follower's fetch has a throttle.
     throttle: Option<Throttle>,
+    follower_step_bytes: Option<usize>,
     /// A client that has used up its quota gets an empty response.
     has_quota: bool,
     params: FetchParams,
@@ -138,7 +139,11 @@ impl<'a> Fetch<'a> {
         let cluster = &services.config.cluster;
         let is_in_other_rack =
             !request.rack.is_empty() && cluster.rack.as_deref().map(str::as_bytes) != Some(request.rack);
-        let may_redirect = cluster.selects_replica_by_rack && request.follower.is_none() && is_in_other_rack;
+        // Without a quorum, followers send consumers back, and one that has died stays in the ISR.
+        let may_redirect = cluster.selects_replica_by_rack
+            && request.follower.is_none()
+            && is_in_other_rack
+            && !services.metadata.may_be_stale();
         let params = FetchParams {
             follower: request.follower,
             is_read_committed: request.read_committed,
@@ -153,6 +158,7 @@ impl<'a> Fetch<'a> {
             context,
             as_follower,
             throttle,
+            follower_step_bytes: request.throttle_step_bytes,
             has_quota: room > 0,
             params,
             min_bytes,
@@ -171,6 +177,13 @@ impl<'a> Fetch<'a> {
         // Consumers read from followers only as far as those know the high watermark.
         let sends_high_watermark_at_once =
             request.follower.is_some() && self.context.services.config.cluster.selects_replica_by_rack;
+        if let Some(session) = &mut session
+            && session.reads_from_follower
+            && self.context.services.metadata.may_be_stale()
+        {
+            // No watcher is woken when a follower loses touch with the quorum, and it must then send its consumers back.
+            session.make_all_due();
+        }
         loop {
             let mut params = self.params.clone();
             let delayed = match &mut session {
@@ -234,13 +247,24 @@ impl<'a> Fetch<'a> {
         is_under_throttle: bool,
     ) -> FetchQuery {
         let mut throttling = Throttling::None;
-        if let Some((throttle, (follower, _))) = self.throttle.as_ref().zip(self.params.follower) {
+        let mut step_bytes = None;
+        if let Some((follower, _)) = self.params.follower {
             let is_in_isr = cached.partition(asked.index).is_ok_and(|state| state.isr.contains(&follower));
-            throttling = cached.throttled_as_leader.throttling(asked.index, is_in_isr);
-            if throttling == Throttling::Limited {
-                asked.max_bytes = size(asked.max_bytes).min(throttle.step_bytes()) as i32;
+            if self.throttle.is_some() {
+                throttling = cached.throttled_as_leader.throttling(asked.index, is_in_isr);
             }
+            let of_leader =
+                self.throttle.as_ref().filter(|_| throttling == Throttling::Limited).map(Throttle::step_bytes);
+            let of_follower = if is_in_isr { None } else { self.follower_step_bytes };
+            step_bytes = of_leader.into_iter().chain(of_follower).min();
         }
-        FetchQuery { asked, watcher, throttling, may_read: is_under_throttle || throttling != Throttling::Limited }
+        asked.max_bytes = size(asked.max_bytes).min(step_bytes.unwrap_or(usize::MAX)) as i32;
+        FetchQuery {
+            asked,
+            watcher,
+            throttling,
+            step_bytes,
+            may_read: is_under_throttle || throttling != Throttling::Limited,
+        }
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct FetchSession {
     due: LinkedHashSet<usize, FxBuildHasher>,
     delayed: Arc<DelayedFetch>,
     is_read_committed: bool,
+    /// A follower has answered for one of the partitions.
+    pub reads_from_follower: bool,
 }
 
 struct CachedPartition {
@@ -85,9 +87,13 @@ impl FetchSession {
             }
         }
         if std::mem::replace(&mut self.is_read_committed, request.read_committed) != request.read_committed {
-            for (number, _) in &self.partitions {
-                self.due.replace(number);
-            }
+            self.make_all_due();
+        }
+    }
+
+    pub fn make_all_due(&mut self) {
+        for (number, _) in &self.partitions {
+            self.due.replace(number);
         }
     }
 
@@ -130,6 +136,7 @@ impl FetchSession {
         results.retain(|result| {
             let number = listed.next().expect("each result is of a listed partition");
             let data = result.as_ref().ok();
+            self.reads_from_follower |= data.is_some_and(|data| data.is_from_follower);
             let offsets = data.map(SentOffsets::of);
             let has_new_offsets = std::mem::replace(&mut self.partitions[number].last_sent, offsets) != offsets;
             if data.is_some_and(|data| data.is_idle) {

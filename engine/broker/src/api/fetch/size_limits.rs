@@ -3,7 +3,7 @@
 use logwheel_protocol::fetch::FetchRequest;
 
 use crate::{
-    metadata::{Throttle, Throttling},
+    metadata::Throttle,
     replicas::{FetchResult, PartitionData},
 };
 
@@ -37,18 +37,17 @@ pub(super) fn apply_size_limits(
     throttle: Option<&Throttle>,
 ) {
     let mut total = 0;
-    let mut limited_total = 0;
+    let mut stepped_total = 0;
     for (result, asked) in results.iter_mut().zip(&request.partitions) {
         let Ok(data) = result else { continue };
-        let is_limited = data.throttling == Throttling::Limited;
-        let has_used_step = is_limited && throttle.is_some_and(|throttle| limited_total >= throttle.step_bytes());
+        let has_used_step = data.step_bytes.is_some_and(|step| stepped_total >= step);
         let room = max_bytes.saturating_sub(total).min(size(asked.max_bytes));
         data.records.take_if(|records| has_used_step || (total > 0 && records.first_batch_bytes > room));
         let Some(records) = &mut data.records else { continue };
         records.length = records.length.min(room).max(records.first_batch_bytes);
         total += records.length;
-        if is_limited {
-            limited_total += records.length;
+        if data.step_bytes.is_some() {
+            stepped_total += records.length;
         }
         if let Some(throttle) = throttle {
             throttle.count(data.throttling, records.length);

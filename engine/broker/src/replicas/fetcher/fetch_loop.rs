@@ -17,7 +17,7 @@ use futures_util::{
 use logwheel_cluster::{Address, BrokerEpoch, NodeId};
 use logwheel_protocol::{
     ErrorCode, error_name,
-    fetch::{FIRST_VERSION_WITH_REPLICA_STATE, OFFSET_ON_ALL_REPLICAS_TAG},
+    fetch::{FIRST_VERSION_WITH_REPLICA_STATE, OFFSET_ON_ALL_REPLICAS_TAG, THROTTLE_STEP_TAG},
     messages::{BrokerId, FetchRequest, FetchResponse, fetch_request::ReplicaState, fetch_response::PartitionData},
 };
 use logwheel_replica::{Divergence, LeaderResponse};
@@ -127,8 +127,10 @@ impl FetchLoop {
         let cache = self.metadata.cache();
         let throttle = cache.throttles.follower.as_ref();
         let throttled_until = throttle.map(Throttle::pause).filter(|pause| !pause.is_zero()).map(|pause| now() + pause);
-        let is_limited = |key: &PartitionKey| self.throttling(&cache, *key) == Throttling::Limited;
-        let limited_count = due.iter().filter(|key| is_limited(key)).count();
+        if let Some(throttle) = throttle {
+            let step = (throttle.step_bytes() as u64).to_be_bytes();
+            request.unknown_tagged_fields.insert(THROTTLE_STEP_TAG as i32, step.to_vec().into());
+        }
         let mut first_retry: Option<Instant> = None;
         for key in &due {
             let Some(followed) = partitions.get_mut(key) else {
@@ -141,7 +143,7 @@ impl FetchLoop {
             if position.is_none() && followed.delayed_until.is_none() {
                 followed.delay();
             }
-            let is_limited = is_limited(key);
+            let is_limited = self.throttling(&cache, *key) == Throttling::Limited;
             let delayed_until = followed.delayed_until.max(if is_limited { throttled_until } else { None });
             let log_start_offset = followed.partition.replica.durable_log_start_offset();
             if delayed_until.is_some() || is_limited || log_start_offset < followed.leader_log_start_offset {
@@ -152,10 +154,7 @@ impl FetchLoop {
                 first_retry = first_retry.into_iter().chain(delayed_until).min();
                 continue;
             };
-            let mut max_bytes = self.config.cluster.fetch_partition_bytes;
-            if is_limited && let Some(throttle) = throttle {
-                max_bytes = (throttle.step_bytes() / limited_count).min(max_bytes as usize) as i32;
-            }
+            let max_bytes = self.config.cluster.fetch_partition_bytes;
             session.ask(&mut request, *key, Asked { leader_epoch, position, log_start_offset, max_bytes });
         }
         let is_long_poll = !self.assignment.has_new_partitions.replace(false);

@@ -22,6 +22,6 @@ pub enum LogDirError {
     OtherNode { path: PathBuf, owner: NodeId },
     #[error("the data directory {} belongs to another cluster\n  Take it out of log.dirs, or empty it.", .0.display())]
     OtherCluster(PathBuf),
-    #[error("one partition is in two places, {} and {}\n  Move the older one out of its directory. logwheel dump-log shows how far each goes.", .0.display(), .1.display())]
-    Duplicate(PathBuf, PathBuf),
+    #[error("partitions are in two places:\n  {}\n  Keep the log that goes further, as logwheel dump-log shows, and move the other out of its directory.", .0.join("\n  "))]
+    Duplicates(Vec<String>),
 }

@@ -6,7 +6,7 @@ use logwheel_cluster::{BrokerEpoch, NodeId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::directory::LogDir;
+use super::{directory::LogDir, error::LogDirError};
 
 pub(super) const OWNER_FILE: &str = "owner";
 
@@ -22,6 +22,15 @@ impl LogDir {
     /// A file that cannot be read counts as none, and is written again.
     pub(super) fn owner(&self) -> Option<Owner> {
         serde_json::from_slice(&fs::read(self.path().join(OWNER_FILE)).ok()?).ok()
+    }
+
+    pub(super) fn check_owner(&self, node: NodeId) -> Result<(), LogDirError> {
+        match self.owner() {
+            Some(owner) if owner.node != node => {
+                Err(LogDirError::OtherNode { path: self.path().to_owned(), owner: owner.node })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn set_owner(&self, owner: &Owner) -> io::Result<()> {

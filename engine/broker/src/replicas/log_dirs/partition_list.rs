@@ -95,9 +95,8 @@ impl PartitionList {
         let mut found = std::mem::take(&mut contents.partitions);
         for topic in image.topics.values() {
             let mut partitions = found.remove(&topic.id).unwrap_or_default();
-            partitions.retain(|index| {
-                topic.partitions.get(*index as usize).is_some_and(|state| state.replicas.contains(&node))
-            });
+            partitions
+                .retain(|index| topic.partitions.get(*index as usize).is_some_and(|state| state.keeps_log_on(node)));
             if must_exist && !self.was_found {
                 let relied_on = (0..).zip(&topic.partitions).filter(|(_, state)| state.relies_on(node));
                 partitions.extend(relied_on.map(|(index, _)| index));

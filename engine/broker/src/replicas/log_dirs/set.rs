@@ -8,7 +8,7 @@ use std::{
 };
 
 use logwheel_cluster::{BrokerEpoch, MetadataImage, NodeId, PartitionId};
-use logwheel_storage::{parse_directory_name, partition_directory};
+use logwheel_storage::{identified_segment_bytes, parse_directory_name};
 
 use super::{
     directory::{CLEAN_STOP, LogDir, METADATA_LOG},
@@ -18,7 +18,7 @@ use super::{
     owner::Owner,
     partition_list::PartitionList,
     placement::DirectoryPlacement,
-    stale_directories::{damaged_copy_name, remove_stale_directories},
+    stale_directories::{damaged_copy_name, remove_stale_directories, rename_to_stray},
     topic_work::TopicWork,
 };
 use crate::config::BrokerConfig;
@@ -56,6 +56,7 @@ impl LogDirs {
             |path: &Path| config.data_directories.iter().any(|listed| is_same_directory(listed, path));
         let metadata_path = paths.remove(find_metadata_directory(&paths)?);
         let metadata = LogDir::open(&metadata_path)?;
+        metadata.check_owner(config.node_id)?;
         metadata.format_if_new().map_err(|cause| metadata.error(cause))?;
         let partition_list = Arc::new(PartitionList::read(metadata.path()).map_err(|cause| metadata.error(cause))?);
         let mut log_dirs = Self {
@@ -85,15 +86,10 @@ impl LogDirs {
     fn open_further(&mut self, path: PathBuf) -> Result<(), LogDirError> {
         let open = || {
             let directory = LogDir::open(&path)?;
-            match directory.owner() {
-                Some(owner) if owner.node != self.node => {
-                    return Err(LogDirError::OtherNode { path: path.clone(), owner: owner.node });
-                }
-                Some(_) => Ok(()),
-                None => directory.set_owner(&Owner { node: self.node, cluster_id: None, broker_epoch: None }),
-            }
-            .and_then(|()| directory.format_if_new())
-            .map_err(|cause| directory.error(cause))?;
+            directory.check_owner(self.node)?;
+            let owner = Owner { node: self.node, cluster_id: None, broker_epoch: None };
+            let claimed = if directory.owner().is_none() { directory.set_owner(&owner) } else { Ok(()) };
+            claimed.and_then(|()| directory.format_if_new()).map_err(|cause| directory.error(cause))?;
             Ok(directory)
         };
         match open() {
@@ -121,8 +117,10 @@ impl LogDirs {
 
     /// Whether a broker that had joined a cluster has used any of the directories.
     pub fn has_served(&self) -> Result<bool, LogDirError> {
+        let has_cluster =
+            self.all.iter().any(|directory| directory.owner().is_some_and(|owner| owner.cluster_id.is_some()));
         let further = self.all[1..].iter().any(|directory| has_served(directory.path()).unwrap_or(false));
-        Ok(has_served(self.metadata_directory().path())? || further)
+        Ok(has_served(self.metadata_directory().path())? || has_cluster || further)
     }
 
     pub(super) fn is_single(&self) -> bool {
@@ -161,7 +159,7 @@ impl LogDirs {
         let is_foreign = |directory: &&LogDir| {
             directory.owner().and_then(|owner| owner.cluster_id).is_some_and(|id| id != image.cluster_id)
         };
-        if let Some(foreign) = self.all[1..].iter().find(is_foreign) {
+        if let Some(foreign) = self.all.iter().find(is_foreign) {
             return Err(LogDirError::OtherCluster(foreign.path().to_owned()));
         }
         let metadata = self.metadata_directory();
@@ -199,23 +197,31 @@ impl LogDirs {
             return Ok(());
         }
         let mut placement = self.placement.lock().unwrap();
-        let mut duplicate = None;
+        let mut duplicates = Vec::new();
         self.for_each_at_start(|place, directory| {
             for entry in fs::read_dir(directory.path())? {
                 let entry = entry?;
-                if let Some((topic, index)) = parse_directory_name(&entry.file_name().to_string_lossy())
-                    && image.topics.contains_key(topic)
-                    && let Some(other) = placement.set(topic.into(), index, Some(place))
-                {
-                    duplicate = Some(LogDirError::Duplicate(
-                        partition_directory(self.all[other].path(), topic, index),
-                        entry.path(),
-                    ));
+                let name = entry.file_name().to_string_lossy().into_owned();
+                let Some((topic, index)) =
+                    parse_directory_name(&name).filter(|(topic, _)| image.topics.contains_key(*topic))
+                else {
+                    continue;
+                };
+                let Some(earlier) = placement.set(topic.into(), index, Some(place)) else { continue };
+                // A start while a disk was not mounted has made empty logs in place of those on it.
+                let (own, other) = (entry.path(), self.all[earlier].path().join(&name));
+                if identified_segment_bytes(&own)? == 0 {
+                    rename_to_stray(&own)?;
+                    placement.set(topic.into(), index, Some(earlier));
+                } else if identified_segment_bytes(&other)? == 0 {
+                    rename_to_stray(&other)?;
+                } else {
+                    duplicates.push(format!("{} and {}", other.display(), own.display()));
                 }
             }
             Ok(())
         })?;
-        duplicate.map_or(Ok(()), Err)
+        if duplicates.is_empty() { Ok(()) } else { Err(LogDirError::Duplicates(duplicates)) }
     }
 
     /// After a swap that failed half way, only the next start can tell where the partition's log is.

@@ -25,7 +25,7 @@ const MAX_STEP_BYTES: usize = 4 << 20;
 const MAX_BYTES_COPIED_WHILE_CLOSED: u64 = 16 << 20;
 /// A file's time of change is only as fine as the kernel's tick, so a round begins this long after the sealing.
 const ROUND_DELAY: Duration = Duration::from_millis(20);
-const MAX_THROTTLE_SLEEP: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A log, or the future log of one that is moving, as DescribeLogDirs shows it.
 #[derive(Clone)]
@@ -116,7 +116,7 @@ impl Reconciler {
 impl MoveJob {
     async fn run(mut self) {
         let moves = &self.reconciler.moves;
-        let _turn = moves.turn.lock().await;
+        let _permit = moves.permits.acquire().await;
         let outcome = self.copy_and_swap().await;
         let id = self.partition.replica.id();
         let (topic, target) = (&*id.topic, self.reconciler.log_dirs.all[self.log_move.target].path().display());
@@ -169,15 +169,18 @@ impl MoveJob {
         let (id, from, to) =
             (self.partition.replica.id().clone(), &all[self.partition.log_dir], &all[self.log_move.target]);
         self.future = Some(unblock(move || FutureLog::create(&id, from, to)).await?);
+        let mut sealed_bytes = self.copy_round().await?;
         loop {
-            let sealed_bytes = self.copy_round().await?;
             self.check_is_wanted()?;
             let replica = &self.partition.replica;
-            let is_nearly_done = replica.size_bytes().saturating_sub(sealed_bytes) <= MAX_BYTES_COPIED_WHILE_CLOSED;
             let is_being_repaired =
                 self.reconciler.table.slot(self.partition.key()).is_some_and(|slot| slot.is_open_scheduled);
-            // The replica that is opened would not know of an ISR expansion that this one has proposed.
-            if is_nearly_done && !is_being_repaired && replica.controller_command().is_none() {
+            if replica.size_bytes().saturating_sub(sealed_bytes) > MAX_BYTES_COPIED_WHILE_CLOSED {
+                sealed_bytes = self.copy_round().await?;
+            } else if is_being_repaired || replica.controller_command().is_some() {
+                // The replica that is opened would not know of an ISR expansion that this one has proposed.
+                sleep(POLL_INTERVAL).await;
+            } else {
                 return self.swap_and_reopen().await;
             }
         }
@@ -190,12 +193,14 @@ impl MoveJob {
         sleep(ROUND_DELAY).await;
         self.on_helper_thread(move |future| future.begin_round(Some(end))).await?;
         loop {
+            let reconciler = self.reconciler;
+            let _turn = reconciler.moves.copy_turn.lock().await;
             self.check_is_wanted()?;
             let throttle = self.reconciler.cache.borrow().throttles.log_dirs.clone();
             let mut step_bytes = MAX_STEP_BYTES;
             if let Some(throttle) = &throttle {
                 if !throttle.pause().is_zero() {
-                    sleep(throttle.pause().min(MAX_THROTTLE_SLEEP)).await;
+                    sleep(throttle.pause().min(POLL_INTERVAL)).await;
                     continue;
                 }
                 step_bytes = step_bytes.min(throttle.step_bytes());

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use async_lock::{Mutex, Semaphore};
 use futures_util::{StreamExt, stream};
 use logwheel_cluster::{Command, PartitionId, min_isr};
 use logwheel_protocol::{ErrorCode, Offset};
@@ -29,6 +30,8 @@ use crate::{
 
 /// This many jobs keep a disk busy, with few files open.
 const MAX_CONCURRENT_JOBS: usize = 16;
+/// Small logs spend most of a move between directories waiting, so this many move at a time.
+const MAX_CONCURRENT_MOVES: usize = 8;
 
 pub(in crate::replicas) struct Reconciler {
     core: usize,
@@ -56,12 +59,12 @@ pub(super) struct LogMove {
     pub copied_offset: Cell<Offset>,
 }
 
-#[derive(Default)]
 pub(super) struct LogMoves {
     /// A move stops once it is no longer listed here.
     pub by_partition: RefCell<FxHashMap<PartitionKey, Rc<LogMove>>>,
-    /// A core copies one log at a time, which leaves its other helper thread to the rest of its work.
-    pub turn: async_lock::Mutex<()>,
+    pub permits: Semaphore,
+    /// Moves take turns at one helper thread, which leaves the other to the rest of the core's work.
+    pub copy_turn: Mutex<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -100,7 +103,11 @@ impl Reconciler {
             worker_count: Cell::new(0),
             last_generation: Cell::new(0),
             awaiting_retry: RefCell::default(),
-            moves: LogMoves::default(),
+            moves: LogMoves {
+                by_partition: RefCell::default(),
+                permits: Semaphore::new(MAX_CONCURRENT_MOVES),
+                copy_turn: Mutex::new(()),
+            },
         }
     }
 

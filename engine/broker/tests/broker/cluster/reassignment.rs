@@ -1,5 +1,7 @@
 //! These tests move replicas between brokers, and unregister brokers.
 
+use std::fs;
+
 use super::nodes::*;
 use crate::support::*;
 
@@ -115,4 +117,21 @@ fn a_voter_whose_broker_is_unregistered_turns_clients_away_and_goes_on_voting() 
     cluster.stop(&[2], Stop::Kill);
     wait_until(|| cluster.brokers(1) == [1]);
     cluster.stop(&[3], Stop::Clean);
+}
+
+#[test]
+fn a_replica_that_was_removed_and_added_again_while_it_was_away_starts_empty() {
+    let mut cluster = Cluster::of_three(&[]);
+    let topic = cluster.create("t", &[1, 3], &[]);
+    cluster.produce(1, &topic, &batch(1, 10), -1).unwrap();
+    let of_old_log = cluster.data(3).join("t-0/of-old-log");
+    fs::write(&of_old_log, "").unwrap();
+    cluster.stop(&[3], Stop::Clean);
+    for target in [&[1][..], &[1, 3]] {
+        wait_until(|| cluster.connect(1).reassign(&topic, Some(target)).is_ok());
+    }
+    cluster.start(&[3]);
+    await_replicas(&cluster, &topic, &[1, 3]);
+    cluster.await_identical(&[1, 3], &topic);
+    assert!(!of_old_log.exists());
 }

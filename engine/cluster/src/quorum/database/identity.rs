@@ -18,6 +18,9 @@ pub(in crate::quorum) struct Identity {
     pub may_vote: bool,
     /// The directory was in a cluster whose id went with its log, and has not learnt that id again.
     pub has_lost_log: bool,
+    /// The quorum has been recovered by force this often. A node that has missed that must not lead one that has not.
+    #[serde(default)]
+    pub recoveries: u32,
     /// A build must support this version to read the file. It is raised before anything of a newer version is stored.
     pub metadata_version: MetadataVersion,
 }

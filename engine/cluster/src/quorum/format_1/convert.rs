@@ -30,6 +30,7 @@ pub(in crate::quorum) fn read_as_current(
         cluster_id,
         may_vote,
         has_lost_log: false,
+        recoveries: 0,
         metadata_version: METADATA_VERSION,
     };
     let snapshot = file.value::<schema::Snapshot>(SNAPSHOT)?;
