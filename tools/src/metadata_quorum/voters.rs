@@ -78,7 +78,9 @@ fn await_observer(admin: &mut Admin, id: i32, timeout: Duration) -> Result<Uuid>
     loop {
         let quorum = admin.describe_quorum()?;
         if quorum.voter(id).is_some() {
-            bail!("node {id} is a voter already\n  If its disk has been replaced, run remove-controller first.");
+            bail!(
+                "node {id} is a voter already\n  On Apache Kafka, a voter whose disk has been replaced needs remove-controller first."
+            );
         }
         // After a change of disk, the node is listed with its earlier directory id too for a while.
         let observers = quorum.observers.iter().filter(|observer| observer.replica_id.0 == id);

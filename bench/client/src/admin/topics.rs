@@ -45,6 +45,7 @@ pub struct PartitionState {
     pub leader: BrokerId,
     pub replicas: Vec<BrokerId>,
     pub isr: Vec<BrokerId>,
+    pub offline_replicas: Vec<BrokerId>,
     /// The eligible leader replicas and the last known ones (KIP-966). Older brokers do not report them.
     pub eligible: Option<[Vec<BrokerId>; 2]>,
 }
@@ -53,7 +54,14 @@ impl From<MetadataResponsePartition> for PartitionState {
     fn from(partition: MetadataResponsePartition) -> Self {
         let replicas = partition.replica_nodes;
         let isr = partition.isr_nodes;
-        Self { index: partition.partition_index, leader: partition.leader_id, replicas, isr, eligible: None }
+        Self {
+            index: partition.partition_index,
+            leader: partition.leader_id,
+            replicas,
+            isr,
+            offline_replicas: partition.offline_replicas,
+            eligible: None,
+        }
     }
 }
 
@@ -244,6 +252,7 @@ fn describe_partitions(broker: &mut BlockingConnection, name: &str) -> Result<Op
                 leader: partition.leader_id,
                 replicas: partition.replica_nodes,
                 isr: partition.isr_nodes,
+                offline_replicas: partition.offline_replicas,
                 eligible: Some(
                     [partition.eligible_leader_replicas, partition.last_known_elr].map(Option::unwrap_or_default),
                 ),

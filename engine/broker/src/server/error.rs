@@ -32,7 +32,7 @@ pub enum ServeError {
     Superseded(NodeId),
     #[error(transparent)]
     Cores(#[from] StartError),
-    #[error("{0} partitions did not close cleanly, and will be recovered at the next start")]
+    #[error("{0} of the partitions did not close cleanly, and will be recovered at the next start")]
     Unclean(usize),
 }
 

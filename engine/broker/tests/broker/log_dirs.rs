@@ -112,6 +112,21 @@ fn a_directory_that_fails_takes_only_its_own_replicas_offline_until_it_works_aga
 }
 
 #[test]
+fn a_log_that_was_deleted_while_its_directory_had_failed_goes_when_that_works_again() {
+    let disks = TwoDisks::start();
+    let client = &mut disks.broker.connect();
+    let [_, in_b] = ["p", "q"].map(|name| client.create(name, 1, &[]));
+    disks.fail_b();
+    wait_until(|| client.offset_at(&in_b, 0, LATEST) == Err(KafkaStorageError));
+    client.delete("q").unwrap();
+    let again = client.create("q", 1, &[]);
+    client.append(&again, 0, &batch(1, 10));
+    disks.mend_b();
+    wait_until(|| !disks.path("b/q-0").exists());
+    assert!(disks.path("a/q-0").exists());
+}
+
+#[test]
 fn a_partition_in_a_directory_that_is_offline_at_the_start_is_not_made_again() {
     let mut disks = TwoDisks::start();
     let client = &mut disks.broker.connect();

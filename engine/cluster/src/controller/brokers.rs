@@ -69,6 +69,11 @@ impl Controller {
 
     /// The broker's logs may be gone for good. One that held a last complete copy is still awaited, since it may register again.
     pub(super) fn unregister_broker(&mut self, node: NodeId) -> Result<(), Rejection> {
+        // A former voter that is no broker has no other way to stop being an observer.
+        if !self.image().brokers.contains_key(&node) && self.image().controllers.contains_key(&node) {
+            self.emit(MetadataRecord::UnregisterController(node));
+            return Ok(());
+        }
         if !self.image().brokers.contains_key(&node) {
             let message = format!("Broker ID {node} is not currently registered.");
             return Err(Rejection::new(ErrorCode::BrokerIdNotRegistered, message));

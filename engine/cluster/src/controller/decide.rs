@@ -9,13 +9,16 @@ use crate::{
 };
 
 impl Controller {
-    /// Gives a cluster that is new its id, and one that is new or has just been migrated its metadata version.
+    /// Gives a cluster that is new its id, and one that is new or has just been migrated its founding id and metadata version.
     pub fn bootstrap(&mut self, new_cluster_id: impl FnOnce() -> Uuid) {
         if self.image().cluster_id.is_nil() {
             self.emit(MetadataRecord::ClusterId(new_cluster_id()));
         }
         if !is_supported(self.image().metadata_version) {
             self.emit(MetadataRecord::MetadataVersion(METADATA_VERSION));
+        }
+        if self.image().founding_id.is_nil() {
+            self.emit(MetadataRecord::FoundingId(Uuid::new_v4()));
         }
     }
 

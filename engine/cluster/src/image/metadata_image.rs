@@ -29,6 +29,9 @@ pub struct MetadataImage {
     pub metadata_version: MetadataVersion,
     /// The id is nil until the first controller has chosen it.
     pub cluster_id: Uuid,
+    /// This random id tells apart two clusters that were founded with the same `cluster.id`.
+    #[serde(default)]
+    pub founding_id: Uuid,
     pub brokers: BTreeMap<NodeId, Broker>,
     /// These nodes are no brokers. They vote, or follow the quorum so that they can.
     pub controllers: BTreeMap<NodeId, ControllerRegistration>,
@@ -137,6 +140,7 @@ impl MetadataImage {
     pub fn replay(&mut self, record: &MetadataRecord) {
         match record {
             MetadataRecord::ClusterId(id) => self.cluster_id = *id,
+            MetadataRecord::FoundingId(id) => self.founding_id = *id,
             MetadataRecord::MetadataVersion(version) => self.metadata_version = *version,
             MetadataRecord::RegisterBroker { node, epoch, registration } => {
                 self.last_broker_epoch = *epoch;

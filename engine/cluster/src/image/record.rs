@@ -16,6 +16,7 @@ use super::{
 #[serde(rename_all = "snake_case")]
 pub enum MetadataRecord {
     ClusterId(Uuid),
+    FoundingId(Uuid),
     MetadataVersion(MetadataVersion),
     /// The broker starts out fenced.
     RegisterBroker {

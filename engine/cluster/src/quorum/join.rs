@@ -19,8 +19,8 @@ use crate::image::{METADATA_VERSION, NodeId};
 const RETRY_BACKOFF: Duration = Duration::from_millis(50);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 /// A node that would found a cluster alone may be the first node of one that has grown, with a new disk and its old config.
-/// That cluster's leader tries to reach it several times within this.
-const LONE_FOUNDER_DELAY: Duration = Duration::from_millis(400);
+/// If it led that cluster, the others ask for its vote within this.
+const LONE_FOUNDER_DELAY: Duration = Duration::from_secs(2);
 
 enum Cluster {
     Existing,
@@ -109,7 +109,8 @@ fn check_replies(
 ) -> Result<(), QuorumError> {
     let config = &node.config;
     let all = || replies.values().chain(of_bootstrap_servers.iter().flatten());
-    let majority = config.voters.len().max(config.bootstrap_servers.len()) / 2 + 1;
+    let known_voters = node.network.members.borrow().voters.len();
+    let majority = config.voters.len().max(config.bootstrap_servers.len()).max(known_voters) / 2 + 1;
     // A former voter that is still listed may have passed to another cluster.
     if all().filter(|reply| matches!(reply, Reply::OtherCluster)).count() >= majority
         && !replies.values().any(is_from_founded_cluster)

@@ -21,6 +21,7 @@ use tokio::{
     sync::Semaphore,
     time::{sleep, timeout},
 };
+use uuid::Uuid;
 
 use super::{
     database::json,
@@ -35,17 +36,17 @@ const MAX_CONNECTIONS: usize = 256;
 const MAX_PENDING_LOGINS: usize = 64;
 const MAX_IDLE: Duration = Duration::from_secs(60);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(20);
-const OLDER_NODE_LOG_INTERVAL: Duration = Duration::from_secs(15);
+const REFUSAL_LOG_INTERVAL: Duration = Duration::from_secs(15);
 
 struct Listener {
     node: Arc<Node>,
     permits: Semaphore,
-    older_node_logged_at: Mutex<Option<Instant>>,
+    refusal_logged_at: Mutex<Option<Instant>>,
 }
 
 pub(super) async fn accept_connections(node: Arc<Node>, socket: TcpListener) {
     let permits = Semaphore::new(MAX_CONNECTIONS);
-    let listener = Arc::new(Listener { node, permits, older_node_logged_at: Mutex::default() });
+    let listener = Arc::new(Listener { node, permits, refusal_logged_at: Mutex::default() });
     let pending_logins = PendingLogins::new(MAX_PENDING_LOGINS);
     loop {
         let Ok((stream, peer)) = socket.accept().await else {
@@ -135,6 +136,13 @@ impl Listener {
         {
             return Some(Reply::OriginalIsRunning(address));
         }
+        // A leader that has not yet learnt its founding id cannot tell whether the sender is of its cluster.
+        if matches!(envelope.request, Request::Propose(_) | Request::Heartbeat { .. })
+            && envelope.founding_id.is_some()
+            && network.database.identity().founding_id.is_none()
+        {
+            return Some(Reply::Declined);
+        }
         // Voters that were given up for lost may have come back, and made a majority of their own.
         if envelope.request.is_raft() {
             if envelope.recoveries < network.database.identity().recoveries {
@@ -157,27 +165,32 @@ impl Listener {
     fn refusal<R>(&self, envelope: &Envelope<R>, peer: SocketAddr) -> Option<Reply> {
         let identity = self.node.network.database.identity();
         let versions = MetadataVersions::of(&identity);
-        Some(match (envelope.cluster_id, identity.cluster_id.or(self.node.config.cluster_id)) {
-            (Some(theirs), Some(ours)) if theirs != ours => Reply::OtherCluster,
-            _ if ![self.node.config.node, ANY_NODE].contains(&envelope.to) => Reply::Declined,
-            _ if envelope.versions.is_format_1() => {
-                self.log_older_node(peer);
-                // That release knows no reply that would tell it why.
-                Reply::Declined
-            }
-            _ if !versions.is_compatible_with(envelope.versions) => Reply::IncompatibleVersions(versions),
-            _ if !envelope.is_founded && !identity.is_founded() && envelope.voters != identity.voters => {
-                Reply::OtherVoters
-            }
-            _ => return None,
-        })
+        let differ = |theirs: Option<Uuid>, ours| theirs.zip(ours).is_some_and(|(theirs, ours)| theirs != ours);
+        if differ(envelope.cluster_id, identity.cluster_id.or(self.node.config.cluster_id))
+            || differ(envelope.founding_id, identity.founding_id)
+        {
+            self.log_refusal(peer, "a node of another cluster is refused: one of the two may have started on an empty disk while its cluster was down");
+            Some(Reply::OtherCluster)
+        } else if ![self.node.config.node, ANY_NODE].contains(&envelope.to) {
+            Some(Reply::Declined)
+        } else if envelope.versions.is_format_1() {
+            self.log_refusal(peer, "a node that runs a release with data format 1 is refused: upgrade it");
+            // That release knows no reply that would tell it why.
+            Some(Reply::Declined)
+        } else if !versions.is_compatible_with(envelope.versions) {
+            Some(Reply::IncompatibleVersions(versions))
+        } else {
+            let lists_other_founders =
+                !envelope.is_founded && !identity.is_founded() && envelope.voters != identity.voters;
+            lists_other_founders.then_some(Reply::OtherVoters)
+        }
     }
 
-    fn log_older_node(&self, peer: SocketAddr) {
-        let mut logged_at = self.older_node_logged_at.lock().unwrap();
-        if logged_at.is_none_or(|time| time.elapsed() > OLDER_NODE_LOG_INTERVAL) {
+    fn log_refusal(&self, peer: SocketAddr, message: &str) {
+        let mut logged_at = self.refusal_logged_at.lock().unwrap();
+        if logged_at.is_none_or(|time| time.elapsed() > REFUSAL_LOG_INTERVAL) {
             *logged_at = Some(Instant::now());
-            tracing::error!(host = %peer.ip(), "a node that runs a release with data format 1 is refused: upgrade it");
+            tracing::error!(host = %peer.ip(), "{message}");
         }
     }
 }

@@ -98,6 +98,7 @@ impl MetadataLog {
             voters: config.listed_ids(),
             directory_id: Uuid::new_v4(),
             cluster_id: None,
+            founding_id: None,
             may_vote: config.is_single_node(),
             has_lost_log,
             recoveries: 0,

@@ -106,10 +106,11 @@ impl StateMachine {
     }
 
     pub fn publish(&self) {
-        let id = self.state.image.cluster_id;
+        let (id, founding_id) = (self.state.image.cluster_id, self.state.image.founding_id);
         if !id.is_nil() {
             self.database.change_identity(|identity| {
                 identity.cluster_id = Some(id);
+                identity.founding_id = Some(founding_id).filter(|id| !id.is_nil()).or(identity.founding_id);
                 identity.has_lost_log = false;
             });
         }

@@ -45,6 +45,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) struct Envelope<R> {
     /// The sender has no cluster id until it has heard from a leader.
     pub cluster_id: Option<Uuid>,
+    #[serde(default)]
+    pub founding_id: Option<Uuid>,
     /// The sender knows that its cluster exists, which an id from its config does not show.
     #[serde(default)]
     pub is_founded: bool,
@@ -271,10 +273,20 @@ pub(super) async fn exchange(
     let versions = MetadataVersions::of(&identity);
     let from = Some(Process::of(config, &identity));
     let is_founded = identity.is_founded();
-    let Identity { cluster_id, voters, recoveries, .. } = identity;
+    let Identity { cluster_id, founding_id, voters, recoveries, .. } = identity;
     let cluster_id = cluster_id.or(config.cluster_id);
     let from_address = config.own_address.clone();
-    let request =
-        json(&Envelope { cluster_id, is_founded, recoveries, voters, to, from, from_address, versions, request });
+    let request = json(&Envelope {
+        cluster_id,
+        founding_id,
+        is_founded,
+        recoveries,
+        voters,
+        to,
+        from,
+        from_address,
+        versions,
+        request,
+    });
     Ok(serde_json::from_slice(&framing::call(stream, request).await?)?)
 }

@@ -102,12 +102,16 @@ impl Task {
         }
     }
 
-    /// Returns what keeps a move to these replicas from ending, if it is a missing leader or broker.
+    /// Returns what keeps a move to these replicas from ending, if it is a missing leader, broker or replica.
     pub fn outage(&self, view: &View, target: &[i32]) -> Option<String> {
-        if view.states.get(&self.id).and_then(leader).is_none() {
+        let Some(state) = view.states.get(&self.id).filter(|state| leader(state).is_some()) else {
             return Some(Obstacle::NoLeader.to_string());
+        };
+        if let Some(down) = target.iter().find(|broker| !view.live.contains(broker)) {
+            return Some(Obstacle::BrokerDown(*down).to_string());
         }
-        target.iter().find(|broker| !view.live.contains(broker)).map(|down| Obstacle::BrokerDown(*down).to_string())
+        let offline = state.offline_replicas.iter().find(|broker| target.contains(&broker.0))?;
+        Some(format!("the replica on broker {} is offline, as when its log directory has failed", offline.0))
     }
 
     /// Returns the partition's size on its leader, or else the size that was planned with.

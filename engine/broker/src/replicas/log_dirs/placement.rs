@@ -1,6 +1,9 @@
 //! Which directory holds each partition. The directories themselves are the record, so this is read from them at each start.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use logwheel_cluster::PartitionId;
 
@@ -10,6 +13,8 @@ pub(super) struct DirectoryPlacement {
     by_name: HashMap<(Arc<str>, i32), usize>,
     counts: HashMap<usize, usize>,
     pub half_swapped: Vec<PartitionId>,
+    /// A directory that had failed still holds these logs, which nothing uses.
+    pub undeleted: HashMap<usize, HashSet<(Arc<str>, i32)>>,
 }
 
 impl DirectoryPlacement {
@@ -26,6 +31,7 @@ impl DirectoryPlacement {
         let before = match directory {
             Some(directory) => {
                 *self.counts.entry(directory).or_default() += 1;
+                self.undeleted.entry(directory).or_default().remove(&(topic.clone(), index));
                 self.by_name.insert((topic, index), directory)
             }
             None => self.by_name.remove(&(topic, index)),

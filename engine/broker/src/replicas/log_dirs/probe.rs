@@ -30,6 +30,9 @@ pub(in crate::replicas) fn start_probing(log_dirs: &Arc<LogDirs>, on_failure: im
             loop {
                 thread::sleep(PROBE_INTERVAL);
                 let failure = probe(directory).err().filter(is_failure_of_disk);
+                if failure.is_none() && directory.is_failing.load(Ordering::Relaxed) {
+                    log_dirs.finish_deletions(place);
+                }
                 let was_failing = directory.is_failing.swap(failure.is_some(), Ordering::Relaxed);
                 let path = directory.path().display();
                 match failure {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use logwheel_cluster::{BrokerEpoch, MetadataImage, NodeId, PartitionId};
-use logwheel_storage::{identified_segment_bytes, parse_directory_name};
+use logwheel_storage::{identified_segment_bytes, parse_directory_name, partition_directory};
 
 use super::{
     directory::{CLEAN_STOP, LogDir, METADATA_LOG},
@@ -18,7 +18,7 @@ use super::{
     owner::Owner,
     partition_list::PartitionList,
     placement::DirectoryPlacement,
-    stale_directories::{damaged_copy_name, remove_stale_directories, rename_to_stray},
+    stale_directories::{damaged_copy_name, delete_partition_directory, remove_stale_directories, rename_to_stray},
     topic_work::TopicWork,
 };
 use crate::config::BrokerConfig;
@@ -228,6 +228,21 @@ impl LogDirs {
     pub(in crate::replicas) fn lose_track_of(&self, id: &PartitionId) {
         self.set_place(id, None);
         self.placement.lock().unwrap().half_swapped.push(id.clone());
+    }
+
+    pub(in crate::replicas) fn delete_later(&self, id: &PartitionId, place: usize) {
+        self.placement.lock().unwrap().undeleted.entry(place).or_default().insert((id.topic.clone(), id.index));
+    }
+
+    /// The directory must still count as offline, so that no partition is placed in it meanwhile.
+    pub(super) fn finish_deletions(&self, place: usize) {
+        let undeleted = self.placement.lock().unwrap().undeleted.remove(&place).unwrap_or_default();
+        for (topic, index) in undeleted {
+            let path = partition_directory(self.all[place].path(), &topic, index);
+            if let Err(error) = delete_partition_directory(&path) {
+                tracing::error!(directory = %path.display(), %error, "cannot delete");
+            }
+        }
     }
 
     /// Whether a partition that has no place may have a log even so.

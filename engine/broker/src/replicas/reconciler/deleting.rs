@@ -56,6 +56,10 @@ impl Reconciler {
         if let Some(place) = place {
             apply_to(self.log_dirs.all[place].partition_directory(&id), "delete", delete_partition_directory).await;
             self.log_dirs.set_place(&id, None);
+            // On a disk that is not mounted, even a deletion that reports no error has deleted nothing.
+            if self.log_dirs.all[place].is_offline() {
+                self.log_dirs.delete_later(&id, place);
+            }
         }
         self.log_dirs.partition_list.remove(key);
         // A reassignment may have brought the replica back meanwhile.

@@ -37,12 +37,16 @@ impl Growing {
     }
 
     /// Node 1 founds the cluster alone, and nodes 2 and 3 become voters.
+    fn grow_to_three(&mut self) {
+        self.start(&[1]);
+        self.start(&[2, 3]);
+        add(&self.cluster, 2, 2);
+        add(&self.cluster, 2, 3);
+    }
+
     fn of_three() -> Self {
         let mut growing = Self::new();
-        growing.start(&[1]);
-        growing.start(&[2, 3]);
-        add(&growing.cluster, 2, 2);
-        add(&growing.cluster, 2, 3);
+        growing.grow_to_three();
         growing
     }
 }
@@ -87,11 +91,27 @@ fn a_lone_node_grows_into_three_voters_that_restart_and_outlive_it_with_their_fi
 fn the_first_node_of_a_cluster_that_has_grown_founds_no_other_on_a_new_disk() {
     let mut growing = Growing::of_three();
     growing.cluster.create("t", &[2, 3], &[]);
-    growing.cluster.stop(&[1], Stop::Clean);
+    growing.cluster.stop(&[1], Stop::Kill);
     fs::remove_dir_all(growing.cluster.data(1)).unwrap();
-    wait_until(|| growing.cluster.quorum(2).leader_id.0 != 1);
     growing.start(&[1]);
     assert_eq!(growing.cluster.connect(1).topic_names(), ["t"]);
+}
+
+#[test]
+fn a_second_cluster_with_the_same_id_is_refused_by_the_first() {
+    let mut growing = Growing::new();
+    growing.cluster.settings.push("cluster.id=MkU3OEVBNTcwNTJENDM2Qg".to_owned());
+    growing.grow_to_three();
+    let topic = growing.cluster.create("t", &[2, 3], &[]);
+    growing.cluster.produce(2, &topic, &batch(2, 10), -1).unwrap();
+    growing.cluster.stop(&[1, 2, 3], Stop::Kill);
+    fs::remove_dir_all(growing.cluster.data(1)).unwrap();
+    growing.start(&[1]);
+    growing.start(&[2, 3]);
+    let cluster = &growing.cluster;
+    assert_eq!([1, 2].map(|node| cluster.connect(node).topic_names().len()), [0, 1]);
+    assert_eq!(cluster.brokers(1), [1]);
+    assert!(cluster.log(1).contains("a node of another cluster is refused"));
 }
 
 #[test]

@@ -14,6 +14,8 @@ pub(in crate::quorum) struct Identity {
     pub voters: Vec<NodeId>,
     pub directory_id: Uuid,
     pub cluster_id: Option<Uuid>,
+    #[serde(default)]
+    pub founding_id: Option<Uuid>,
     /// This is false while the node may have lost a log that others have counted on.
     pub may_vote: bool,
     /// The directory was in a cluster whose id went with its log, and has not learnt that id again.

@@ -28,6 +28,7 @@ pub(in crate::quorum) fn read_as_current(
         voters,
         directory_id: folder_id,
         cluster_id,
+        founding_id: None,
         may_vote,
         has_lost_log: false,
         recoveries: 0,
