@@ -24,7 +24,7 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{
-    database::json,
+    database::{Identity, json},
     framing::{self, Stream, timeout_on_silence},
     login::{LOGIN_TIMEOUT, accept_login},
     node::Node,
@@ -136,29 +136,24 @@ impl Listener {
         {
             return Some(Reply::OriginalIsRunning(address));
         }
-        // A leader that has not yet learnt its founding id cannot tell whether the sender is of its cluster.
-        if matches!(envelope.request, Request::Propose(_) | Request::Heartbeat { .. })
-            && envelope.founding_id.is_some()
-            && network.database.identity().founding_id.is_none()
-        {
+        if is_from_other_history(&envelope, &network.database.identity()) {
             return Some(Reply::Declined);
-        }
-        // Voters that were given up for lost may have come back, and made a majority of their own.
-        if envelope.request.is_raft() {
-            if envelope.recoveries < network.database.identity().recoveries {
-                return Some(Reply::Declined);
-            }
-            network.database.change_identity(|identity| identity.recoveries = envelope.recoveries);
         }
         // Two processes that both voted or led as one node could each make a majority.
         if envelope.request.is_raft() && !known_processes.is_genuine(network, sender).await {
             return Some(Reply::Declined);
         }
         // While the disk stalls, requests whose senders have given up would otherwise use up the connections.
-        match select(pin!(self.node.answer(envelope.request)), pin!(until_closed(stream))).await {
-            Either::Left((reply, _)) => reply,
-            Either::Right(_) => None,
+        let reply = match select(pin!(self.node.answer(envelope.request)), pin!(until_closed(stream))).await {
+            Either::Left((reply, _)) => reply?,
+            Either::Right(_) => return None,
+        };
+        if matches!(&reply, Reply::AppendEntries(response) if response.is_success()) {
+            network
+                .database
+                .change_identity(|identity| identity.recoveries = identity.recoveries.max(envelope.recoveries));
         }
+        Some(reply)
     }
 
     /// Returns the reply for a sender that this node must not work with.
@@ -191,6 +186,19 @@ impl Listener {
         if logged_at.is_none_or(|time| time.elapsed() > REFUSAL_LOG_INTERVAL) {
             *logged_at = Some(Instant::now());
             tracing::error!(host = %peer.ip(), "{message}");
+        }
+    }
+}
+
+/// Voters that were given up for lost may have come back, and made a majority of their own. And a leader that has not yet learnt
+/// its founding id cannot tell whether the sender is of its cluster.
+fn is_from_other_history(envelope: &Envelope<Request>, identity: &Identity) -> bool {
+    match &envelope.request {
+        Request::Hello | Request::Identify => false,
+        request if request.is_raft() => envelope.recoveries < identity.recoveries,
+        _ => {
+            envelope.recoveries > identity.recoveries
+                || (envelope.founding_id.is_some() && identity.founding_id.is_none())
         }
     }
 }

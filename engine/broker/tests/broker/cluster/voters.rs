@@ -72,6 +72,20 @@ fn remove(cluster: &Cluster, asked: i32, node: i32) -> Result<(), ErrorCode> {
     until_answered(|| cluster.connect(asked).call(&remove_voter(node)).error_code)
 }
 
+fn recover(cluster: &Cluster, node: i32) -> Result<(), String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_logwheel"));
+    command.args([
+        "recover-quorum",
+        "--execute",
+        "--override",
+        &cluster.settings[0],
+        "--override",
+        &format!("node.id={node}"),
+    ]);
+    let output = command.arg("--data-dir").arg(cluster.data(node)).output().unwrap();
+    if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
+}
+
 #[test]
 fn a_lone_node_grows_into_three_voters_that_restart_and_outlive_it_with_their_first_configs() {
     let mut growing = Growing::of_three();
@@ -154,24 +168,42 @@ fn nodes_find_their_cluster_by_bootstrap_servers_and_one_that_is_no_broker_can_v
 }
 
 #[test]
+fn a_node_that_is_no_broker_can_be_unregistered() {
+    let mut growing = Growing::new();
+    growing.start(&[1]);
+    growing.spawn(2, &[&growing.first_voter(), "process.roles=controller"]);
+    let cluster = &mut growing.cluster;
+    wait_until(|| cluster.quorum(1).observers.len() == 1);
+    cluster.stop(&[2], Stop::Kill);
+    assert_eq!(cluster.connect(1).call(&unregister(2)).error_code, 0);
+    wait_until(|| cluster.quorum(1).observers.is_empty());
+}
+
+#[test]
+fn lost_voters_that_come_back_as_a_majority_do_not_lead_the_recovered_one() {
+    let mut cluster = Cluster::of_three(&[]);
+    cluster.stop(&[1, 2, 3], Stop::Kill);
+    recover(&cluster, 3).unwrap();
+    cluster.start(&[3]);
+    let topic = cluster.create("t", &[3], &[]);
+    cluster.stop(&[3], Stop::Kill);
+    // Each start raises their term above the recovered node's.
+    cluster.start(&[1, 2]);
+    for _ in 0..2 {
+        cluster.stop(&[1, 2], Stop::Kill);
+        cluster.start(&[1, 2]);
+    }
+    cluster.start(&[3]);
+    cluster.connect(3).edit(topic.resource(), &["segment.jitter.ms=5"]).unwrap();
+    assert_eq!(voters(&cluster, 3), [3]);
+}
+
+#[test]
 fn a_survivor_becomes_the_only_voter_and_the_lost_ones_are_replaced() {
     let mut cluster = Cluster::of_three(&[]);
     let topic = cluster.create("t", &[3, 1], &[]);
     cluster.produce(3, &topic, &batch(2, 10), -1).unwrap();
     cluster.stop(&[1, 2], Stop::Kill);
-    let recover = |cluster: &Cluster, node: i32| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_logwheel"));
-        command.args([
-            "recover-quorum",
-            "--execute",
-            "--override",
-            &cluster.settings[0],
-            "--override",
-            &format!("node.id={node}"),
-        ]);
-        let output = command.arg("--data-dir").arg(cluster.data(node)).output().unwrap();
-        if output.status.success() { Ok(()) } else { Err(String::from_utf8(output.stderr).unwrap()) }
-    };
     assert!(recover(&cluster, 3).unwrap_err().contains("is locked by another broker"));
     cluster.stop(&[3], Stop::Kill);
     for node in [1, 2] {
