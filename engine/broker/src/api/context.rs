@@ -16,7 +16,7 @@ use logwheel_security::{
 use rustc_hash::FxHashSet;
 use uuid::Uuid;
 
-use super::fetch::FetchSessionCache;
+use super::fetch_sessions::FetchSessionCache;
 use crate::{
     config::{BrokerConfig, ListenerConfig},
     coordinator::{GroupRuntime, MarkerWriter, TransactionRuntime, TransactionVerifier},

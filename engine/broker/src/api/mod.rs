@@ -17,6 +17,7 @@ mod delete_topics;
 mod describe_configs;
 mod describe_topic_partitions;
 mod fetch;
+mod fetch_sessions;
 mod fields;
 mod find_coordinator;
 mod groups;
@@ -34,7 +35,7 @@ mod transactions;
 
 pub(crate) use api_versions::unsupported_api_versions;
 pub(crate) use context::{ClientConnection, RequestContext, Services};
-pub(crate) use fetch::FetchSessionCache;
+pub(crate) use fetch_sessions::FetchSessionCache;
 pub(crate) use produce::{PendingProduce, RejectedWithoutAcks};
 pub(crate) use response::{FileRange, Response};
 pub(crate) use table::ApiRow;

@@ -13,14 +13,12 @@ use logwheel_replica::{DelayedFetch, Divergence};
 use logwheel_runtime::{now, sleep_until};
 use logwheel_security::quota::QuotaKey;
 
-use super::{
-    session::FetchSession,
-    size_limits::{apply_size_limits, has_min_bytes, size},
-};
+use super::size_limits::{apply_size_limits, has_min_bytes, size};
 use crate::{
     api::{
         authorization::Resource,
         context::RequestContext,
+        fetch_sessions::FetchSession,
         response::{FileRange, Response},
     },
     metadata::{CachedTopic, Throttle, Throttling},

@@ -16,12 +16,10 @@ use logwheel_storage::{LogError, Reserve, partition_directory};
 use super::{
     durable_file::replace_file,
     error::LogDirError,
+    format::{FORMAT_FILE, FORMAT_VERSION},
     stale_directories::{damaged_copy_name, delete_partition_directory},
 };
 
-/// This build writes this format, and migrates every older one to it.
-pub(super) const FORMAT_VERSION: u32 = 2;
-pub(super) const FORMAT_FILE: &str = "logwheel.format";
 pub(super) const KAFKA_MARKER: &str = "meta.properties";
 pub(super) const METADATA_LOG: &str = "metadata.redb";
 pub(super) const CLEAN_STOP: &str = "clean-stop";

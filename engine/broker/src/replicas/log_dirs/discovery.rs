@@ -8,8 +8,9 @@ use std::{
 use logwheel_storage::parse_directory_name;
 
 use super::{
-    directory::{CLEAN_STOP, FORMAT_FILE, KAFKA_MARKER, METADATA_LOG},
+    directory::{CLEAN_STOP, KAFKA_MARKER, METADATA_LOG},
     error::LogDirError,
+    format::FORMAT_FILE,
     owner::OWNER_FILE,
 };
 

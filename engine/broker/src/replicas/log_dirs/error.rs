@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 use logwheel_cluster::NodeId;
 
-use super::directory::{FORMAT_FILE, FORMAT_VERSION};
+use super::format::{FORMAT_FILE, FORMAT_VERSION};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogDirError {

@@ -7,6 +7,7 @@ mod directory;
 mod discovery;
 mod durable_file;
 mod error;
+mod format;
 mod future_log;
 mod owner;
 mod partition_list;

@@ -11,10 +11,7 @@ use std::{
 
 use rustix::io::Errno;
 
-use super::{
-    directory::{FORMAT_FILE, LogDir},
-    set::LogDirs,
-};
+use super::{directory::LogDir, format::FORMAT_FILE, set::LogDirs};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -19,7 +19,7 @@ use crate::replicas::{FetchResult, PartitionData};
 type Topic = TopicRef<Arc<str>>;
 
 #[derive(Default)]
-pub(super) struct FetchSession {
+pub(in crate::api) struct FetchSession {
     partitions: Slab<CachedPartition>,
     numbers: HashMap<(Topic, i32), usize>,
     /// A response may fill up, so the partitions that have just had records come last.

@@ -44,7 +44,7 @@ struct Entry {
 }
 
 /// A session that a request is using. If it is dropped unfinished, as when its connection closes, the session ends.
-pub(super) struct SessionInUse<'a> {
+pub(in crate::api) struct SessionInUse<'a> {
     cache: &'a FetchSessionCache,
     id: i32,
     session: Option<Box<FetchSession>>,
@@ -57,7 +57,7 @@ impl FetchSessionCache {
 
     /// Returns the request's session with the request's changes in it, or `None` for a full fetch that gets none. Only a
     /// broker's session is privileged.
-    pub(super) fn begin(
+    pub(in crate::api) fn begin(
         &self,
         request: &FetchRequest<'_>,
         version: i16,
