@@ -47,6 +47,13 @@ BUGS = [
     ),
     Bug(
         REPLICA,
+        "a follower that defers its flush at the high watermark too",
+        "engine/replica/src/flush.rs",
+        "log.log_end_offset < leaders_high_watermark",
+        "leaders_high_watermark > 0",
+    ),
+    Bug(
+        REPLICA,
         "acknowledging before a sync that the topic asks for",
         "engine/replica/src/flush.rs",
         "else { log.flushed_offset }",

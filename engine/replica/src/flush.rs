@@ -2,7 +2,7 @@
 //!
 //! A record is durable once it is as safe on this broker as its topic asks: on disk by default, and in the page cache with
 //! `write.caching`, unless `flush.messages` calls for a flush. Nothing is acknowledged with `acks=all`, shown to a consumer
-//! or reported to a leader sooner. Most records reach the disk through the journal, and need no flush of their own log.
+//! or relied on by a leader sooner. Most records reach the disk through the journal, and need no flush of their own log.
 
 use std::{cell::Cell, time::Duration};
 
@@ -32,6 +32,16 @@ impl FlushPolicy {
     }
 }
 
+/// A follower that is catching up leaves at most this much unflushed, so that no flush holds up the disk for long.
+const MAX_DEFERRED_BYTES: usize = 16 << 20;
+
+/// A follower has appended so many bytes in this epoch without flushing them.
+#[derive(Clone, Copy)]
+struct Deferred {
+    leader_epoch: i32,
+    bytes: usize,
+}
+
 pub(crate) struct FlushState {
     policy: Cell<FlushPolicy>,
     /// For `flush.messages`, the log must be flushed up to this offset before anything past the flushed offset counts.
@@ -39,11 +49,18 @@ pub(crate) struct FlushState {
     is_flush_scheduled: Cell<bool>,
     /// The timer that counts was set with this delay. A timer from before `flush.ms` changed does nothing.
     timer: Cell<Option<Duration>>,
+    deferred: Cell<Option<Deferred>>,
 }
 
 impl FlushState {
     pub fn new(policy: FlushPolicy) -> Self {
-        Self { policy: policy.into(), required_offset: 0.into(), is_flush_scheduled: false.into(), timer: None.into() }
+        Self {
+            policy: policy.into(),
+            required_offset: 0.into(),
+            is_flush_scheduled: false.into(),
+            timer: None.into(),
+            deferred: None.into(),
+        }
     }
 
     pub fn set_policy(&self, policy: FlushPolicy) {
@@ -86,9 +103,30 @@ impl FlushState {
         self.required_offset.get() > log.flushed_offset
     }
 
+    /// Takes note of a follower's append, and returns whether its flush may wait. A leader relies on no offset below its high
+    /// watermark, so a follower that is still below that can let many appends share a flush.
+    pub fn defer_flush(
+        &self,
+        log: LogProgress,
+        leader_epoch: i32,
+        leaders_high_watermark: Offset,
+        bytes: usize,
+    ) -> bool {
+        let bytes = bytes + self.deferred.get().map_or(0, |deferred| deferred.bytes);
+        let may_wait =
+            self.is_flush_required(log) && log.log_end_offset < leaders_high_watermark && bytes < MAX_DEFERRED_BYTES;
+        self.deferred.set(may_wait.then_some(Deferred { leader_epoch, bytes }));
+        may_wait
+    }
+
+    pub fn is_deferred_in(&self, leader_epoch: i32) -> bool {
+        self.deferred.get().is_some_and(|deferred| deferred.leader_epoch == leader_epoch)
+    }
+
     /// A truncated log may no longer reach the offset that was required.
     pub fn on_truncation(&self) {
         self.required_offset.set(0);
+        self.deferred.set(None);
     }
 
     /// Returns true if a flush must start. One is in flight at a time, and the appends that end meanwhile share the next.
@@ -153,6 +191,16 @@ mod tests {
         assert_eq!(offsets(FlushPolicy::DEFAULT), [4, 7]);
         assert_eq!(offsets(FlushPolicy::NEVER), [7, 7]);
         assert_eq!(offsets(FlushPolicy { messages: 1, ..FlushPolicy::DEFAULT }), [4, 4]);
+    }
+
+    #[test]
+    fn a_follower_defers_its_flush_only_below_the_high_watermark_and_up_to_a_limit() {
+        let state = FlushState::new(FlushPolicy::DEFAULT);
+        let log = LogProgress { log_end_offset: 9, written_offset: 9, flushed_offset: 0, needs_sync: true };
+        assert_eq!([10, 9].map(|high_watermark| state.defer_flush(log, 3, high_watermark, 1)), [true, false]);
+        let half = MAX_DEFERRED_BYTES / 2;
+        assert_eq!([half; 3].map(|bytes| state.defer_flush(log, 3, 10, bytes)), [true, false, true]);
+        assert_eq!([3, 4].map(|leader_epoch| state.is_deferred_in(leader_epoch)), [true, false]);
     }
 
     #[test]

@@ -24,15 +24,16 @@ pub struct LeaderResponse {
 impl<D: Disk, W> Replica<D, W> {
     /// Returns where to fetch from, or `None` if the replica must not fetch in this epoch for now.
     ///
-    /// A fetch tells the leader that everything before its offset is durable here. So a log that is about to be
-    /// repaired never fetches, and nor does one that has a write in flight, in the journal or its own, or a flush to make.
+    /// A fetch at or past the high watermark tells the leader that everything before its offset is durable here. So a log that
+    /// is about to be repaired never fetches, and nor does one that has a write in flight, or a flush that it has not deferred.
     pub fn fetch_position(&self, leader_epoch: i32) -> Option<FetchPosition> {
         let is_following = self.is_follower_in(leader_epoch);
         let is_durable = self.flush.durable_offset(self.log.progress()) == self.log.log_end_offset();
+        let is_deferred = self.flush.is_deferred_in(leader_epoch) && !self.log.awaits_journal();
         // While the metadata shows the replica as offline a repair may begin, so it must not earn its way into the ISR.
         let is_offline = self.metadata.borrow().state.is_offline_on(self.broker.node)
             || self.fault().is_some_and(|fault| fault.is_offline());
-        let may_fetch = is_following && is_durable && !self.is_writing.get() && !is_offline;
+        let may_fetch = is_following && (is_durable || is_deferred) && !self.is_writing.get() && !is_offline;
         may_fetch.then(|| self.with_leader_epochs(|epochs| epochs.fetch_position()))
     }
 
@@ -98,13 +99,21 @@ impl<D: Disk, W> Replica<D, W> {
             appended = self.log.append_as_follower(&response.records, leader_epoch, now_ms).await;
             effects.checkpoint = self.checkpoint.schedule_after_roll(&self.log);
         }
-        // The flush is made here and not by the host, so that the next fetch can follow at once.
-        if self.flush.is_flush_required(self.log.progress()) {
-            effects.flushes += 1;
-            self.log.flush().await?;
+        // The compaction of markers relies on every follower's offset, even one below the high watermark.
+        let defer_below = if self.log.is_compacted() { 0 } else { response.high_watermark };
+        let mut high_watermark = response.high_watermark;
+        if self.flush.defer_flush(self.log.progress(), leader_epoch, defer_below, response.records.len()) {
+            // If no later append makes the flush, the next tick does.
+            high_watermark = self.log.flushed_offset();
+        } else {
+            // The flush is made here and not by the host, so that the next fetch can follow at once.
+            if self.flush.is_flush_required(self.log.progress()) {
+                effects.flushes += 1;
+                self.log.flush().await?;
+            }
+            self.schedule_flush(effects);
         }
-        self.schedule_flush(effects);
-        if self.high_watermark.advance_as_follower(&self.log, response.high_watermark) {
+        if self.high_watermark.advance_as_follower(&self.log, high_watermark) {
             self.purgatory.wake_fetches(FetchIsolation::HighWatermark);
         }
         self.leaders_offset_on_all_replicas.set(response.offset_on_all_replicas);
