@@ -7,8 +7,12 @@ use logwheel_groups::{ClusterMetadata, HEARTBEAT_INTERVAL_KEY, SESSION_TIMEOUT_K
 use logwheel_protocol::{ErrorCode, StrBytes, TopicRef};
 use logwheel_runtime::unblock;
 
-use super::authorization::{Resource, refused};
-use super::{admin, context::RequestContext, context::Services, fields::find_topic, fields::repeated};
+use super::{
+    admin,
+    authorization::{Resource, refused},
+    context::{RequestContext, Services},
+    fields::{find_topic, repeated},
+};
 use crate::{
     config::{Described, Kind, accept_value, broker_key, is_store_key, topic_key},
     metadata::MetadataCache,

@@ -9,11 +9,12 @@ use logwheel_protocol::{
     },
 };
 
-use super::admin;
-use super::authorization::{Resource, refused};
 use super::{
-    context::RequestContext, fields::find_topic, fields::first_of_each, fields::is_internal, fields::repeated,
-    fields::status, topic_creation::PartitionLimit,
+    admin,
+    authorization::{Resource, refused},
+    context::RequestContext,
+    fields::{find_topic, first_of_each, is_internal, repeated, status},
+    topic_creation::PartitionLimit,
 };
 
 pub(super) async fn handle(context: &RequestContext<'_>, request: CreatePartitionsRequest) -> CreatePartitionsResponse {

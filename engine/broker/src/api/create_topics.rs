@@ -1,17 +1,23 @@
 //! CreateTopics. The response comes once the partitions serve.
 
 use logwheel_cluster::{Command, Rejection};
-use logwheel_protocol::ErrorCode;
-use logwheel_protocol::messages::{
-    CreateTopicsRequest, CreateTopicsResponse,
-    create_topics_request::CreatableTopic,
-    create_topics_response::{CreatableTopicConfigs, CreatableTopicResult},
+use logwheel_protocol::{
+    ErrorCode,
+    messages::{
+        CreateTopicsRequest, CreateTopicsResponse,
+        create_topics_request::CreatableTopic,
+        create_topics_response::{CreatableTopicConfigs, CreatableTopicResult},
+    },
 };
 use logwheel_security::acl::Operation;
 use uuid::Uuid;
 
-use super::authorization::{Resource, refused};
-use super::{context::RequestContext, fields::first_of_each, fields::status, fields::text, topic_creation::create};
+use super::{
+    authorization::{Resource, refused},
+    context::RequestContext,
+    fields::{first_of_each, status, text},
+    topic_creation::create,
+};
 
 pub(super) async fn handle(context: &RequestContext<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let version = context.header.version;

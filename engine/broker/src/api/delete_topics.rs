@@ -10,9 +10,12 @@ use logwheel_protocol::{
 };
 use logwheel_security::acl::Operation;
 
-use super::admin;
-use super::authorization::{Resource, refused};
-use super::{context::RequestContext, fields::first_of_each, fields::repeated, fields::status, fields::text};
+use super::{
+    admin,
+    authorization::{Resource, refused},
+    context::RequestContext,
+    fields::{first_of_each, repeated, status, text},
+};
 
 pub(super) async fn handle(context: &RequestContext<'_>, request: DeleteTopicsRequest) -> DeleteTopicsResponse {
     let version = context.header.version;

@@ -11,8 +11,7 @@ use logwheel_protocol::messages::{
 use super::{
     config_resource::{describe, find_scope},
     context::RequestContext,
-    fields::status,
-    fields::text,
+    fields::{status, text},
 };
 use crate::config::{Described, Kind, Source, Value};
 

@@ -9,10 +9,10 @@ use logwheel_protocol::messages::{
     },
 };
 
-use super::authorization::{Resource, refused};
 use super::{
-    context::RequestContext, fields::broker_ids, fields::find_topic, fields::is_internal, fields::offline_replicas,
-    fields::text,
+    authorization::{Resource, refused},
+    context::RequestContext,
+    fields::{broker_ids, find_topic, is_internal, offline_replicas, text},
 };
 
 const MAX_PARTITIONS_PER_PAGE: i32 = 2_000;

@@ -6,8 +6,7 @@ use logwheel_protocol::{
     messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse, find_coordinator_response::Coordinator},
 };
 
-use super::authorization::Resource;
-use super::{context::RequestContext, fields::text, topic_creation};
+use super::{authorization::Resource, context::RequestContext, fields::text, topic_creation};
 use crate::coordinator::coordinator_partition;
 
 const GROUP: i8 = 0;

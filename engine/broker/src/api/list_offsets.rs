@@ -11,7 +11,10 @@ use logwheel_protocol::{
 };
 use logwheel_replica::OffsetQuery;
 
-use super::{context::RequestContext, fields::first_of_each, fields::repeated};
+use super::{
+    context::RequestContext,
+    fields::{first_of_each, repeated},
+};
 
 const READ_COMMITTED: i8 = 1;
 

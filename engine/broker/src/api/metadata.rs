@@ -15,10 +15,11 @@ use logwheel_protocol::{
 use logwheel_runtime::timeout;
 use logwheel_security::acl::Operation;
 
-use super::authorization::Resource;
 use super::{
-    auto_topic_creation::create_in_background, context::RequestContext, fields::broker_ids, fields::is_internal,
-    fields::offline_replicas, fields::text,
+    authorization::Resource,
+    auto_topic_creation::create_in_background,
+    context::RequestContext,
+    fields::{broker_ids, is_internal, offline_replicas, text},
 };
 use crate::metadata::MetadataCache;
 

@@ -9,8 +9,7 @@ use logwheel_protocol::{
     },
 };
 
-use super::authorization::Resource;
-use super::{context::RequestContext, fields::code};
+use super::{authorization::Resource, context::RequestContext, fields::code};
 
 const UNDEFINED: (i32, Offset) = (-1, -1);
 

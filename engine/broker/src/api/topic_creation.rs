@@ -21,7 +21,11 @@ use logwheel_runtime::timeout;
 use logwheel_transactions::TRANSACTION_STATE_TOPIC;
 use uuid::Uuid;
 
-use super::{admin, context::Services, fields::repeated, fields::text};
+use super::{
+    admin,
+    context::Services,
+    fields::{repeated, text},
+};
 use crate::config::{BrokerConfig, InternalTopicConfig, accept_value, topic_key};
 
 const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;

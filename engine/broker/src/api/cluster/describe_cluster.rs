@@ -7,8 +7,7 @@ use logwheel_protocol::{
     },
 };
 
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
+use crate::api::{authorization::Resource, context::RequestContext, fields::text};
 
 const BROKERS: i8 = 1;
 const CONTROLLERS: i8 = 2;

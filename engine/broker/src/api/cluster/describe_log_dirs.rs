@@ -14,9 +14,10 @@ use logwheel_protocol::{
 };
 use logwheel_runtime::unblock;
 
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
-use crate::replicas::StoredLog;
+use crate::{
+    api::{authorization::Resource, context::RequestContext, fields::text},
+    replicas::StoredLog,
+};
 
 pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,

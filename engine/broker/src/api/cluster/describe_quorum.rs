@@ -10,9 +10,10 @@ use logwheel_protocol::{
 };
 use uuid::Uuid;
 
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
-use crate::clock::now_ms;
+use crate::{
+    api::{authorization::Resource, context::RequestContext, fields::text},
+    clock::now_ms,
+};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
 

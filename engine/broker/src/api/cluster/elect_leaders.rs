@@ -11,9 +11,12 @@ use logwheel_protocol::{
     },
 };
 
-use crate::api::admin;
-use crate::api::authorization::{Resource, refused};
-use crate::api::{context::RequestContext, fields::code, fields::find_topic, fields::status, fields::text};
+use crate::api::{
+    admin,
+    authorization::{Resource, refused},
+    context::RequestContext,
+    fields::{code, find_topic, status, text},
+};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: ElectLeadersRequest) -> ElectLeadersResponse {
     let election = match request.election_type {

@@ -9,9 +9,12 @@ use logwheel_protocol::{
     },
 };
 
-use crate::api::authorization::Resource;
 use crate::{
-    api::{context::RequestContext, fields::first_of_each, fields::text},
+    api::{
+        authorization::Resource,
+        context::RequestContext,
+        fields::{first_of_each, text},
+    },
     metadata::MetadataCache,
 };
 

@@ -12,8 +12,7 @@ use logwheel_storage::encode_id;
 use uuid::Uuid;
 
 use super::member::{client_of, name};
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
+use crate::api::{authorization::Resource, context::RequestContext, fields::text};
 
 pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,

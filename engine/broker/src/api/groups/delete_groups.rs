@@ -4,10 +4,14 @@ use logwheel_protocol::messages::{
     DeleteGroupsRequest, DeleteGroupsResponse, GroupId, delete_groups_response::DeletableGroupResult,
 };
 
-use crate::api::authorization::Resource;
-use crate::api::fields::code;
-use crate::api::{context::RequestContext, fields::first_of_each};
-use crate::concurrency::map_concurrently;
+use crate::{
+    api::{
+        authorization::Resource,
+        context::RequestContext,
+        fields::{code, first_of_each},
+    },
+    concurrency::map_concurrently,
+};
 
 /// Deletions that are in flight together share their writes to the offsets topic.
 const CONCURRENT_DELETIONS: usize = 256;

@@ -6,9 +6,7 @@ use logwheel_protocol::{
 };
 
 use super::member::caller;
-use crate::api::authorization::Resource;
-use crate::api::context::RequestContext;
-use crate::api::fields::code;
+use crate::api::{authorization::Resource, context::RequestContext, fields::code};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: HeartbeatRequest) -> HeartbeatResponse {
     if let Err(code) = context.authorize(Resource::Group(&request.group_id)) {

@@ -9,8 +9,7 @@ use logwheel_protocol::{
 use uuid::Uuid;
 
 use super::member::{MAX_CLIENT_ID, client_of, identity, name};
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
+use crate::api::{authorization::Resource, context::RequestContext, fields::text};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
     let version = context.header.version;

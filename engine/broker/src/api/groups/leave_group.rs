@@ -3,9 +3,7 @@
 use logwheel_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse, leave_group_response::MemberResponse};
 
 use super::member::identity;
-use crate::api::authorization::Resource;
-use crate::api::context::RequestContext;
-use crate::api::fields::code;
+use crate::api::{authorization::Resource, context::RequestContext, fields::code};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: LeaveGroupRequest) -> LeaveGroupResponse {
     if let Err(code) = context.authorize(Resource::Group(&request.group_id)) {

@@ -7,8 +7,7 @@ use logwheel_protocol::{
     messages::{GroupId, ListGroupsRequest, ListGroupsResponse, list_groups_response::ListedGroup},
 };
 
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
+use crate::api::{authorization::Resource, context::RequestContext, fields::text};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
     let version = context.header.version;

@@ -13,9 +13,7 @@ use super::{
     member::caller,
     new_offsets::{AskedOffset, NewOffsets, check_offsets},
 };
-use crate::api::authorization::Resource;
-use crate::api::context::RequestContext;
-use crate::api::fields::code;
+use crate::api::{authorization::Resource, context::RequestContext, fields::code};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
     let version = context.header.version;

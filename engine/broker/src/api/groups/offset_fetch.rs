@@ -17,9 +17,11 @@ use logwheel_protocol::{
 };
 
 use super::member::name;
-use crate::api::authorization::Resource;
-use crate::api::fields::code;
-use crate::api::{context::RequestContext, fields::first_of_each, fields::text};
+use crate::api::{
+    authorization::Resource,
+    context::RequestContext,
+    fields::{code, first_of_each, text},
+};
 
 /// Partitions stay grouped by topic, so that a long name is not compared once for each.
 type Partitions = BTreeMap<Name, BTreeSet<i32>>;

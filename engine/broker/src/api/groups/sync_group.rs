@@ -7,9 +7,8 @@ use logwheel_protocol::{
     messages::{SyncGroupRequest, SyncGroupResponse},
 };
 
-use super::{member::caller, member::name};
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::text};
+use super::member::{caller, name};
+use crate::api::{authorization::Resource, context::RequestContext, fields::text};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: SyncGroupRequest) -> SyncGroupResponse {
     let version = context.header.version;

@@ -3,7 +3,10 @@
 
 use logwheel_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
-use crate::api::{context::RequestContext, fields::code, fields::text};
+use crate::api::{
+    context::RequestContext,
+    fields::{code, text},
+};
 
 pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,

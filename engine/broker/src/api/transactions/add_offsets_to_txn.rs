@@ -8,9 +8,8 @@ use logwheel_protocol::{
 use logwheel_transactions::{Producer, TransactionVersion};
 
 use super::fields::code_for;
-use crate::api::authorization::Resource;
 use crate::{
-    api::{context::RequestContext, topic_creation},
+    api::{authorization::Resource, context::RequestContext, topic_creation},
     coordinator::coordinator_partition,
 };
 

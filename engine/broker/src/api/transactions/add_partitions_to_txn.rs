@@ -3,19 +3,23 @@
 
 use bytes::Bytes;
 use futures_util::future::join_all;
-use logwheel_protocol::ErrorCode;
-use logwheel_protocol::messages::{
-    AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
-    add_partitions_to_txn_request::AddPartitionsToTxnTransaction,
-    add_partitions_to_txn_response::{
-        AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+use logwheel_protocol::{
+    ErrorCode,
+    messages::{
+        AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
+        add_partitions_to_txn_request::AddPartitionsToTxnTransaction,
+        add_partitions_to_txn_response::{
+            AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+        },
     },
 };
 use logwheel_transactions::{Producer, TransactionVersion};
 
 use super::fields::{code_for, partitions_of};
-use crate::api::authorization::Resource;
-use crate::{api::context::RequestContext, coordinator::COORDINATOR_EPOCH_TAG};
+use crate::{
+    api::{authorization::Resource, context::RequestContext},
+    coordinator::COORDINATOR_EPOCH_TAG,
+};
 
 pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,

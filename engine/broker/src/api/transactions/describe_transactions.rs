@@ -9,8 +9,11 @@ use logwheel_protocol::{
 };
 use logwheel_transactions::TransactionMetadata;
 
-use crate::api::authorization::Resource;
-use crate::api::{context::RequestContext, fields::first_of_each, fields::text};
+use crate::api::{
+    authorization::Resource,
+    context::RequestContext,
+    fields::{first_of_each, text},
+};
 
 pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,

@@ -9,8 +9,7 @@ use logwheel_protocol::{
 use logwheel_transactions::{MAX_CLIENT_EPOCH, Producer};
 
 use super::fields::code_for;
-use crate::api::authorization::Resource;
-use crate::api::context::RequestContext;
+use crate::api::{authorization::Resource, context::RequestContext};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: EndTxnRequest) -> EndTxnResponse {
     if let Err(code) = context.authorize(Resource::TransactionalId(&request.transactional_id)) {

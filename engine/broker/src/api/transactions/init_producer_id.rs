@@ -7,8 +7,7 @@ use logwheel_protocol::{
 use logwheel_transactions::Producer;
 
 use super::fields::code_for;
-use crate::api::authorization::Resource;
-use crate::api::context::RequestContext;
+use crate::api::{authorization::Resource, context::RequestContext};
 
 pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,

@@ -12,9 +12,8 @@ use logwheel_protocol::{
 };
 use logwheel_transactions::{TransactionCoordinator, TransactionMetadata, TransactionState};
 
-use crate::api::authorization::Resource;
 use crate::{
-    api::{context::RequestContext, fields::text},
+    api::{authorization::Resource, context::RequestContext, fields::text},
     clock::now_ms,
 };
 

@@ -16,9 +16,8 @@ use logwheel_security::acl::Operation;
 use logwheel_transactions::{Producer, TransactionVersion};
 
 use super::fields::partitions_of;
-use crate::api::authorization::Resource;
 use crate::{
-    api::{context::RequestContext, fields::code},
+    api::{authorization::Resource, context::RequestContext, fields::code},
     coordinator::TRANSACTION_VERSION_TAG,
     replicas::Marker,
 };
