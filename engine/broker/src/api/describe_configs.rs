@@ -2,18 +2,25 @@
 
 use std::collections::HashSet;
 
-use logwheel_protocol::messages::{
-    DescribeConfigsRequest, DescribeConfigsResponse,
-    describe_configs_request::DescribeConfigsResource,
-    describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym},
+use logwheel_cluster::ConfigResource;
+use logwheel_protocol::{
+    TopicRef,
+    messages::{
+        DescribeConfigsRequest, DescribeConfigsResponse,
+        describe_configs_request::DescribeConfigsResource,
+        describe_configs_response::{DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym},
+    },
 };
 
 use super::{
-    config_resource::{describe, find_scope},
-    context::RequestContext,
+    config_resource::find_scope,
+    context::{RequestContext, Services},
     fields::{status, text},
 };
-use crate::config::{Described, Kind, Source, Value};
+use crate::{
+    config::{Described, Kind, Source, Value},
+    metadata::MetadataCache,
+};
 
 pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     let services = context.services;
@@ -35,6 +42,18 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeConfig
     let distinct =
         request.resources.iter().filter(|resource| seen.insert((resource.resource_type, &resource.resource_name)));
     DescribeConfigsResponse::default().with_results(distinct.map(answer).collect())
+}
+
+fn describe<'a>(services: &'a Services, cache: &'a MetadataCache, scope: &ConfigResource) -> Vec<Described<'a>> {
+    let layers = cache.config_layers(services.config);
+    match scope {
+        ConfigResource::Topic { id, .. } => {
+            cache.topic(TopicRef::Id(*id)).map(|cached| layers.describe_topic(&cached.topic)).unwrap_or_default()
+        }
+        ConfigResource::Node(_) => layers.describe_broker(),
+        ConfigResource::Cluster => layers.describe_cluster(),
+        ConfigResource::Group(group) => layers.describe_group(group),
+    }
 }
 
 fn entry(key: &Described<'_>, include_synonyms: bool) -> DescribeConfigsResourceResult {

@@ -6,7 +6,7 @@ use logwheel_protocol::messages::{
 };
 
 use super::{
-    config_resource::{Change, alter},
+    config_changes::{Change, alter},
     context::RequestContext,
     fields::status,
 };

@@ -8,6 +8,7 @@ mod api_versions;
 mod authorization;
 mod auto_topic_creation;
 mod cluster;
+mod config_changes;
 mod config_resource;
 mod context;
 mod create_partitions;

@@ -14,11 +14,13 @@ use super::{
     cluster_id::ClusterId,
     groups::GroupsConfig,
     internal_topic::InternalTopicConfig,
-    keys::{ALIASES, Alias, BROKER_KEYS, Checked, Kind, TOPIC_KEYS, items},
+    keys::broker_default,
+    kind::{Checked, items},
     listener_security::{Listeners, Protocols},
     listeners::{metrics_address, parse_listeners, replication_listener},
-    security::{ListenerKeys, SecurityConfig, is_security_key, is_store_key, listener_key, stores},
+    security::{ListenerKeys, SecurityConfig, is_store_key, stores},
     transactions::TransactionsConfig,
+    validation::{check_settings, resolve_aliases},
 };
 
 const MIN_COMPACTION_INTERVAL: Duration = Duration::from_millis(10);
@@ -77,23 +79,13 @@ pub struct BrokerConfig {
     pub(super) given: BTreeMap<String, String>,
 }
 
-/// Returns the keys that have an effect.
-fn obeyed_keys() -> impl Iterator<Item = (&'static str, Kind)> {
-    let inherited =
-        TOPIC_KEYS.iter().filter(|key| key.has_effect).filter_map(|key| Some((key.broker_name?, key.key.kind)));
-    BROKER_KEYS.iter().map(|key| (key.name, key.kind)).chain(inherited)
-}
-
 impl BrokerConfig {
     /// Later pairs win over earlier ones. Also returns a warning for each setting that does not do what it says.
     pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Result<(Self, Vec<String>), ConfigError> {
         let mut warnings = Vec::new();
         let given: BTreeMap<_, _> = pairs.into_iter().collect();
-        let explicit = check(resolve_aliases(given.clone())?, &mut warnings)?;
-        let get = |name: &str| {
-            let default = || BROKER_KEYS.iter().find(|key| key.name == name).expect("the key is listed").default;
-            Checked(explicit.get(name).map_or_else(default, String::as_str))
-        };
+        let explicit = check_settings(resolve_aliases(given.clone())?, &mut warnings)?;
+        let get = |name: &str| Checked(explicit.get(name).map_or_else(|| broker_default(name), String::as_str));
         let node_id = get("node.id").number() as NodeId;
         let (mut listeners, controller_listener) = parse_listeners(|name| get(name).0, &mut warnings)?;
         let cluster =
@@ -267,52 +259,4 @@ impl BrokerConfig {
     pub(crate) fn explicit(&self, name: &str) -> Option<&str> {
         self.explicit.get(name).map(String::as_str)
     }
-}
-
-fn resolve_aliases(mut pairs: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, ConfigError> {
-    for Alias { name: alias, real, factor, .. } in ALIASES {
-        let Some(mut value) = pairs.remove(*alias) else { continue };
-        if *factor != 1 {
-            Alias::SCALED_KIND.check(&value).map_err(|expected| invalid(alias, &value, &expected))?;
-            value = (Checked(&value).number() * factor).max(-1).to_string();
-        }
-        pairs.entry((*real).to_owned()).or_insert(value);
-    }
-    Ok(pairs)
-}
-
-fn invalid(name: &str, value: &str, expected: &str) -> ConfigError {
-    let hint = if value.contains('#') { " (a comment must have a line of its own)" } else { "" };
-    ConfigError::new(name, format!("{expected}, not {value:?}{hint}"))
-}
-
-/// Keeps the keys that have an effect, and the valid defaults for topic keys that have none, which are only described.
-fn check(pairs: BTreeMap<String, String>, warnings: &mut Vec<String>) -> Result<BTreeMap<String, String>, ConfigError> {
-    let mut obeyed = BTreeMap::new();
-    for (name, value) in pairs {
-        let broker_wide = obeyed_keys().find(|(known, _)| *known == name).map(|(_, kind)| kind);
-        if let Some(kind) = broker_wide.or_else(|| Some(listener_key(&name)?.kind)) {
-            kind.check(&value).map_err(|expected| invalid(&name, &value, &expected))?;
-            obeyed.insert(name, value);
-        } else if is_security_key(&name) && !value.is_empty() {
-            let problem =
-                "this security setting is unknown or not supported, and is not passed over: correct it or remove it";
-            return Err(ConfigError::new(&name.escape_debug().to_string(), problem));
-        } else {
-            if TOPIC_KEYS.iter().any(|key| key.broker_name == Some(&name) && key.key.kind.check(&value).is_ok()) {
-                obeyed.insert(name.clone(), value);
-            }
-            let hint = suggestion(&name).map(|known| format!("; did you mean {known}?")).unwrap_or_default();
-            warnings.push(format!("{} has no effect here{hint}", name.escape_debug()));
-        }
-    }
-    Ok(obeyed)
-}
-
-fn suggestion(name: &str) -> Option<&'static str> {
-    const MAX_EDITS: usize = 2;
-    let for_topics =
-        TOPIC_KEYS.iter().find(|key| key.has_effect && key.key.name == name).and_then(|key| key.broker_name);
-    let mut known = obeyed_keys().map(|(known, _)| known).chain(ALIASES.iter().map(|alias| alias.name));
-    for_topics.or_else(|| known.find(|known| strsim::osa_distance(&name.to_ascii_lowercase(), known) <= MAX_EDITS))
 }

@@ -6,7 +6,7 @@ use logwheel_cluster::{Address, NodeId};
 
 use super::{
     ConfigError,
-    keys::{Checked, items},
+    kind::{Checked, items},
     listeners::parse_address,
 };
 

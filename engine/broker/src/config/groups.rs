@@ -9,7 +9,7 @@ use logwheel_groups::{
 use super::{
     ConfigError,
     internal_topic::{InternalTopicConfig, max_write_bytes},
-    keys::{Checked, Kind, items},
+    kind::{Checked, Kind, items},
 };
 
 /// A group may set this key for itself, within the broker's bounds (KIP-848).

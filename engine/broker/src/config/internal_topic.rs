@@ -1,6 +1,6 @@
 //! The settings of the topics in which coordinators keep their state.
 
-use super::keys::Checked;
+use super::kind::Checked;
 
 #[derive(Debug)]
 pub(crate) struct InternalTopicConfig {

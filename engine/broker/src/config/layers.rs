@@ -8,7 +8,8 @@ use logwheel_protocol::ErrorCode;
 use super::{
     BrokerConfig,
     groups::GroupKey,
-    keys::{ALIASES, Alias, BROKER_KEYS, Key, Kind, THROTTLED_RATES, TOPIC_KEYS, TopicKey},
+    keys::{ALIASES, Alias, BROKER_KEYS, Key, THROTTLED_RATES, TOPIC_KEYS, TopicKey, broker_default},
+    kind::Kind,
     security::{is_security_key, is_store_key, listener_key},
 };
 
@@ -87,8 +88,7 @@ impl<'a> Layers<'a> {
         let describe = |key: &'a GroupKey| {
             let own = overrides.and_then(|configs| configs.get(key.name));
             let own = own.map(|text| Value { name: key.name, text, source: Source::Group });
-            let default =
-                BROKER_KEYS.iter().find(|known| known.name == key.broker_name).expect("the key is listed").default;
+            let default = broker_default(&key.broker_name);
             let values = own.into_iter().chain(self.of_broker(&key.broker_name, default)).collect();
             Described { name: key.name, kind: Some(key.kind), is_read_only: false, values }
         };

@@ -6,7 +6,7 @@ use logwheel_security::ListenerSecurity;
 
 use super::{
     ConfigError,
-    keys::{Checked, items},
+    kind::{Checked, items},
     listeners::ListenerConfig,
     security::{ListenerKeys, NodeLogin, Protocol, check_all_are_used, listener_tls, read_jaas_file, sasl_settings},
 };

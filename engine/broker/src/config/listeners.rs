@@ -5,7 +5,7 @@ use std::sync::Arc;
 use logwheel_cluster::Address;
 use logwheel_security::ListenerSecurity;
 
-use super::{ConfigError, keys::items};
+use super::{ConfigError, kind::items};
 
 type NamedAddress = (String, Address);
 

@@ -7,6 +7,7 @@ mod error;
 mod groups;
 mod internal_topic;
 mod keys;
+mod kind;
 mod layers;
 mod listener_security;
 mod listeners;
@@ -15,6 +16,7 @@ mod security;
 mod tests;
 mod topic;
 mod transactions;
+mod validation;
 
 pub use broker::BrokerConfig;
 pub(crate) use broker::IoMode;
@@ -22,9 +24,10 @@ pub use error::ConfigError;
 pub(crate) use groups::GroupsConfig;
 pub(crate) use internal_topic::InternalTopicConfig;
 pub(crate) use keys::{
-    FOLLOWER_THROTTLED_RATE, FOLLOWER_THROTTLED_REPLICAS, Kind, LEADER_THROTTLED_RATE, LEADER_THROTTLED_REPLICAS,
-    LOG_DIRS_THROTTLED_RATE, items, parse_replica,
+    FOLLOWER_THROTTLED_RATE, FOLLOWER_THROTTLED_REPLICAS, LEADER_THROTTLED_RATE, LEADER_THROTTLED_REPLICAS,
+    LOG_DIRS_THROTTLED_RATE,
 };
+pub(crate) use kind::{Kind, items, parse_replica};
 pub(crate) use layers::{Described, Layers, Source, Value, accept_value, broker_key, topic_key};
 pub(crate) use listeners::ListenerConfig;
 pub(crate) use security::is_store_key;

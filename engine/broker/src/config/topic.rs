@@ -10,10 +10,7 @@ use logwheel_protocol::{
 use logwheel_replica::{FlushPolicy, ReplicaConfig};
 use logwheel_storage::{CompactionConfig, LogConfig};
 
-use super::{
-    Layers,
-    keys::{Checked, TOPIC_KEYS},
-};
+use super::{Layers, keys::TOPIC_KEYS, kind::Checked};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TopicConfig {

@@ -6,7 +6,7 @@ use logwheel_transactions::{TRANSACTION_STATE_TOPIC, TransactionCoordinatorConfi
 
 use super::{
     internal_topic::{InternalTopicConfig, max_write_bytes},
-    keys::Checked,
+    kind::Checked,
 };
 
 #[derive(Debug)]

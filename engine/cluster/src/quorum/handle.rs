@@ -19,10 +19,11 @@ use uuid::Uuid;
 
 use super::{
     active_controller::ActiveController,
+    diagnosis::diagnose,
     error::QuorumError,
     framing::timeout_on_silence,
     heartbeat_manager::manage_heartbeats,
-    join::{diagnose, join_cluster},
+    join::join_cluster,
     lease::{Lease, uptime},
     listener::accept_connections,
     membership::{follow_voters, reconcile_observers},

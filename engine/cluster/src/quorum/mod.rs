@@ -4,6 +4,7 @@
 mod active_controller;
 mod config;
 mod database;
+mod diagnosis;
 mod entry;
 mod error;
 mod format_1;

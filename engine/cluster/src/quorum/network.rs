@@ -174,6 +174,10 @@ async fn send_hello(config: &QuorumConfig, identity: &Identity, to: NodeId, addr
     timeout(HELLO_TIMEOUT, exchange).await.ok()?.ok()
 }
 
+pub(super) fn is_compatible_hello(reply: &Reply) -> bool {
+    matches!(reply, Reply::Hello { versions, .. } if !versions.is_format_1())
+}
+
 pub(super) fn format_1_voters(replies: &HelloReplies) -> Vec<NodeId> {
     let is_format_1 = |reply: &Reply| matches!(reply, Reply::Hello { versions, .. } if versions.is_format_1());
     replies.iter().filter(|(_, reply)| is_format_1(reply)).map(|(voter, _)| *voter).collect()

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use logwheel_security::{MAX_NAME_BYTES, Secret, acl::Authorizer};
 
-use crate::config::{error::ConfigError, keys::Checked};
+use crate::config::{error::ConfigError, kind::Checked};
 
 #[derive(Debug)]
 pub(crate) struct SecurityConfig {

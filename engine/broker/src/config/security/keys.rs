@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::protocol::Protocol;
 use crate::config::{
     error::ConfigError,
-    keys::{Key, Kind, int, key, long},
+    keys::{Key, key},
+    kind::{Kind, int, long},
 };
 
 pub(super) const LISTENER_PREFIX: &str = "listener.name.";

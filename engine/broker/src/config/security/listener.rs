@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use logwheel_security::sasl::Mechanism;
 
 use super::keys::{LISTENER_KEYS, LISTENER_PREFIX};
-use crate::config::{error::ConfigError, keys::Checked};
+use crate::config::{error::ConfigError, kind::Checked};
 
 #[derive(Clone, Copy)]
 pub(in crate::config) struct ListenerKeys<'a> {

@@ -8,7 +8,7 @@ use logwheel_security::sasl::{
 };
 
 use super::listener::ListenerKeys;
-use crate::config::{error::ConfigError, keys::items};
+use crate::config::{error::ConfigError, kind::items};
 
 const JAAS_FILE: &str = "java.security.auth.login.config";
 const JAAS_LINE: &str = "sasl.jaas.config";

@@ -6,7 +6,7 @@ use logwheel_security::{
 };
 
 use super::{listener::ListenerKeys, protocol::Protocol};
-use crate::config::{error::ConfigError, keys::items};
+use crate::config::{error::ConfigError, kind::items};
 
 const CLIENT_AUTH: &str = "ssl.client.auth";
 
