@@ -34,6 +34,7 @@ use super::{
     single_node::SingleNodeLog,
     state_machine::StateMachine,
     suspension::{fetch_while_suspended, resign_when_suspended},
+    task::spawn,
     wire::{Committed, QuorumStatus, ReplicaStatus, Reply, Request, VoterChange},
 };
 use crate::{
@@ -281,20 +282,20 @@ impl Mode {
             let log = SingleNodeLog::start(network.config.node, log, machine).await?;
             let term = log.term();
             let (controller, proposals) = ActiveController::new(network.config.cluster_id);
-            tokio::spawn(proposals.run(network.images, log));
+            spawn(proposals.run(network.images, log));
             return Ok(Self::SingleNode { controller, term });
         };
         let publisher = machine.publisher.clone();
-        tokio::spawn(network.clone().look_up_brokers());
+        spawn(network.clone().look_up_brokers());
         let node = Node::start(network, log, machine).await?;
         listener.set_nonblocking(true)?;
-        tokio::spawn(accept_connections(node.clone(), tokio::net::TcpListener::from_std(listener)?));
-        tokio::spawn(follow_voters(node.clone()));
-        tokio::spawn(reconcile_observers(node.clone()));
-        tokio::spawn(manage_heartbeats(node.clone()));
-        tokio::spawn(resign_when_suspended(node.clone()));
-        tokio::spawn(fetch_while_suspended(node.clone(), publisher));
-        tokio::spawn(join_cluster(node.clone()));
+        spawn(accept_connections(node.clone(), tokio::net::TcpListener::from_std(listener)?));
+        spawn(follow_voters(node.clone()));
+        spawn(reconcile_observers(node.clone()));
+        spawn(manage_heartbeats(node.clone()));
+        spawn(resign_when_suspended(node.clone()));
+        spawn(fetch_while_suspended(node.clone(), publisher));
+        spawn(join_cluster(node.clone()));
         Ok(Self::Raft(node))
     }
 }

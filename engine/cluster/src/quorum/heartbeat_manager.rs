@@ -16,6 +16,7 @@ use super::{
     identification::{Silence, ended_processes},
     node::Node,
     sessions::EndedSession,
+    task::spawn,
     wire,
 };
 use crate::{
@@ -70,9 +71,7 @@ pub(super) async fn manage_heartbeats(node: Arc<Node>) {
 
 fn ended_sessions(node: &Arc<Node>) -> Vec<EndedSession> {
     let mut sessions = node.sessions.lock().unwrap();
-    sessions.reconcile(&node.image(), |broker, epoch| {
-        tokio::spawn(watch_process(node.clone(), broker, epoch)).abort_handle()
-    });
+    sessions.reconcile(&node.image(), |broker, epoch| spawn(watch_process(node.clone(), broker, epoch)));
     sessions.take_ended(node.config.session_timeout)
 }
 

@@ -28,6 +28,7 @@ use super::{
     framing::{self, Stream, timeout_on_silence},
     login::{LOGIN_TIMEOUT, accept_login},
     node::Node,
+    task::spawn,
     wire::{ANY_NODE, Envelope, MetadataVersions, Reply, Request},
 };
 
@@ -59,7 +60,7 @@ pub(super) async fn accept_connections(node: Arc<Node>, socket: TcpListener) {
             continue;
         };
         let listener = listener.clone();
-        tokio::spawn(async move { listener.admit_and_serve(stream, peer, pending).await });
+        spawn(async move { drop(listener.admit_and_serve(stream, peer, pending).await) });
         // Without TLS and SASL, the connection is then no longer pending when the next one comes.
         tokio::task::yield_now().await;
     }

@@ -27,6 +27,7 @@ mod sessions;
 mod single_node;
 mod state_machine;
 mod suspension;
+mod task;
 #[cfg(test)]
 mod tests;
 mod wire;

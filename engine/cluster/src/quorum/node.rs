@@ -27,6 +27,7 @@ use super::{
     raft_log::RaftLog,
     sessions::Sessions,
     state_machine::StateMachine,
+    task::spawn,
     wire::{MetadataVersions, QuorumStatus, ReplicaStatus, Reply, Request, Update},
 };
 use crate::{
@@ -111,9 +112,7 @@ impl Node {
         let raft = Raft::new(config.node as u64, Arc::new(raft_config), network.clone(), log.clone(), machine);
         let raft = raft.await.map_err(io::Error::other)?;
         let (controller, proposals) = ActiveController::new(config.cluster_id);
-        tokio::spawn(
-            proposals.run(network.images.clone(), RaftAppender { raft: raft.clone(), network: network.clone() }),
-        );
+        spawn(proposals.run(network.images.clone(), RaftAppender { raft: raft.clone(), network: network.clone() }));
         Ok(Arc::new(Self {
             config,
             raft,
