@@ -73,9 +73,13 @@ impl FaultyDisk {
     pub fn cut_power(&self) {
         let disk = &mut *self.0.borrow_mut();
         let chance = disk.random.choice([0.0, 0.5, 0.95, 1.0]).unwrap();
-        disk.inodes.iter_mut().for_each(|inode| inode.settle(chance, &mut disk.random));
-        for (_, change) in std::mem::take(&mut disk.unsynced_changes).iter().filter(|_| disk.random.f64() < chance) {
-            set_names(&mut disk.durable_names, change);
+        for inode in &mut disk.inodes {
+            inode.settle(chance, &mut disk.random);
+        }
+        for (_, change) in std::mem::take(&mut disk.unsynced_changes) {
+            if disk.random.f64() < chance {
+                set_names(&mut disk.durable_names, &change);
+            }
         }
         disk.names = disk.durable_names.clone();
     }

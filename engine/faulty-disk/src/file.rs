@@ -43,7 +43,8 @@ impl DiskFile for FaultyFile {
 
     async fn write_at(&self, position: u64, buffers: &[Bytes], skip: usize) -> io::Result<usize> {
         self.disk.call("write").await?;
-        let (mut data, fault_rate) = (buffers.concat().split_off(skip), self.disk.0.borrow().fault_rate);
+        let mut data = buffers.concat().split_off(skip);
+        let fault_rate = self.disk.0.borrow().fault_rate;
         self.check_space_to_reach(position + data.len() as u64)?;
         let written = self.with(|inode, random| {
             if random.f64() < 10.0 * fault_rate {
@@ -89,7 +90,9 @@ impl DiskFile for FaultyFile {
         self.with(|inode, random| match result {
             Ok(()) => {
                 let covered = covered.min(inode.unsynced.len());
-                inode.unsynced.drain(..covered).for_each(|change| change.apply(&mut inode.durable));
+                for change in inode.unsynced.drain(..covered) {
+                    change.apply(&mut inode.durable);
+                }
             }
             Err(_) => {
                 let size = inode.cached.len();

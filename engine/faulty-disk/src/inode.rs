@@ -62,7 +62,11 @@ impl Inode {
                     .collect(),
                 resize => vec![resize],
             };
-            pieces.iter().filter(|_| random.f64() < chance).for_each(|piece| piece.apply(&mut self.durable));
+            for piece in pieces {
+                if random.f64() < chance {
+                    piece.apply(&mut self.durable);
+                }
+            }
         }
         self.cached = self.durable.clone();
     }

@@ -36,7 +36,8 @@ impl Events {
         let state = &mut *self.0.lock().unwrap();
         state.count += 1;
         if state.interval_end.is_none_or(|end| now >= end) {
-            (state.interval_end, state.lines_left) = (Some(now + INTERVAL), LINES_PER_INTERVAL);
+            state.interval_end = Some(now + INTERVAL);
+            state.lines_left = LINES_PER_INTERVAL;
         }
         state.lines_left = state.lines_left.checked_sub(1)?;
         Some(state.count - 1 - std::mem::replace(&mut state.count_at_last_line, state.count))
@@ -51,7 +52,8 @@ pub fn record_failed_login(listener: &str, peer: IpAddr, reason: &dyn Display) {
 
 pub fn record_refusal(principal: &str, peer: IpAddr, operation: Operation, resource: (ResourceType, &str)) {
     if let Some(not_logged) = REFUSALS.record() {
-        let (principal, name) = (format!("{principal:.200}"), format!("{:.200}", resource.1));
+        let principal = format!("{principal:.200}");
+        let name = format!("{:.200}", resource.1);
         tracing::warn!(?principal, %peer, ?operation, resource = ?resource.0, ?name, not_logged, "refused by the ACLs");
     }
 }

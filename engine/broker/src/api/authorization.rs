@@ -87,8 +87,8 @@ impl RequestContext<'_> {
 
     pub(super) fn is_authorized_on_some_topic(&self) -> bool {
         self.services.config.security.authorizer.as_ref().is_none_or(|authorizer| {
-            let (acls, principal) =
-                (&self.services.metadata.cache().image.security.acls, self.client.session.principal());
+            let acls = &self.services.metadata.cache().image.security.acls;
+            let principal = self.client.session.principal();
             authorizer.allows_on_some(acls, &principal, self.needed_for(ResourceType::Topic), ResourceType::Topic)
         })
     }

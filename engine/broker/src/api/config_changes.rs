@@ -68,7 +68,8 @@ pub(super) async fn alter(
     let has_new_stores = check_stores(services, &mut plans).await;
     let results = admin::submit(services, plans, validate_only).await;
     if has_new_stores {
-        let (config, image) = (services.config, services.metadata.cache().image.clone());
+        let config = services.config;
+        let image = services.metadata.cache().image.clone();
         unblock(move || load_stores(config, &image)).await;
     }
     results.into_iter().map(|result| result.map(drop)).collect()
@@ -86,8 +87,8 @@ async fn check_stores(services: &Services, plans: &mut [Result<Command, Rejectio
         }
         let mut controller = Controller::new(&services.metadata.cache().image);
         let decided = controller.decide(command);
-        let (config, dynamic) =
-            (services.config, controller.image().node_configs.get(node).cloned().unwrap_or_default());
+        let config = services.config;
+        let dynamic = controller.image().node_configs.get(node).cloned().unwrap_or_default();
         let checked = unblock(move || check_dynamic_stores(config, &dynamic)).await;
         if let Err(rejection) =
             decided.and(checked.map_err(|problem| Rejection::new(ErrorCode::InvalidRequest, problem)))

@@ -27,9 +27,11 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: FindCoordinato
         _ => Ok(()),
     };
     let checks = Vec::from_iter(keys.iter().map(authorize));
-    let problem = match topic.filter(|_| checks.iter().any(Result::is_ok)) {
-        Some(topic) => topic_creation::create_internal_topic_if_missing(services, topic).await.err(),
-        None => None,
+    let problem = match topic {
+        Some(topic) if checks.iter().any(Result::is_ok) => {
+            topic_creation::create_internal_topic_if_missing(services, topic).await.err()
+        }
+        _ => None,
     };
     let reason = problem.unwrap_or_else(|| "The coordinator is not available.".to_owned());
     let find = |(key, authorized): (StrBytes, Result<(), ErrorCode>)| {

@@ -49,11 +49,13 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: MetadataReques
     let cache = services.metadata.cache();
     let may_create = request.allow_auto_topic_creation && services.config.auto_create_topics;
     let mut to_create = Vec::new();
-    let with_operations =
-        |described: MetadataResponseTopic, name: &str| match request.include_topic_authorized_operations {
-            true => described.with_topic_authorized_operations(context.authorized_operations(Resource::Topic(name))),
-            false => described,
-        };
+    let with_operations = |described: MetadataResponseTopic, name: &str| {
+        if request.include_topic_authorized_operations {
+            described.with_topic_authorized_operations(context.authorized_operations(Resource::Topic(name)))
+        } else {
+            described
+        }
+    };
     let found = |topic: &Topic| with_operations(describe(&cache.image, topic, version), &topic.name);
     let find = |asked: MetadataRequestTopic| {
         let name = asked.name.unwrap_or_default();

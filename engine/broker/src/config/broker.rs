@@ -90,7 +90,9 @@ impl BrokerConfig {
         let (mut listeners, controller_listener) = parse_listeners(|name| get(name).0, &mut warnings)?;
         let cluster =
             ClusterConfig::new(node_id, controller_listener.as_ref().map(|listener| listener.bind.port), get)?;
-        listeners.retain(|_| cluster.is_broker);
+        if !cluster.is_broker {
+            listeners.clear();
+        }
         let first_name =
             || items(get("controller.listener.names").0).next().unwrap_or("CONTROLLER").to_ascii_uppercase();
         let controller_listener_name =
@@ -101,7 +103,7 @@ impl BrokerConfig {
         let between_brokers = between_brokers.transpose()?;
         let to_secure = Listeners {
             for_clients: &mut listeners,
-            between_brokers: between_brokers.filter(|_| !cluster.is_single_node()),
+            between_brokers: if cluster.is_single_node() { None } else { between_brokers },
             controller: (!cluster.is_single_node()).then_some(&controller_listener_name),
         };
         let controller_security = protocols.secure(to_secure, &explicit, get)?;

@@ -169,7 +169,9 @@ pub(crate) fn topic_key(name: &str) -> Result<&'static Key, Rejection> {
 /// As in Kafka, a key that the broker does not know is kept as it is, unless it is about security.
 pub(crate) fn broker_key(name: &str) -> Result<&'static Key, Rejection> {
     const UNKNOWN: Key = Key { name: "", kind: Kind::Text, default: "" };
-    if let Some(key) = listener_key(name).filter(|_| is_store_key(name)) {
+    if is_store_key(name)
+        && let Some(key) = listener_key(name)
+    {
         return Ok(key);
     }
     if let Some(key) = dynamic_key(name) {

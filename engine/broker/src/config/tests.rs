@@ -128,7 +128,8 @@ fn each_client_listener_is_paired_with_what_it_advertises() {
 
 #[test]
 fn a_topics_own_setting_wins_over_the_brokers_which_wins_over_the_default() {
-    let (config, own) = (broker("log.roll.ms=5; message.max.bytes=6"), BTreeMap::from_iter(pairs("segment.ms=7")));
+    let config = broker("log.roll.ms=5; message.max.bytes=6");
+    let own = BTreeMap::from_iter(pairs("segment.ms=7"));
     let layers = Layers { broker: &config, image: &Default::default() };
     let topic = logwheel_cluster::Topic::new("t".into(), Default::default(), Vec::new(), own.clone());
     let described = layers.describe_topic(&topic);

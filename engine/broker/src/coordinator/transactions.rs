@@ -80,7 +80,8 @@ async fn complete_transaction(
         let failed = writer.write_to_leaders(marker, std::mem::take(&mut markers.partitions)).await;
         let Some(((topic, partition), code)) = failed.first() else { break };
         if warn_at.take_if(|time| now() >= *time).is_some() {
-            let (transactional_id, error) = (&markers.transactional_id, error_name(*code));
+            let transactional_id = &markers.transactional_id;
+            let error = error_name(*code);
             tracing::warn!(?transactional_id, %topic, partition, %error, "a transaction cannot end until its marker is written");
         }
         markers.partitions = failed.into_iter().map(|(partition, _)| partition).collect();

@@ -50,7 +50,8 @@ impl LeaderlessPartitions {
         for LocalReplica { cached, state, route } in self.partitions.iter().flat_map(|key| cache.local_replica(*key)) {
             // A replica that is offline has logged its own fault, and no election can choose it.
             if state.has_lost_every_complete_copy() && !state.is_offline_on(local_node) && self.lost.insert(route.key) {
-                let (topic, index) = (&cached.topic.name, route.key.index);
+                let topic = &cached.topic.name;
+                let index = route.key.index;
                 let mut listeners = cache.image.brokers[&local_node].registration.listeners.values();
                 let address = listeners.next().expect("a broker has a listener");
                 tracing::error!(

@@ -86,8 +86,9 @@ impl PeerConnection {
             }
             let Some(next) = exchange.step(&response.auth_bytes).map_err(denied)? else {
                 let session = Duration::from_millis(response.session_lifetime_ms.max(0) as u64);
-                self.next_login =
-                    start.checked_add(session.mul_f64(SESSION_SHARE_BEFORE_RENEWAL)).filter(|_| !session.is_zero());
+                let renewal = start.checked_add(session.mul_f64(SESSION_SHARE_BEFORE_RENEWAL));
+                // A lifetime of 0 means that the session never ends.
+                self.next_login = if session.is_zero() { None } else { renewal };
                 return Ok(());
             };
             message = next;

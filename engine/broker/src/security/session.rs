@@ -149,7 +149,10 @@ impl Session {
     }
 
     pub fn authenticate(&self, metadata: &MetadataView, token: &[u8]) -> Result<Reply, ErrorCode> {
-        let Some(sasl) = self.sasl.filter(|_| !self.is_logged_in()) else { return Err(ErrorCode::IllegalSaslState) };
+        if self.is_logged_in() {
+            return Err(ErrorCode::IllegalSaslState);
+        }
+        let sasl = self.sasl.ok_or(ErrorCode::IllegalSaslState)?;
         let State::Exchanging { mechanism, exchange, has_bare_tokens } = self.state.replace(State::AwaitingHandshake)
         else {
             unreachable!("no token is admitted before a handshake")

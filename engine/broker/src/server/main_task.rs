@@ -51,7 +51,8 @@ impl MainTask {
                 *lifecycle.get_or_init(|| BrokerLifecycle::new(core_services(&shared, cores, services), epoch));
             set_up_scram(&shared.quorum, shared.config).await;
             lifecycle.start(image).await;
-            let (config, image) = (shared.config, services.metadata.cache().image.clone());
+            let config = shared.config;
+            let image = services.metadata.cache().image.clone();
             unblock(move || load_stores(config, &image)).await;
             start_listening(&shared, cores, services, endpoints);
             monitor.mark_serving();

@@ -140,9 +140,11 @@ impl MetadataLog {
 
     /// A log that is missing, damaged, or still being copied from the quorum has no summary.
     pub fn summary(&self) -> Result<LogSummary, QuorumError> {
-        let is_whole = self.identity.cluster_id.is_some() && !self.identity.has_lost_log;
+        if self.identity.cluster_id.is_none() || self.identity.has_lost_log {
+            return Err(QuorumError::NothingToRecover);
+        }
         let last = self.log.last_log_id().max(self.snapshot.as_ref().and_then(|snapshot| snapshot.meta.last_log_id));
-        let last = last.filter(|_| is_whole).ok_or(QuorumError::NothingToRecover)?;
+        let last = last.ok_or(QuorumError::NothingToRecover)?;
         let voters = voters_of(&last_membership(&self.log, self.snapshot.as_ref())).into_iter().collect();
         Ok(LogSummary { epoch: last.leader_id.term, end_offset: last.index + 1, voters })
     }

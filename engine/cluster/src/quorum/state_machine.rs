@@ -106,11 +106,13 @@ impl StateMachine {
     }
 
     pub fn publish(&self) {
-        let (id, founding_id) = (self.state.image.cluster_id, self.state.image.founding_id);
-        if !id.is_nil() {
+        let MetadataImage { cluster_id, founding_id, .. } = *self.state.image;
+        if !cluster_id.is_nil() {
             self.database.change_identity(|identity| {
-                identity.cluster_id = Some(id);
-                identity.founding_id = Some(founding_id).filter(|id| !id.is_nil()).or(identity.founding_id);
+                identity.cluster_id = Some(cluster_id);
+                if !founding_id.is_nil() {
+                    identity.founding_id = Some(founding_id);
+                }
                 identity.has_lost_log = false;
             });
         }

@@ -146,7 +146,8 @@ impl ConsumerGroup {
         self.update_target(context);
 
         let before = &self.members[id].current;
-        let (assigned_before, revoking_before) = (before.assigned.clone(), before.revoking.clone());
+        let assigned_before = before.assigned.clone();
+        let revoking_before = before.revoking.clone();
         self.reconcile(context, id, heartbeat.owned.as_ref());
         let current = &self.members[id].current;
         // A client sends every field again after a failure, since it may have missed a response.

@@ -98,7 +98,9 @@ impl Subscriptions {
     pub fn set_filter(&mut self, filter: Option<TopicFilter>) {
         if filter.is_some() && std::mem::take(&mut self.is_unfiltered) {
             self.topics_version = None;
-            self.regexes.values_mut().for_each(|regex| regex.topics_version = None);
+            for regex in self.regexes.values_mut() {
+                regex.topics_version = None;
+            }
         }
         self.visible_topics = filter;
     }

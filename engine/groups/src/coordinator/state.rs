@@ -98,7 +98,8 @@ impl GroupCoordinator {
         let group = self.groups.get_mut(id)?;
         let context = &mut Context { now, config: &self.config, cluster: &*self.cluster, effects: &mut self.effects };
         let output = operation(group, context);
-        let (id, deadline_ms) = (group.id().clone(), group.next_deadline_ms());
+        let id = group.id().clone();
+        let deadline_ms = group.next_deadline_ms();
         self.set_timer(id, deadline_ms);
         Some(output)
     }

@@ -101,7 +101,9 @@ fn prefixes_of<'a>(prefixes: &'a ByName, mut rest: &'a str) -> impl Iterator<Ite
 impl From<Vec<Acl>> for AclSet {
     fn from(acls: Vec<Acl>) -> Self {
         let mut set = Self::default();
-        acls.into_iter().for_each(|acl| set.insert(acl));
+        for acl in acls {
+            set.insert(acl);
+        }
         set
     }
 }

@@ -40,7 +40,8 @@ type Keys = Vec<(Option<String>, DecodingKey)>;
 
 impl KeySet {
     pub fn fetch(url: &str, refresh_interval: Duration) -> Result<Self, String> {
-        let (keys, fetched_at) = (fetch_keys(url)?.into(), Instant::now().into());
+        let keys = fetch_keys(url)?.into();
+        let fetched_at = Instant::now().into();
         Ok(Self { url: url.to_owned(), refresh_interval, keys, fetched_at, may_be_stale: false.into() })
     }
 

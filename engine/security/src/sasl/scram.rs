@@ -72,7 +72,8 @@ impl ScramCredential {
     }
 
     pub fn from_password(hash: ScramHash, password: &str) -> Self {
-        let (salt, iterations) = (Self::new_salt(), *SCRAM_ITERATIONS.start());
+        let salt = Self::new_salt();
+        let iterations = *SCRAM_ITERATIONS.start();
         Self::from_salted_password(hash, &hash.salt_password(password, &salt, iterations), salt, iterations)
     }
 

@@ -34,7 +34,8 @@ impl ScramServer {
             return Err(LoginFailure::OtherAuthorizationId);
         }
         // There are no delegation tokens, and a user's password must not pass for one.
-        let credential = find(&user, hash).filter(|_| !attributes.any(|extension| extension == "tokenauth=true"));
+        let claims_token = attributes.any(|extension| extension == "tokenauth=true");
+        let credential = if claims_token { None } else { find(&user, hash) };
         let decoy_salt = decoy_key.salt_of(&user, hash);
         let (salt, iterations) = credential
             .as_ref()

@@ -48,7 +48,8 @@ fn decrypt_triple_des(parameters: &Pkcs12PbeParams, encrypted: &[u8], password: 
     let derive = |purpose, bytes| {
         derive_key_utf8::<sha1::Sha1>(password, parameters.salt.as_bytes(), purpose, parameters.iterations, bytes).ok()
     };
-    let (key, vector) = (derive(Pkcs12KeyType::EncryptionKey, 24)?, derive(Pkcs12KeyType::Iv, 8)?);
+    let key = derive(Pkcs12KeyType::EncryptionKey, 24)?;
+    let vector = derive(Pkcs12KeyType::Iv, 8)?;
     cbc::Decryptor::<des::TdesEde3>::new_from_slices(&key, &vector).ok()?.decrypt_padded_vec::<Pkcs7>(encrypted).ok()
 }
 

@@ -53,7 +53,8 @@ pub(in crate::api) async fn handle(
 }
 
 fn find(log_dirs: &LogDirs, path: &Path) -> Result<usize, ErrorCode> {
-    match log_dirs.find_by_path(path).filter(|_| path.is_absolute()) {
+    let found = if path.is_absolute() { log_dirs.find_by_path(path) } else { None };
+    match found {
         Some(place) if !log_dirs.all[place].is_offline() => Ok(place),
         None if !log_dirs.unopened.iter().any(|unopened| unopened == path) => Err(ErrorCode::LogDirNotFound),
         _ => Err(ErrorCode::KafkaStorageError),

@@ -13,7 +13,8 @@ pub(in crate::api) async fn handle(
     context: &RequestContext<'_>,
     request: UnregisterBrokerRequest,
 ) -> UnregisterBrokerResponse {
-    let (services, node) = (context.services, request.broker_id.0);
+    let services = context.services;
+    let node = request.broker_id.0;
     let outcome = match context.authorize(Resource::Cluster) {
         Err(code) => Err(refused(code)),
         Ok(()) if node == services.config.node_id => services.controller.unregister_self(node).await,

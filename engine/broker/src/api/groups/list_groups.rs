@@ -24,7 +24,8 @@ pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: ListGr
         groups.retain(|group| context.is_authorized(Resource::Group(&group.id)));
     }
     groups.retain(|group| {
-        let (group_type, state) = (group.group_type.name(), group.state.name());
+        let group_type = group.group_type.name();
+        let state = group.state.name();
         let check = || matches(&request.types_filter, group_type) && matches(&request.states_filter, state);
         *is_wanted.entry((group_type, state)).or_insert_with(check)
     });

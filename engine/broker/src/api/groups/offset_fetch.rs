@@ -121,7 +121,9 @@ async fn look_up(
     found.retain(|(topic, _)| !asks_for_all || context.is_authorized(Resource::Topic(topic)));
     for (topic, offsets) in &mut found {
         if let Err(code) = context.authorize(Resource::Topic(topic)) {
-            offsets.iter_mut().for_each(|(_, fetched)| *fetched = Err(code));
+            for (_, fetched) in offsets {
+                *fetched = Err(code);
+            }
         }
     }
     Ok(found)

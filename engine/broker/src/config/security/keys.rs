@@ -94,13 +94,16 @@ pub(super) fn split_listener(name: &str) -> (Option<&str>, &str) {
 
 /// Finds a key's row, with or without the prefix of a listener and of a mechanism.
 pub(in crate::config) fn listener_key(name: &str) -> Option<&'static Key> {
+    if name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        return None;
+    }
     let (listener, rest) = split_listener(name);
     let after_mechanism = rest.split_once('.').filter(|(mechanism, key)| {
         let is_mechanism = logwheel_security::sasl::Mechanism::from_name(mechanism).is_some();
         listener.is_some() && is_mechanism && (MECHANISM_KEYS.contains(key) || key.starts_with("sasl.oauthbearer."))
     });
     let bare = after_mechanism.map_or(rest, |(_, key)| key);
-    LISTENER_KEYS.iter().find(|key| key.name == bare).filter(|_| !name.bytes().any(|byte| byte.is_ascii_uppercase()))
+    LISTENER_KEYS.iter().find(|key| key.name == bare)
 }
 
 /// Whether a key, known or not, is about security.

@@ -58,7 +58,7 @@ pub(in crate::config) fn sasl_settings(
             Mechanism::Plain => {
                 settings.plain_users = entry.as_ref().map(PlainUsers::from_entry).unwrap_or_default();
                 // In Kafka only controllers listen for the quorum, so a broker's entry for that listener lists no user.
-                if let Some(own) = own_login.as_ref().filter(|_| is_for_quorum) {
+                if is_for_quorum && let Some(own) = &own_login {
                     settings.plain_users.add(&own.user, own.password.expose());
                 }
                 if settings.plain_users.is_empty() {
@@ -151,7 +151,8 @@ fn token_validator(keys: ListenerKeys<'_>) -> Result<TokenValidator, ConfigError
         ));
     }
     for claim in ["audience", "issuer"] {
-        let (expected, waiver) = (format!("expected.{claim}"), format!("allow.unverified.{claim}"));
+        let expected = format!("expected.{claim}");
+        let waiver = format!("allow.unverified.{claim}");
         if items(get(&expected).0).next().is_none() && !get(&waiver).is_true() {
             return Err(error(
                 &expected,

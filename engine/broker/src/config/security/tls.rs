@@ -49,8 +49,10 @@ pub(in crate::config) fn stores(keys: ListenerKeys<'_>) -> Result<Stores, Config
 
 /// A store is in a file, or in the values of `pem_keys`.
 fn store(keys: ListenerKeys<'_>, name: &str, pem_keys: &[&str]) -> Result<Option<StoreSettings>, ConfigError> {
-    let (location_key, password_key) = (format!("{name}.location"), format!("{name}.password"));
-    let (location, password) = (keys.get(&location_key).0, keys.get(&password_key).0);
+    let location_key = format!("{name}.location");
+    let password_key = format!("{name}.password");
+    let location = keys.get(&location_key).0;
+    let password = keys.get(&password_key).0;
     let pem = Vec::from_iter(pem_keys.iter().map(|key| keys.get(key).0)).concat();
     match (location, &*pem) {
         // The system's authorities would count in its place, which is not what such a file means.

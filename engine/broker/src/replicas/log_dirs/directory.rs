@@ -143,7 +143,8 @@ impl LogDir {
 
     /// If an earlier damaged copy is still there, this log is only a part of the leader's, and is deleted instead.
     pub(in crate::replicas) fn move_damaged_log_aside(&self, id: &PartitionId) -> Result<(), LogError> {
-        let (path, aside) = (self.partition_directory(id), self.damaged_copy_directory(id));
+        let path = self.partition_directory(id);
+        let aside = self.damaged_copy_directory(id);
         let moved = if aside.exists() { delete_partition_directory(&path) } else { fs::rename(&path, &aside) };
         match moved.and_then(|()| self.sync()) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(LogError::Io { path, cause }),

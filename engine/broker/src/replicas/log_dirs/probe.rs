@@ -21,7 +21,8 @@ pub(in crate::replicas) fn start_probing(log_dirs: &Arc<LogDirs>, on_failure: im
         return;
     }
     for place in 0..log_dirs.all.len() {
-        let (log_dirs, on_failure) = (log_dirs.clone(), on_failure.clone());
+        let log_dirs = log_dirs.clone();
+        let on_failure = on_failure.clone();
         let probe_forever = move || {
             let directory = &log_dirs.all[place];
             loop {

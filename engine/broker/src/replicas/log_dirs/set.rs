@@ -209,7 +209,8 @@ impl LogDirs {
                 };
                 let Some(earlier) = placement.set(topic.into(), index, Some(place)) else { continue };
                 // A start while a disk was not mounted has made empty logs in place of those on it.
-                let (own, other) = (entry.path(), self.all[earlier].path().join(&name));
+                let own = entry.path();
+                let other = self.all[earlier].path().join(&name);
                 if identified_segment_bytes(&own)? == 0 {
                     rename_to_stray(&own)?;
                     placement.set(topic.into(), index, Some(earlier));

@@ -61,7 +61,8 @@ impl LogDirs {
 
     /// Returns the number of partitions' directories, and the size of the segments in those that have a topic's id.
     fn measure_partitions(&self) -> io::Result<(usize, u64)> {
-        let (mut partitions, mut segment_bytes) = (0, 0);
+        let mut partitions = 0;
+        let mut segment_bytes = 0;
         for directory in &self.all {
             for entry in fs::read_dir(directory.path())?.flatten() {
                 if parse_directory_name(&entry.file_name().to_string_lossy()).is_some() {

@@ -45,7 +45,7 @@ impl Reconciler {
             }
             (partition.clone(), slot.id.clone(), slot.owns_directory)
         };
-        let place = self.log_dirs.place_of(&id).filter(|_| owns_directory);
+        let place = if owns_directory { self.log_dirs.place_of(&id) } else { None };
         if let Some(place) = place {
             self.logs[place].discard(LogId { topic_id: key.topic_id, partition: key.index }).await;
         }

@@ -119,7 +119,8 @@ impl MoveJob {
         let _permit = moves.permits.acquire().await;
         let outcome = self.copy_and_swap().await;
         let id = self.partition.replica.id();
-        let (topic, target) = (&*id.topic, self.reconciler.log_dirs.all[self.log_move.target].path().display());
+        let topic = &*id.topic;
+        let target = self.reconciler.log_dirs.all[self.log_move.target].path().display();
         match outcome {
             Ok(()) => {
                 tracing::info!(topic, partition = id.index, %target, "a replica has moved to another log directory")
@@ -166,8 +167,9 @@ impl MoveJob {
     async fn copy_and_swap(&mut self) -> Result<(), MoveError> {
         self.check_is_wanted()?;
         let all = &self.reconciler.log_dirs.all;
-        let (id, from, to) =
-            (self.partition.replica.id().clone(), &all[self.partition.log_dir], &all[self.log_move.target]);
+        let id = self.partition.replica.id().clone();
+        let from = &all[self.partition.log_dir];
+        let to = &all[self.log_move.target];
         self.future = Some(unblock(move || FutureLog::create(&id, from, to)).await?);
         let mut sealed_bytes = self.copy_round().await?;
         loop {
@@ -220,7 +222,8 @@ impl MoveJob {
     /// Whatever becomes of the swap, the log is opened again where it then is.
     async fn swap_and_reopen(&mut self) -> Result<(), MoveError> {
         let reconciler = self.reconciler;
-        let (key, id) = (self.partition.key(), self.partition.replica.id().clone());
+        let key = self.partition.key();
+        let id = self.partition.replica.id().clone();
         let cache = reconciler.cache.borrow().clone();
         let replica = cache.local_replica(key).ok_or(MoveError::Cancelled)?;
         let _work = reconciler.log_dirs.opening.begin(&id.topic);
@@ -242,7 +245,9 @@ impl MoveJob {
     }
 
     async fn close_and_swap(&mut self) -> Result<(), MoveError> {
-        let (reconciler, partition, target) = (self.reconciler, self.partition.clone(), self.log_move.target);
+        let reconciler = self.reconciler;
+        let partition = self.partition.clone();
+        let target = self.log_move.target;
         partition.until_idle().await;
         partition.run(partition.replica.stop(ErrorCode::NotLeaderOrFollower, now_ms()));
         partition.until_idle().await;
@@ -250,7 +255,8 @@ impl MoveJob {
         // Replay would otherwise make the log again in the directory that it has left.
         reconciler.logs[partition.log_dir].release_closed_logs().await?;
         self.on_helper_thread(FutureLog::complete).await?;
-        let (from, to) = (&reconciler.log_dirs.all[partition.log_dir], &reconciler.log_dirs.all[target]);
+        let from = &reconciler.log_dirs.all[partition.log_dir];
+        let to = &reconciler.log_dirs.all[target];
         let id = partition.replica.id().clone();
         let swapped = self.on_helper_thread(move |future| future.swap(&id, from, to)).await;
         let id = partition.replica.id();

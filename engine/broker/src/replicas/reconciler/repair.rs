@@ -65,7 +65,8 @@ impl Reconciler {
     ) -> Result<(), LogError> {
         self.table.slot(key).expect("a slot stays while a job uses it").has_damaged_copy = true;
         let Some(place) = self.log_dirs.place_of(id) else { return Ok(()) };
-        let (directory, id) = (&self.log_dirs.all[place], id.clone());
+        let directory = &self.log_dirs.all[place];
+        let id = id.clone();
         unblock(move || directory.move_damaged_log_aside(&id)).await
     }
 
