@@ -160,8 +160,7 @@ impl Group {
             && group.has_only_classic_members()
             && let Some(mut classic) = migration::downgraded(context, group)
         {
-            let value = Some(classic.metadata());
-            context.effects.records.push(CoordinatorRecord::GroupMetadata { group: classic.id.clone(), value });
+            classic.write_metadata(context);
             self.write_tombstones(context);
             classic.tick(context);
             *self = Self::Classic(classic);

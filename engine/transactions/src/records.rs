@@ -7,7 +7,7 @@ use logwheel_coordinator::{
     Name, TopicPartition,
     record_format::{read_array, read_tagged, read_value, write_array, write_key, write_value},
 };
-use logwheel_protocol::{Malformed, wire::Reader};
+use logwheel_protocol::{Malformed, group_by_topic, wire::Reader};
 
 use crate::{Producer, TransactionMetadata, TransactionState, TransactionVersion};
 
@@ -50,14 +50,7 @@ impl TransactionRecord {
 
 impl TransactionMetadata {
     pub fn partitions_by_topic(&self) -> Vec<(&Name, Vec<i32>)> {
-        let mut topics = Vec::<(&Name, Vec<i32>)>::new();
-        for (topic, index) in &self.partitions {
-            match topics.last_mut() {
-                Some((last, indexes)) if *last == topic => indexes.push(*index),
-                _ => topics.push((topic, vec![*index])),
-            }
-        }
-        topics
+        group_by_topic(self.partitions.iter().map(|(topic, index)| (topic, *index)))
     }
 
     pub(crate) fn max_value_bytes(&self) -> usize {

@@ -10,7 +10,7 @@ use crate::{
 
 impl ClassicGroup {
     /// Only an empty or a stable group is written, so a rebalance that a crash interrupts starts again.
-    pub(super) fn write_metadata(&self, context: &mut Context<'_>) {
+    pub fn write_metadata(&self, context: &mut Context<'_>) {
         let value = Some(self.metadata());
         context.effects.records.push(CoordinatorRecord::GroupMetadata { group: self.id.clone(), value });
     }

@@ -3,7 +3,7 @@
 use bytes::{BufMut, Bytes, BytesMut};
 use logwheel_coordinator::{
     Name,
-    record_format::{read_value, write_value},
+    record_format::{read_array, read_value, write_value},
 };
 use logwheel_protocol::{Malformed, wire::Reader};
 
@@ -70,9 +70,7 @@ impl GroupMetadataValue {
             protocol: reader.nullable_string()?.map(Name::from),
             leader: reader.nullable_string()?.map(Name::from),
             state_timestamp_ms: if version >= 2 { reader.i64()? } else { -1 },
-            members: (0..reader.count()?)
-                .map(|_| MemberMetadata::read(&mut reader, version))
-                .collect::<Result<_, _>>()?,
+            members: read_array(&mut reader, |reader| MemberMetadata::read(reader, version))?,
         })
     }
 }
