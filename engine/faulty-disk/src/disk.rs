@@ -74,7 +74,7 @@ impl FaultyDisk {
         let disk = &mut *self.0.borrow_mut();
         let chance = disk.random.choice([0.0, 0.5, 0.95, 1.0]).unwrap();
         for inode in &mut disk.inodes {
-            inode.settle(chance, &mut disk.random);
+            inode.persist_or_lose_unsynced(chance, &mut disk.random);
         }
         for (_, change) in std::mem::take(&mut disk.unsynced_changes) {
             if disk.random.f64() < chance {
@@ -115,7 +115,7 @@ impl FaultyDisk {
         let disk = &mut *self.0.borrow_mut();
         let (_, inode) = disk.names.iter().find(|(path, _)| path.ends_with(name)).unwrap();
         let inode = &mut disk.inodes[*inode];
-        inode.settle(1.0, &mut disk.random);
+        inode.persist_or_lose_unsynced(1.0, &mut disk.random);
         change(&mut inode.durable);
         inode.cached.clone_from(&inode.durable);
     }

@@ -96,7 +96,7 @@ impl DiskFile for FaultyFile {
             }
             Err(_) => {
                 let size = inode.cached.len();
-                inode.settle(0.5, random);
+                inode.persist_or_lose_unsynced(0.5, random);
                 inode.change(Change::Resize(size));
             }
         });

@@ -54,7 +54,7 @@ impl Inode {
     }
 
     /// Keeps each piece of what is unsynced with this chance.
-    pub(crate) fn settle(&mut self, chance: f64, random: &mut fastrand::Rng) {
+    pub(crate) fn persist_or_lose_unsynced(&mut self, chance: f64, random: &mut fastrand::Rng) {
         for change in std::mem::take(&mut self.unsynced) {
             let pieces = match change {
                 Change::Write(position, data) => (data.chunks(SECTOR_BYTES).zip((position..).step_by(SECTOR_BYTES)))

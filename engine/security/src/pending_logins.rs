@@ -52,12 +52,12 @@ impl PendingLogins {
                 .by_address
                 .iter()
                 .filter_map(|(address, all)| Some((*address, all.len(), all.first_key_value()?)));
-            let (crowded, count, (&number, (since, _))) =
+            let (busiest_address, count, (&number, (since, _))) =
                 oldest.max_by_key(|(_, count, (number, _))| (*count, !**number))?;
             if count <= own_count + 1 && now < *since + GRACE_PERIOD {
                 return None;
             }
-            state.remove(crowded, number);
+            state.remove(busiest_address, number);
         }
         let (evict, eviction) = oneshot::channel();
         state.admitted += 1;

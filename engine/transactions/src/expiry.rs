@@ -4,8 +4,8 @@ use logwheel_coordinator::{Name, Now};
 
 use crate::{TransactionCoordinator, TransactionRecord, TransactionState};
 
-/// An id that has been used within this time never gives way to a new one.
-const MIN_IDLE_MS_TO_GIVE_WAY: i64 = 3_600_000;
+/// An id that has been used within this time is never removed to make room for a new one.
+const MIN_IDLE_MS_BEFORE_EVICTION: i64 = 3_600_000;
 
 impl TransactionCoordinator {
     /// Returns the ids whose transactions have been aborted.
@@ -27,7 +27,7 @@ impl TransactionCoordinator {
 
     /// Flink takes new ids at every checkpoint, and would fill the table long before they expire.
     pub(crate) fn remove_oldest_idle_ids(&mut self, now: Now) {
-        self.remove_ids_idle_since(now.wall_ms - MIN_IDLE_MS_TO_GIVE_WAY, self.config.max_ids.div_ceil(100));
+        self.remove_ids_idle_since(now.wall_ms - MIN_IDLE_MS_BEFORE_EVICTION, self.config.max_ids.div_ceil(100));
     }
 
     fn remove_ids_idle_since(&mut self, time_ms: i64, max_count: usize) {

@@ -9,7 +9,7 @@ use logwheel_runtime::unblock;
 
 use super::{
     admin,
-    config_resource::find_scope,
+    config_resource::find_resource,
     context::{RequestContext, Services},
     fields::repeated,
 };
@@ -54,7 +54,7 @@ pub(super) async fn alter(
                 "Each resource, and each of its keys, may be listed once.",
             ));
         }
-        let scope = find_scope(context, &cache, (change.resource.0, change.resource.1))?;
+        let scope = find_resource(context, &cache, (change.resource.0, change.resource.1))?;
         let edit = |(name, operation, value): &(&str, i8, Option<&str>)| {
             Ok(((*name).to_owned(), check_edit(services, &scope, name, *operation, *value)?))
         };

@@ -16,7 +16,7 @@ const BROKER: i8 = 4;
 const GROUP: i8 = 32;
 
 /// Refuses a client that is not authorised for the resource.
-pub(super) fn find_scope(
+pub(super) fn find_resource(
     context: &RequestContext<'_>,
     cache: &MetadataCache,
     (kind, name): (i8, &str),

@@ -13,7 +13,7 @@ use logwheel_protocol::{
 };
 
 use super::{
-    config_resource::find_scope,
+    config_resource::find_resource,
     context::{RequestContext, Services},
     fields::{status, text},
 };
@@ -27,7 +27,7 @@ pub(super) async fn handle(context: &RequestContext<'_>, request: DescribeConfig
     let cache = services.metadata.cache();
     let mut seen = HashSet::new();
     let answer = |resource: &DescribeConfigsResource| {
-        let scope = find_scope(context, &cache, (resource.resource_type, &resource.resource_name));
+        let scope = find_resource(context, &cache, (resource.resource_type, &resource.resource_name));
         let wanted: HashSet<_> = resource.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
         let keys = scope.iter().flat_map(|scope| describe(services, &cache, scope));
         let keys = keys.filter(|key| wanted.is_empty() || wanted.contains(key.name));

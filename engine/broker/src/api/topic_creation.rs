@@ -144,7 +144,7 @@ fn plan(
     check_topic_name(&asked.name)?;
     let configs = configs(asked)?;
     let partitions = if asked.assignments.is_empty() {
-        let (count, factor) = shape(asked, broker, image)?;
+        let (count, factor) = partition_count_and_factor(asked, broker, image)?;
         limit.take(count)?;
         placer.place(count, factor)?
     } else {
@@ -175,8 +175,11 @@ fn configs(asked: &CreatableTopic) -> Result<BTreeMap<String, String>, Rejection
     Ok(configs)
 }
 
-/// Returns the partition count and the replication factor.
-fn shape(asked: &CreatableTopic, broker: &BrokerConfig, image: &MetadataImage) -> Result<(usize, usize), Rejection> {
+fn partition_count_and_factor(
+    asked: &CreatableTopic,
+    broker: &BrokerConfig,
+    image: &MetadataImage,
+) -> Result<(usize, usize), Rejection> {
     let or_default = |value: i32, default: i32| if value == USE_DEFAULT { default } else { value };
     let bad_factor = |message: String| Err(Rejection::new(ErrorCode::InvalidReplicationFactor, message));
     let count = or_default(asked.num_partitions, broker.default_partitions);

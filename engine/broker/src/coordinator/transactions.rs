@@ -23,7 +23,7 @@ use crate::{
 
 /// A request waits this long for the markers of its producer's last transaction. Kafka answers `CONCURRENT_TRANSACTIONS`
 /// at once, and the client then sleeps for far longer than markers usually take.
-const COMPLETION_WAIT: Duration = Duration::from_millis(500);
+const COMPLETION_TIMEOUT: Duration = Duration::from_millis(500);
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(5);
 const MIN_MARKER_BACKOFF: Duration = Duration::from_millis(10);
 const MARKER_WARNING_DELAY: Duration = Duration::from_secs(30);
@@ -102,7 +102,7 @@ impl TransactionRuntime {
         id: &str,
         operation: impl FnOnce(&mut TransactionCoordinator, OperationContext<'_>) -> Result<T, ErrorCode> + Send + 'static,
     ) -> Result<T, ErrorCode> {
-        self.write_when(id, COMPLETION_WAIT, |transactions, id| !transactions.is_completing(id), operation).await
+        self.write_when(id, COMPLETION_TIMEOUT, |transactions, id| !transactions.is_completing(id), operation).await
     }
 
     /// Adds partitions to a transaction, or with no version only verifies that it holds them. The result for each is the

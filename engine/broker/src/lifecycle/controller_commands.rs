@@ -5,21 +5,21 @@
 use logwheel_cluster::Command;
 use logwheel_runtime::sleep;
 
-use super::membership::{BrokerState, Membership, PROPOSAL_TIMEOUT, RETRY_BACKOFF};
+use super::registered_broker::{BrokerState, PROPOSAL_TIMEOUT, RETRY_BACKOFF, RegisteredBroker};
 
-pub(super) async fn send_controller_commands(membership: &Membership) {
-    let services = &membership.services;
+pub(super) async fn send_controller_commands(registered: &RegisteredBroker) {
+    let services = &registered.services;
     let node = services.config.node_id;
     loop {
         let by_core = services.replicas.all_cores.call_all(async |replicas| replicas.controller_commands()).await;
-        if membership.state() != BrokerState::Running {
+        if registered.state() != BrokerState::Running {
             return;
         }
         let mut commands = by_core.concat();
         let is_fenced = !services.metadata.cache().image.is_active(node);
         let must_report_first = is_fenced && commands.iter().any(Command::must_precede_unfencing);
         if is_fenced && !must_report_first {
-            commands.push(Command::UnfenceBroker { node, epoch: membership.epoch });
+            commands.push(Command::UnfenceBroker { node, epoch: registered.epoch });
         }
         if commands.is_empty() {
             services.command_ready.notified().await;

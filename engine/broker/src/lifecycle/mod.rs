@@ -5,13 +5,13 @@ mod broker_lifecycle;
 mod controller_commands;
 mod heartbeats;
 mod leaderless;
-mod membership;
 mod publisher;
+mod registered_broker;
 mod registration;
 mod scram_setup;
 mod shutdown;
 
 pub(crate) use broker_lifecycle::BrokerLifecycle;
-pub(crate) use membership::{CoreServices, RegistrationEnd};
+pub(crate) use registered_broker::{CoreServices, RegistrationEnd};
 pub(crate) use registration::register;
 pub(crate) use scram_setup::set_up_scram;

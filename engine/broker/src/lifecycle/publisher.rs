@@ -6,7 +6,7 @@ use logwheel_cluster::MetadataImage;
 
 use super::{
     leaderless::LeaderlessPartitions,
-    membership::{BrokerState, Membership, RegistrationEnd},
+    registered_broker::{BrokerState, RegisteredBroker, RegistrationEnd},
 };
 use crate::metadata::{MetadataCache, MetadataDelta};
 
@@ -25,17 +25,17 @@ impl MetadataPublisher {
     }
 
     /// No step waits for a disk, so this takes as long as the image has changes.
-    pub async fn publish(&mut self, membership: &Membership, image: Arc<MetadataImage>) {
-        let services = &membership.services;
+    pub async fn publish(&mut self, registered: &RegisteredBroker, image: Arc<MetadataImage>) {
+        let services = &registered.services;
         let node = services.config.node_id;
         let offset = image.offset;
         if offset <= self.cache.image.offset {
             return;
         }
         match image.brokers.get(&node) {
-            Some(broker) if broker.epoch == membership.epoch => {}
-            Some(_) => return membership.set_state(BrokerState::Ended(RegistrationEnd::Superseded)),
-            None => return membership.set_state(BrokerState::Ended(RegistrationEnd::Unregistered)),
+            Some(broker) if broker.epoch == registered.epoch => {}
+            Some(_) => return registered.set_state(BrokerState::Ended(RegistrationEnd::Superseded)),
+            None => return registered.set_state(BrokerState::Ended(RegistrationEnd::Unregistered)),
         }
         let delta = Arc::new(MetadataDelta::between(&self.cache, image, services.config));
         self.cache = delta.cache.clone();

@@ -6,7 +6,7 @@ use logwheel_cluster::{BrokerEpoch, Command, MetadataImage, NodeId, Outcome, Quo
 use logwheel_protocol::ErrorCode;
 use logwheel_runtime::sleep;
 
-use super::membership::{PROPOSAL_TIMEOUT, RETRY_BACKOFF};
+use super::registered_broker::{PROPOSAL_TIMEOUT, RETRY_BACKOFF};
 
 const REJECTION_BACKOFF: Duration = Duration::from_secs(1);
 

@@ -5,7 +5,7 @@ use logwheel_cluster::{Command, Quorum, SecurityImage};
 use logwheel_runtime::sleep;
 use logwheel_security::sasl::{DecoyKey, Mechanism, ScramCredential, ScramHash};
 
-use super::membership::{PROPOSAL_TIMEOUT, RETRY_BACKOFF};
+use super::registered_broker::{PROPOSAL_TIMEOUT, RETRY_BACKOFF};
 use crate::config::BrokerConfig;
 
 /// Tries until it succeeds.

@@ -125,7 +125,7 @@ impl Session {
         self.sasl.iter().flat_map(|sasl| &sasl.mechanisms).map(|(mechanism, _)| *mechanism)
     }
 
-    pub fn shake_hands(&self, name: &str, has_bare_tokens: bool) -> Result<(), ErrorCode> {
+    pub fn begin_login(&self, name: &str, has_bare_tokens: bool) -> Result<(), ErrorCode> {
         let is_renewal = self.is_logged_in();
         if is_renewal && (self.end.get().is_none() || has_bare_tokens) {
             return Err(ErrorCode::IllegalSaslState);

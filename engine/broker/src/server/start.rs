@@ -92,8 +92,9 @@ pub fn serve(
     let main_task =
         MainTask { endpoints, monitor, registration, ready: Box::new(ready), stop_requested: stop_requested.clone() };
     run(shared, cpus, features, main_task)?;
-    let must_vote_on = stop_requested.now_or_never().is_none() && quorum.is_voter() && !config.cluster.is_single_node();
-    Ok(if must_vote_on { Ending::UnregisteredVoter } else { Ending::Stopped })
+    let must_keep_voting =
+        stop_requested.now_or_never().is_none() && quorum.is_voter() && !config.cluster.is_single_node();
+    Ok(if must_keep_voting { Ending::UnregisteredVoter } else { Ending::Stopped })
 }
 
 fn check_not_at_other_voters_address(config: &BrokerConfig, addresses: &Registration) -> Result<(), ServeError> {

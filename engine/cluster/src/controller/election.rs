@@ -79,14 +79,14 @@ impl PartitionState {
 
     /// Returns false if no replica is alive.
     pub(super) fn elect_uncleanly(&mut self, context: ElectionContext<'_>) -> bool {
-        let merit = |node: &NodeId| {
+        let preference = |node: &NodeId| {
             let log =
                 if context.is_format_1() { None } else { self.log_reports.get(node).and_then(LogReport::log_end) };
             (self.last_known_elr.contains(node), log.map(LogEnd::rank))
         };
         // Among equals `max_by_key` takes the last, so reversing favours the preferred leader.
         let usable = self.replicas.iter().rev().copied().filter(|node| self.is_usable(context, *node));
-        let Some(leader) = usable.max_by_key(merit) else { return false };
+        let Some(leader) = usable.max_by_key(preference) else { return false };
         if !context.is_format_1() {
             self.passed_over.clone_from(&self.replicas);
         }
@@ -126,8 +126,8 @@ impl PartitionState {
         let best = LogEnd::most_complete(self.last_known_elr.iter().filter_map(log_of))?;
         // A damaged log is then the last copy, and a new leader would have it replaced.
         let is_damaged = |node| self.log_reports.get(node) == Some(&LogReport::Damaged);
-        let rivals = if best.is_new() { &self.replicas } else { &self.last_known_elr };
-        if best.is_blank() && rivals.iter().any(is_damaged) {
+        let may_hold_more = if best.is_new() { &self.replicas } else { &self.last_known_elr };
+        if best.is_blank() && may_hold_more.iter().any(is_damaged) {
             return None;
         }
         // Among equals `max_by_key` takes the last, so reversing favours the preferred leader.

@@ -11,7 +11,7 @@ use crate::image::NodeId;
 pub(super) async fn diagnose(node: &Node) -> String {
     let Node { network, config, .. } = node;
     let identity = network.database.identity();
-    let replies = network.greet_contacts().await;
+    let replies = network.send_hello_to_contacts().await;
     let mut voters = network.voter_addresses();
     if voters.is_empty() {
         voters = network.contacts();

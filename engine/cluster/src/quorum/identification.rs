@@ -22,37 +22,43 @@ use crate::{
 /// This is shorter than the wait for the reply to a `Hello`, which includes it.
 const IDENTIFY_TIMEOUT: Duration = Duration::from_millis(700);
 
-/// What is at a node's address.
+/// This is what a node finds when it asks who is at another's address.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Occupant {
+enum AtAddress {
     Process(Process),
     /// The port is closed, or it is another node's.
-    Vacant,
+    Absent,
     Unknown,
+}
+
+impl AtAddress {
+    fn is_process_of(self, registration: &Registration) -> bool {
+        matches!(self, Self::Process(process) if process.incarnation_id == registration.incarnation_id)
+    }
 }
 
 /// The processes that last answered at the other nodes' addresses.
 #[derive(Default)]
 pub(super) struct KnownProcesses(Mutex<BTreeMap<NodeId, Process>>);
 
-async fn identify(network: &Network, node: NodeId, address: &Address) -> Occupant {
+async fn identify(network: &Network, node: NodeId, address: &Address) -> AtAddress {
     let ask = async {
         let mut stream = wire::connect(address, &network.config).await?;
         wire::exchange(&mut stream, &network.config, network.database.identity(), node, &Request::Identify).await
     };
     match timeout(IDENTIFY_TIMEOUT, ask).await {
-        Ok(Ok(Reply::Identify(process))) => Occupant::Process(process),
-        Ok(Ok(_)) => Occupant::Vacant,
-        Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Occupant::Vacant,
-        Ok(Err(_)) | Err(_) => Occupant::Unknown,
+        Ok(Ok(Reply::Identify(process))) => AtAddress::Process(process),
+        Ok(Ok(_)) => AtAddress::Absent,
+        Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => AtAddress::Absent,
+        Ok(Err(_)) | Err(_) => AtAddress::Unknown,
     }
 }
 
-async fn occupant_at_address_of(network: &Network, node: NodeId) -> Occupant {
+async fn identify_node(network: &Network, node: NodeId) -> AtAddress {
     match network.address_of(node) {
-        _ if node == network.config.node => Occupant::Process(network.own_process()),
+        _ if node == network.config.node => AtAddress::Process(network.own_process()),
         Some(address) => identify(network, node, &address).await,
-        None => Occupant::Unknown,
+        None => AtAddress::Unknown,
     }
 }
 
@@ -76,7 +82,7 @@ impl KnownProcesses {
         if self.0.lock().unwrap().get(&sender.node) == Some(&sender) {
             return Some(sender);
         }
-        let Occupant::Process(found) = identify(network, sender.node, &network.address_of(sender.node)?).await else {
+        let AtAddress::Process(found) = identify(network, sender.node, &network.address_of(sender.node)?).await else {
             return None;
         };
         self.0.lock().unwrap().insert(sender.node, found);
@@ -86,7 +92,7 @@ impl KnownProcesses {
 
 /// Whether a process other than this one answers as the node.
 pub(super) async fn is_held_by_another(network: &Network, node: NodeId, incarnation_id: Uuid) -> bool {
-    matches!(occupant_at_address_of(network, node).await, Occupant::Process(process) if process.incarnation_id != incarnation_id)
+    matches!(identify_node(network, node).await, AtAddress::Process(process) if process.incarnation_id != incarnation_id)
 }
 
 /// What to make of a broker whose address gives no answer.
@@ -104,10 +110,10 @@ pub(super) async fn ended_processes(
     silence: Silence,
 ) -> Vec<(NodeId, BrokerEpoch)> {
     let check = |(node, epoch)| async move {
-        let has_ended = match occupant_at_address_of(network, node).await {
-            Occupant::Process(process) => process.incarnation_id != image.brokers[&node].registration.incarnation_id,
-            Occupant::Vacant => true,
-            Occupant::Unknown => silence == Silence::MeansEnded,
+        let has_ended = match identify_node(network, node).await {
+            AtAddress::Process(process) => process.incarnation_id != image.brokers[&node].registration.incarnation_id,
+            AtAddress::Absent => true,
+            AtAddress::Unknown => silence == Silence::MeansEnded,
         };
         has_ended.then_some((node, epoch))
     };
@@ -125,26 +131,29 @@ pub(super) async fn check_registration(
     let address_in = |registration: &Registration| {
         network.listed_address_of_voter(node).or_else(|| registration.quorum_address.clone())
     };
-    let occupant_of = async |registration: Option<&Registration>| {
+    let identify_registered = async |registration: Option<&Registration>| {
         if node == network.config.node {
-            return Occupant::Process(network.own_process());
+            return AtAddress::Process(network.own_process());
         }
         match registration.and_then(address_in) {
             Some(address) => identify(network, node, &address).await,
-            None => Occupant::Vacant,
+            None => AtAddress::Absent,
         }
     };
-    let is_process_of = |occupant, registration: &Registration| matches!(occupant, Occupant::Process(process) if process.incarnation_id == registration.incarnation_id);
-    let (at_new_address, at_old_address) =
-        join(occupant_of(Some(registration)), occupant_of(previous.map(|broker| &*broker.registration))).await;
+
+    let (at_new_address, at_old_address) = join(
+        identify_registered(Some(registration)),
+        identify_registered(previous.map(|broker| &*broker.registration)),
+    )
+    .await;
     if let Some(previous) = previous
-        && (is_process_of(at_old_address, &previous.registration)
-            || (at_old_address == Occupant::Unknown && !previous.is_fenced))
+        && (at_old_address.is_process_of(&previous.registration)
+            || (at_old_address == AtAddress::Unknown && !previous.is_fenced))
     {
         let message = format!("Another broker is active with node.id {node}.");
         return Err(Rejection::new(ErrorCode::DuplicateBrokerRegistration, message));
     }
-    if !is_process_of(at_new_address, registration) {
+    if !at_new_address.is_process_of(registration) {
         let address = address_in(registration).map(|address| address.to_string()).unwrap_or_default();
         let message = format!(
             "The quorum's leader does not find this process at {address}, the address of node {node}. Check \

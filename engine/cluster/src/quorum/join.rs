@@ -59,15 +59,15 @@ async fn find_cluster(node: &Node) -> Result<Cluster, QuorumError> {
     }
     let start = Instant::now();
     loop {
-        let of_bootstrap_servers = network.greet_bootstrap_servers().await;
-        let replies = network.greet_contacts().await;
+        let of_bootstrap_servers = network.send_hello_to_bootstrap_servers().await;
+        let replies = network.send_hello_to_contacts().await;
         check_replies(node, &replies, &of_bootstrap_servers)?;
         let has_answered =
             |voter: &NodeId| *voter == config.node || replies.get(voter).is_some_and(is_compatible_hello);
         let is_majority_up =
             |voters: &BTreeSet<NodeId>| 2 * voters.iter().filter(|voter| has_answered(voter)).count() > voters.len();
         let exists = network.database.identity().is_founded()
-            || node.has_met_cluster.load(Ordering::Relaxed)
+            || node.has_heard_from_cluster.load(Ordering::Relaxed)
             || replies.values().chain(of_bootstrap_servers.iter().flatten()).any(is_from_founded_cluster);
         if exists {
             let voters = network.members.borrow().voters.clone();

@@ -125,7 +125,7 @@ impl Listener {
         }
         let Node { known_processes, network, .. } = &*self.node;
         let Some(sender) = envelope.from else { return Some(Reply::Declined) };
-        self.node.has_met_cluster.fetch_or(envelope.is_founded, Ordering::Relaxed);
+        self.node.has_heard_from_cluster.fetch_or(envelope.is_founded, Ordering::Relaxed);
         if let Some(address) = &envelope.from_address
             && envelope.request.is_raft()
             && network.address_of(sender.node).is_none()

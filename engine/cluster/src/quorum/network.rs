@@ -82,18 +82,18 @@ impl Network {
         self.members.borrow().voters.iter().eq([&self.config.node])
     }
 
-    /// Greets the contacts, and takes note of the voters that they name.
-    pub async fn greet_contacts(&self) -> HelloReplies {
+    /// This also takes note of the voters that the contacts name.
+    pub async fn send_hello_to_contacts(&self) -> HelloReplies {
         let replies = send_hello_to_nodes(&self.config, &self.database.identity(), self.contacts()).await;
         self.learn_voters(replies.values());
         replies
     }
 
     /// Returns each bootstrap server's reply, if it gave one.
-    pub async fn greet_bootstrap_servers(&self) -> Vec<Option<Reply>> {
+    pub async fn send_hello_to_bootstrap_servers(&self) -> Vec<Option<Reply>> {
         let identity = self.database.identity();
-        let greet = |address| send_hello(&self.config, &identity, ANY_NODE, address);
-        let replies = join_all(self.config.bootstrap_servers.iter().map(greet)).await;
+        let send = |address| send_hello(&self.config, &identity, ANY_NODE, address);
+        let replies = join_all(self.config.bootstrap_servers.iter().map(send)).await;
         self.learn_voters(replies.iter().flatten());
         replies
     }

@@ -57,7 +57,7 @@ pub(super) struct Node {
     pub rejection: SetOnce<QuorumError>,
     pub known_processes: KnownProcesses,
     /// A node that knows its cluster to exist has sent this one a request.
-    pub has_met_cluster: AtomicBool,
+    pub has_heard_from_cluster: AtomicBool,
     log: RaftLog,
     /// This connection last reached the leader, and no request is using it.
     idle_leader_connection: Mutex<Option<Peer>>,
@@ -125,7 +125,7 @@ impl Node {
             idle_leader_connection: Mutex::default(),
             registration_lock: tokio::sync::Mutex::default(),
             membership_lock: tokio::sync::Mutex::default(),
-            has_met_cluster: AtomicBool::new(false),
+            has_heard_from_cluster: AtomicBool::new(false),
         }))
     }
 
@@ -199,9 +199,9 @@ impl Node {
     /// A leader that is cut off may have a successor, and a new one may not yet have replayed what the last one decided.
     pub fn is_current_leader(&self) -> bool {
         let metrics = self.metrics();
-        let is_in_touch = self.network.is_only_voter()
+        let has_majority = self.network.is_only_voter()
             || metrics.last_quorum_acked.is_some_and(|time| time.elapsed() <= LEADER_LEASE);
-        is_in_touch && metrics.last_applied.is_some_and(|last| last.committed_leader_id().term == metrics.current_term)
+        has_majority && metrics.last_applied.is_some_and(|last| last.committed_leader_id().term == metrics.current_term)
     }
 
     async fn committed_after(&self, offset: u64) -> Option<Update> {

@@ -154,11 +154,11 @@ impl ConsumerGroup {
         let is_full_request = heartbeat.rebalance_timeout_ms.is_some()
             && (heartbeat.topic_names.is_some() || heartbeat.regex.is_some())
             && heartbeat.owned.is_some();
-        let has_news = is_full_request || current.assigned != assigned_before;
+        let must_send_assignment = is_full_request || current.assigned != assigned_before;
         let result = HeartbeatResult {
             member_epoch: current.epoch,
             heartbeat_interval_ms: self.heartbeat_interval_ms(context),
-            assignment: has_news.then(|| Partitions::from_iter(current.assigned.keys().copied())),
+            assignment: must_send_assignment.then(|| Partitions::from_iter(current.assigned.keys().copied())),
         };
         let rebalance_timeout = match current.state {
             AssignmentState::Unrevoked if current.revoking == revoking_before => RebalanceTimeout::Start,

@@ -8,7 +8,7 @@ use logwheel_protocol::{
 };
 use uuid::Uuid;
 
-use super::member::{MAX_CLIENT_ID, client_of, identity, name};
+use super::member::{MAX_CLIENT_ID_CHARS, client_of, identity, name};
 use crate::api::{authorization::Resource, context::RequestContext, fields::text};
 
 pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: JoinGroupRequest) -> JoinGroupResponse {
@@ -27,7 +27,7 @@ pub(in crate::api) async fn handle(context: &RequestContext<'_>, request: JoinGr
     let protocols = request.protocols.iter();
     let join = JoinRequest {
         identity: identity(&request.member_id, &request.group_instance_id),
-        new_member_id: format!("{id_prefix:.MAX_CLIENT_ID$}-{}", Uuid::new_v4()).into(),
+        new_member_id: format!("{id_prefix:.MAX_CLIENT_ID_CHARS$}-{}", Uuid::new_v4()).into(),
         client_id,
         client_host,
         session_timeout_ms: request.session_timeout_ms,

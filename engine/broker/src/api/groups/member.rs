@@ -5,7 +5,7 @@ use logwheel_protocol::{StrBytes, decode_string};
 
 use crate::api::context::RequestContext;
 
-pub(super) const MAX_CLIENT_ID: usize = 1_000;
+pub(super) const MAX_CLIENT_ID_CHARS: usize = 1_000;
 
 pub(super) fn name(text: &StrBytes) -> Name {
     text.as_str().into()
@@ -21,6 +21,6 @@ pub(super) fn caller(member: &StrBytes, instance: &Option<StrBytes>, generation:
 
 /// Returns the client's id and host, as a group shows them. The id is cut so that a member id made from it fits in a string.
 pub(super) fn client_of(context: &RequestContext<'_>) -> (Name, Name) {
-    let client_id = format!("{:.MAX_CLIENT_ID$}", decode_string(context.client_id()));
+    let client_id = format!("{:.MAX_CLIENT_ID_CHARS$}", decode_string(context.client_id()));
     (client_id.into(), format!("/{}", context.client.session.principal().host).into())
 }

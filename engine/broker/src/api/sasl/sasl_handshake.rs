@@ -13,7 +13,7 @@ pub(in crate::api) async fn handle(
     request: SaslHandshakeRequest,
 ) -> SaslHandshakeResponse {
     let session = &context.client.session;
-    let outcome = session.shake_hands(&request.mechanism, context.header.version == 0);
+    let outcome = session.begin_login(&request.mechanism, context.header.version == 0);
     let mechanisms = session.mechanisms().map(|mechanism| text(mechanism.name()));
     SaslHandshakeResponse::default().with_error_code(code(&outcome)).with_mechanisms(mechanisms.collect())
 }

@@ -57,7 +57,7 @@ impl LogDir {
             Err(TryLockError::Error(cause)) => return Err(failed(cause)),
         }
         if path.join(KAFKA_MARKER).exists() {
-            return Err(LogDirError::Kafkas(path));
+            return Err(LogDirError::BelongsToKafka(path));
         }
         let found_format = match fs::read_to_string(path.join(FORMAT_FILE)) {
             Ok(found) => match found.trim().parse() {

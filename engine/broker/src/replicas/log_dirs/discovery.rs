@@ -41,7 +41,7 @@ pub(super) fn find_metadata_directory(directories: &[PathBuf]) -> Result<usize, 
 fn is_metadata_directory(directory: &Path) -> Result<bool, LogDirError> {
     let has = |wanted: &str| holds(directory, |name| name == wanted);
     if has(KAFKA_MARKER)? {
-        return Err(LogDirError::Kafkas(directory.to_owned()));
+        return Err(LogDirError::BelongsToKafka(directory.to_owned()));
     }
     Ok(has(METADATA_LOG)? || (has(FORMAT_FILE)? && !has(OWNER_FILE)? && has_served(directory)?))
 }

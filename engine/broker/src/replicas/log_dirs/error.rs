@@ -13,7 +13,7 @@ pub enum LogDirError {
     #[error("the data directory {} has format {found:?}, and this build reads only up to {FORMAT_VERSION}\n  Nothing was changed. Use the Logwheel that wrote it, or a later one. If none has, {FORMAT_FILE} is damaged: write {FORMAT_VERSION} into it.", .path.display())]
     Newer { path: PathBuf, found: String },
     #[error("the data directory {} is Apache Kafka's\n  Nothing was changed. Choose another directory with --data-dir.", .0.display())]
-    Kafkas(PathBuf),
+    BelongsToKafka(PathBuf),
     #[error("cannot use the data directory {}: {cause}\n  Choose another with --data-dir.", .path.display())]
     Io { path: PathBuf, cause: io::Error },
     #[error("log.dirs names {} and {}, which both hold data, each of a node of its own\n  Nothing was changed. Name only the one to use, and empty the other before you add it.", .0.display(), .1.display())]

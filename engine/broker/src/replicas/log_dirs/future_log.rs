@@ -41,7 +41,7 @@ pub(in crate::replicas) struct FutureLog {
     /// Each file has been copied as it was at its stamp.
     copied: HashMap<OsString, Stamp>,
     waiting: Vec<OsString>,
-    in_hand: Option<FileCopy>,
+    current_file: Option<FileCopy>,
 }
 
 /// Any write, truncation or replacement of a file changes its stamp.
@@ -94,7 +94,7 @@ impl FutureLog {
             path,
             copied: HashMap::new(),
             waiting: Vec::new(),
-            in_hand: None,
+            current_file: None,
         })
     }
 
@@ -121,18 +121,18 @@ impl FutureLog {
 
     /// Copies up to `max_bytes`, and returns how many, or `None` at the end of the round.
     pub fn copy_some(&mut self, max_bytes: u64) -> io::Result<Option<u64>> {
-        let Some(mut copy) = self.in_hand.take() else {
+        let Some(mut copy) = self.current_file.take() else {
             let Some(name) = self.waiting.pop() else { return Ok(None) };
             // Retention or compaction may have taken the file since it was listed.
             if let Some(from) = unless_missing(File::open(self.source.join(&name)))? {
-                self.in_hand =
+                self.current_file =
                     Some(FileCopy { to: File::create(self.path.join(&name))?, found: from.metadata()?, from, name });
             }
             return Ok(Some(0));
         };
         let bytes = io::copy(&mut (&copy.from).take(max_bytes), &mut copy.to)?;
         if bytes == max_bytes {
-            self.in_hand = Some(copy);
+            self.current_file = Some(copy);
         } else {
             // Retention goes by this time where a segment's records have no timestamps.
             copy.to.set_modified(copy.found.modified()?)?;

@@ -226,7 +226,7 @@ impl LogDirs {
     }
 
     /// After a swap that failed half way, only the next start can tell where the partition's log is.
-    pub(in crate::replicas) fn lose_track_of(&self, id: &PartitionId) {
+    pub(in crate::replicas) fn mark_half_swapped(&self, id: &PartitionId) {
         self.set_place(id, None);
         self.placement.lock().unwrap().half_swapped.push(id.clone());
     }

@@ -264,7 +264,7 @@ impl MoveJob {
             Ok(()) => reconciler.log_dirs.set_place(id, Some(target)),
             Err(SwapError::NotBegun(error)) => return Err(error.into()),
             Err(SwapError::HalfDone(error)) => {
-                reconciler.log_dirs.lose_track_of(id);
+                reconciler.log_dirs.mark_half_swapped(id);
                 return Err(error.into());
             }
         }

@@ -29,8 +29,8 @@ pub(crate) struct CoreServices {
     pub command_ready: Arc<Notify>,
 }
 
-/// One registration of this broker.
-pub(super) struct Membership {
+/// This lasts for one registration of this broker, and so for one broker epoch.
+pub(super) struct RegisteredBroker {
     pub services: CoreServices,
     pub epoch: BrokerEpoch,
     state: Cell<BrokerState>,
@@ -51,7 +51,7 @@ pub(crate) enum RegistrationEnd {
     Unregistered,
 }
 
-impl Membership {
+impl RegisteredBroker {
     pub fn new(services: CoreServices, epoch: BrokerEpoch) -> Self {
         Self { services, epoch, state: BrokerState::Running.into(), state_changed: Signal::default() }
     }
