@@ -84,13 +84,13 @@ impl FaultyDisk {
         disk.names = disk.durable_names.clone();
     }
 
-    /// By file name.
+    /// Returns the bytes that the page cache has of each file, by the file's name.
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
         let disk = self.0.borrow();
         disk.names.iter().map(|(path, inode)| (file_name(path), disk.inodes[*inode].cached.clone())).collect()
     }
 
-    /// How much has been written to a file since it was last synced.
+    /// Returns how much has been written to a file since it was last synced.
     pub fn unsynced_bytes(&self, name: &str) -> usize {
         let disk = self.0.borrow();
         let (_, inode) = disk.names.iter().find(|(path, _)| path.ends_with(name)).unwrap();
@@ -133,7 +133,7 @@ impl FaultyDisk {
         count
     }
 
-    /// A disk that durably holds these files in one directory.
+    /// Returns a disk that durably holds these files in one directory.
     pub fn holding(directory: &Path, files: BTreeMap<String, Vec<u8>>) -> Self {
         let mut disk = DiskState::default();
         for (name, bytes) in files {

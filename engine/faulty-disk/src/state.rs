@@ -16,14 +16,14 @@ pub struct DiskState {
     pub(crate) inodes: Vec<Inode>,
     pub(crate) names: BTreeMap<PathBuf, usize>,
     pub(crate) durable_names: BTreeMap<PathBuf, usize>,
-    /// Each comes with its number.
+    /// Each change comes with its number, so that a sync covers only those that were made before it began.
     pub(crate) unsynced_changes: Vec<(u64, NameChange)>,
     pub(crate) changes_made: u64,
     pub random: fastrand::Rng,
     /// The process dies at the call after this many more.
     pub calls_until_crash: Option<u64>,
     pub has_crashed: bool,
-    /// The chance that a call fails, and that a write is short.
+    /// A call fails with this chance, and a write is short with ten times this chance.
     pub fault_rate: f64,
     /// Every call of this name fails with this error.
     pub broken: Option<(&'static str, i32)>,

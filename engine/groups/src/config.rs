@@ -28,7 +28,7 @@ pub struct ConsumerGroupConfig {
     pub session_timeout_ms: i32,
     pub heartbeat_interval_ms: i32,
     pub max_members: usize,
-    /// The first is the default.
+    /// The first assignor is the default.
     pub assignors: Vec<Assignor>,
     /// A live classic group may become a consumer group.
     pub may_upgrade: bool,

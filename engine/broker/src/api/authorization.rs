@@ -44,7 +44,7 @@ impl<'a> Resource<'a> {
     }
 }
 
-/// This is for the responses that have a message beside each code.
+/// Gives a refusal its message, for the responses that have one beside each code.
 pub(super) fn refused(code: ErrorCode) -> Rejection {
     Rejection::new(code, "Authorization failed.")
 }
@@ -60,7 +60,7 @@ impl RequestContext<'_> {
         self.authorize_to(self.needed_for(resource.type_and_name().0), resource)
     }
 
-    /// This is for what only some requests of an API need.
+    /// As [`Self::authorize`], for an operation that only some requests of an API need, and that its row does not name.
     pub(super) fn authorize_to(&self, operation: Operation, resource: Resource<'_>) -> Result<(), ErrorCode> {
         if self.may(operation, resource) {
             return Ok(());

@@ -44,7 +44,7 @@ pub struct BrokerConfig {
     pub(crate) security: SecurityConfig,
     pub(crate) cluster: ClusterConfig,
     pub(crate) socket: SocketOptions,
-    /// There is at least one.
+    /// The list is never empty.
     pub(crate) data_directories: Vec<PathBuf>,
     pub(crate) metadata_directory: Option<PathBuf>,
     pub(crate) max_fetch_sessions: usize,

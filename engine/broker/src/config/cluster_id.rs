@@ -15,7 +15,7 @@ const FNV_OFFSET_BASIS: u128 = 0x6c62_272e_07bb_0142_62b8_2175_6295_c58d;
 const FNV_PRIME: u128 = 0x0100_0000_0000_0000_0000_013b;
 
 pub(super) struct ClusterId {
-    /// The metadata holds this.
+    /// The metadata log stores this id, and clients are shown the text.
     pub id: Uuid,
     pub text: String,
 }

@@ -65,7 +65,7 @@ impl<'a> Layers<'a> {
         own.into_iter().chain(inherited.filter(|value| key.broker_name.is_some() || value.source == Source::Default))
     }
 
-    /// Returns a throttle's bytes a second. A release that did not know the key has kept any value unchecked.
+    /// Returns a throttle's bytes a second. The value may be invalid, since a release that lacks the key stores it unchecked.
     pub fn throttled_rate(self, name: &'a str) -> Option<u64> {
         let rate = self.of_broker(name, "").next()?.text.parse().ok();
         rate.filter(|rate| (1..i64::MAX as u64).contains(rate))

@@ -11,7 +11,7 @@ use super::{
 
 #[derive(Debug)]
 pub(crate) struct TransactionsConfig {
-    /// This has the limit on ids of the whole cluster, and none on a record's size.
+    /// The limits on ids and on a record's size depend on the topic, so [`Self::for_topic`] completes them.
     coordinator: TransactionCoordinatorConfig,
     pub timeout_interval: Duration,
     pub expiry_interval: Duration,

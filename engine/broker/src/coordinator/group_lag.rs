@@ -58,7 +58,7 @@ struct GroupOffsets {
     offsets: Vec<(PartitionKey, Offset)>,
 }
 
-/// The groups that fit under the limit on series. A group is taken whole or not at all, so that its sum is true.
+/// These groups fit under the limit on series. A group is taken whole or not at all, so that its sum is true.
 struct Selection {
     groups: Vec<GroupOffsets>,
     omitted_groups: usize,

@@ -73,10 +73,11 @@ impl MarkerWriter {
                     .unwrap_or_default(),
                 None => Vec::new(),
             };
-            // A partition where the producer has gone on to a later epoch has had this marker from another coordinator.
+            // A partition that has no leader, or whose leader did not answer, has no result.
             let results = results.into_iter().chain(std::iter::repeat(Err(ErrorCode::LeaderNotAvailable)));
             let failed =
                 partitions.into_iter().zip(results).filter_map(|(partition, result)| Some((partition, result.err()?)));
+            // A partition where the producer has gone on to a later epoch has had this marker from another coordinator.
             Vec::from_iter(failed.filter(|(_, code)| *code != ErrorCode::InvalidProducerEpoch))
         };
         join_all(by_leader.into_iter().map(write)).await.concat()

@@ -34,10 +34,11 @@ pub(crate) trait StateMachine: Sized + 'static {
 
     fn replay_marker(&mut self, _producer_id: i64, _result: TransactionResult) {}
 
-    /// This follows the last record.
+    /// The runtime calls this after it has replayed the last record.
     fn on_loaded(&mut self, now: Now);
 
-    /// This also follows loading, with the flag set, since topics may have been deleted while no coordinator was there.
+    /// The runtime calls this for each image. It also calls it after loading, with the flag set, since topics may have been
+    /// deleted while the partition had no coordinator.
     fn on_metadata(&mut self, _metadata: &Arc<MetadataCache>, _has_deleted_topics: bool) {}
 
     /// Returns what has become due since the last call.

@@ -23,7 +23,7 @@ pub(crate) struct ClientQuotas {
     request_time: Cell<Duration>,
     pause_end: Cell<Option<Instant>>,
     was_refused_a_fetch: Cell<bool>,
-    /// This lasts until the next request looks up its quotas.
+    /// The current request is outside the quotas. The next request clears the flag when it looks up its own.
     is_exempt: Cell<bool>,
 }
 

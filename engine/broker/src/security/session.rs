@@ -16,7 +16,7 @@ use logwheel_security::{
 
 use crate::metadata::MetadataView;
 
-/// A login is checked among the requests of those who are in, so a client may not repeat it as often as it likes.
+/// A renewed login runs in the queue of requests and delays other clients, so a client may not repeat it more often.
 const MIN_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Session {

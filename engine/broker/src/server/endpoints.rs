@@ -64,7 +64,7 @@ impl Endpoints {
         Ok(Self { clients, quorum, metrics: metrics.transpose()? })
     }
 
-    /// So many open files are kept from clients and logs, so that a busy broker still answers its probes.
+    /// Returns how many open files are kept from clients and logs, so that a busy broker still answers its probes.
     pub fn files_for_metrics(&self) -> u64 {
         if self.metrics.is_some() { MAX_ENDPOINT_CONNECTIONS as u64 } else { 0 }
     }

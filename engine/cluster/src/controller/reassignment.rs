@@ -67,7 +67,7 @@ impl PartitionState {
         let is_adding = |node: &NodeId| self.adding_replicas.contains(node);
         match [&self.isr, &self.elr].into_iter().find(|complete| !complete.is_empty()) {
             Some(complete) => complete.iter().all(is_adding),
-            // Any of these may turn out to hold most.
+            // Any of the last known eligible replicas may turn out to have the longest log.
             None => self.last_known_elr.iter().any(is_adding),
         }
     }

@@ -15,7 +15,7 @@ use crate::{
     image::{MetadataRecord, ScramCredentials, SecurityRecord},
 };
 
-// With these a snapshot stays well within the largest message between nodes.
+// With these limits a snapshot stays well within the largest message between nodes.
 const MAX_ACLS: usize = 100_000;
 const MAX_SCRAM_USERS: usize = 20_000;
 const MAX_QUOTA_ENTITIES: usize = 20_000;

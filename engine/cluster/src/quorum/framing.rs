@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, error::Elapsed, timeout_at},
 };
 
-/// This is several times a snapshot of the largest cluster.
+/// A frame may be several times as large as a snapshot of the largest cluster.
 const MAX_FRAME_BYTES: u32 = 256 << 20;
 /// A frame that is still arriving counts as progress this often, which is well within every timeout.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);

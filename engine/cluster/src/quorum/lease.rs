@@ -10,7 +10,7 @@ pub(super) struct Lease {
     pub renewed_at: Duration,
     /// The leader's image had this offset then.
     pub offset: u64,
-    /// The leader's timeout is the one that counts.
+    /// This is the leader's timeout, since the leader ends the session and this node's own may differ.
     pub session_timeout: Duration,
 }
 

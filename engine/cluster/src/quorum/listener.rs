@@ -67,7 +67,7 @@ pub(super) async fn accept_connections(node: Arc<Node>, socket: TcpListener) {
 }
 
 impl Listener {
-    /// A stranger never holds one of the permits.
+    /// A connection takes a permit only once it has logged in, so that strangers cannot use them all up.
     async fn admit_and_serve(&self, socket: TcpStream, peer: SocketAddr, mut pending: PendingLogin) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let host = peer.ip().to_canonical();

@@ -58,7 +58,7 @@ pub(super) struct Envelope<R> {
     pub to: NodeId,
     /// A node of data format 1 does not say who it is.
     pub from: Option<Process>,
-    /// A node that was down while the sender joined has no other way to learn where that is.
+    /// A node that was down while the sender joined has no other way to learn the sender's address.
     #[serde(default)]
     pub from_address: Option<Address>,
     #[serde(default)]

@@ -36,7 +36,8 @@ impl ClassicGroup {
         }
     }
 
-    /// The record holds a member's metadata for the selected protocol only, so a migration carries the others by these.
+    /// The record holds a member's metadata for the selected protocol only, so a migration carries the others
+    /// through this function and [`Self::set_protocols`].
     pub fn protocols_of(&self, member: &str) -> &[Protocol] {
         &self.members[member].protocols
     }

@@ -131,7 +131,7 @@ impl ConsumerGroup {
         if must_rejoin { Err(ErrorCode::RebalanceInProgress) } else { Ok(()) }
     }
 
-    /// An admin client removes members of either protocol so, and may name a static one by its instance id alone.
+    /// An admin client removes members of either protocol by LeaveGroup, and may name a static one by its instance id alone.
     pub fn classic_leave(
         &mut self,
         context: &mut Context<'_>,

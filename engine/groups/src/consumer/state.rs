@@ -44,7 +44,7 @@ pub(super) struct Member {
     pub target: Partitions,
     pub current: CurrentAssignment,
     session_deadline_ms: i64,
-    /// The member is removed unless it has given partitions up by then. For a classic member, it is to join or to sync.
+    /// The member is removed unless it has given partitions up by then. A classic member must join or sync by then.
     rebalance_deadline_ms: Option<i64>,
 }
 

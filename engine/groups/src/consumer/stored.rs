@@ -48,7 +48,7 @@ impl StoredGroup {
         write_all(context, group, subscriptions.chain(targets).chain(current).chain(epochs));
     }
 
-    /// The group's epoch goes first, for the same reason.
+    /// The group's epoch goes first, so that a write that is cut short leaves no group with only some of its members.
     pub fn write_tombstones(self, context: &mut Context<'_>, group: &Name) {
         let epochs = [
             self.epoch.map(|_| ConsumerGroupRecord::GroupEpoch(None)),

@@ -18,9 +18,9 @@ pub(super) struct Subscriptions {
     regexes: BTreeMap<Name, Regex>,
     /// These subscribed topics exist, each with its id and its number of partitions.
     pub topics: BTreeMap<Name, (Uuid, i32)>,
-    /// A filter comes with a heartbeat, and serves once.
+    /// A heartbeat brings this filter, and the next call of [`Self::resolve`] takes it.
     visible_topics: Option<TopicFilter>,
-    /// Some regex has been matched without one.
+    /// Some regex has been matched without a filter, and so may list topics that its members may not describe.
     is_unfiltered: bool,
     /// `topics` is as of this version of the cluster's topics.
     topics_version: Option<u64>,

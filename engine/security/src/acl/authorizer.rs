@@ -10,7 +10,7 @@ const ANY_USER: &str = "User:*";
 #[derive(Clone, Debug, Default)]
 pub struct Authorizer {
     pub super_users: HashSet<String>,
-    /// This opens a resource that no ACL covers, whoever's that ACL is.
+    /// This allows everything on a resource that no ACL of any principal covers.
     pub allows_if_no_acl_found: bool,
 }
 

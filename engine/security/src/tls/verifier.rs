@@ -45,7 +45,7 @@ fn store_of<'a>(certificates: impl Iterator<Item = &'a CertificateDer<'static>>)
     roots
 }
 
-/// Otherwise the holder of a certificate that is trusted by itself could sign one with any name.
+/// Only authorities become roots, or the holder of a certificate that is trusted by itself could sign one with any name.
 fn authorities_in(trusted: &[CertificateDer<'static>]) -> Result<RootCertStore, String> {
     if store_of(trusted.iter()).is_empty() {
         return Err("there is no usable certificate to trust: give one in ssl.truststore.location".to_owned());

@@ -1,4 +1,4 @@
-//! Heartbeat. That of a known member waits for no write, so a slow disk evicts nobody.
+//! Heartbeat. A known member's heartbeat waits for no write, so a slow disk evicts nobody.
 
 use logwheel_protocol::{
     ErrorCode,

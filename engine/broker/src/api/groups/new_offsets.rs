@@ -15,7 +15,7 @@ pub(super) struct AskedOffset<'a> {
 }
 
 pub(super) struct NewOffsets {
-    /// These have passed their checks.
+    /// Only the offsets that have passed their checks are here.
     pub offsets: Vec<(TopicPartition, OffsetAndMetadata)>,
     /// Each partition of the request has an entry here, in order.
     pub checks: Vec<Result<(), ErrorCode>>,

@@ -8,7 +8,7 @@ use crate::config::{error::ConfigError, kind::Checked};
 
 #[derive(Debug)]
 pub(crate) struct SecurityConfig {
-    /// Without an authorizer, everyone who is in may do everything.
+    /// Without an authorizer, every client that has logged in may do everything.
     pub authorizer: Option<Authorizer>,
     pub initial_user: Option<(Arc<str>, Secret)>,
     pub max_login_frame_bytes: usize,

@@ -35,7 +35,7 @@ pub(crate) struct LogDir {
     /// A directory that is new has no format yet.
     pub(super) found_format: Option<u32>,
     pub(in crate::replicas) reserve: Arc<Reserve>,
-    /// The last probe has failed.
+    /// This is set from when a probe fails until one succeeds.
     pub(super) is_failing: AtomicBool,
     /// The directory could not be read or replayed at the start, so it stays offline until the next.
     has_failed_to_start: AtomicBool,
@@ -99,7 +99,7 @@ impl LogDir {
         }
         self.write_format()?;
         match File::open(self.path.parent().unwrap_or(&self.path)) {
-            // Then an administrator has made the directory, and not this process.
+            // If the parent cannot be read, an administrator has made the directory, so its name needs no sync.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
             parent => parent?.sync_all(),
         }

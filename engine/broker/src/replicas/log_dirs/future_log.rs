@@ -172,7 +172,7 @@ impl FutureLog {
 }
 
 /// Deletes the copies that an earlier process was making in `directory`, and finishes or undoes its swaps out of there. A swap
-/// is undone only if `all` is known to be all.
+/// is undone only if every directory could be read, since the new log may be in one that could not.
 pub(super) fn end_earlier_moves(
     directory: &LogDir,
     all: &[LogDir],

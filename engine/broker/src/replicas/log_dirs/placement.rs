@@ -12,8 +12,9 @@ use logwheel_cluster::PartitionId;
 pub(super) struct DirectoryPlacement {
     by_name: HashMap<(Arc<str>, i32), usize>,
     counts: HashMap<usize, usize>,
+    /// The swap of each of these partitions has failed half way, so its log may be in either of two directories.
     pub half_swapped: Vec<PartitionId>,
-    /// A directory that had failed still holds these logs, which nothing uses.
+    /// These logs could not be deleted while their directory was offline, and are deleted when it works again.
     pub undeleted: HashMap<usize, HashSet<(Arc<str>, i32)>>,
 }
 

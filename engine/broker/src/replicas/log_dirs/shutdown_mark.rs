@@ -15,9 +15,9 @@ use super::{
 #[derive(Serialize, Deserialize)]
 struct CleanShutdown {
     broker_epoch: BrokerEpoch,
-    /// If a directory has gone since, the broker has lost records after all.
+    /// If a partition's directory has gone since the stop, the broker has lost records after all.
     partitions: usize,
-    /// So it has if a segment or a topic's id has. Data format 1 did not record this.
+    /// Another size shows that a segment, or the file with a topic's id, has gone. A mark of data format 1 has none.
     segment_bytes: Option<u64>,
 }
 

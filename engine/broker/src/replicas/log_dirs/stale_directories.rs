@@ -125,7 +125,7 @@ pub(in crate::replicas) fn delete_partition_directory(path: &Path) -> io::Result
     }
 }
 
-/// Takes a damaged copy out of the broker's hands, so that only an operator deletes it.
+/// Renames a damaged copy as a stray, so that only an operator deletes it.
 pub(in crate::replicas) fn keep_damaged_copy(path: &Path) -> io::Result<()> {
     let stray = stray_path(path);
     match fs::rename(path, &stray) {

@@ -52,7 +52,7 @@ struct MoveJob {
     reconciler: &'static Reconciler,
     partition: Rc<Partition>,
     log_move: Rc<LogMove>,
-    /// A helper thread has this while it copies.
+    /// This is `None` before the future log has been made, and while a helper thread works on it.
     future: Option<FutureLog>,
 }
 

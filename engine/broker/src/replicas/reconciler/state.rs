@@ -236,7 +236,7 @@ impl Reconciler {
         }
     }
 
-    /// Finishes the jobs and appends in hand, and flushes every log. No delta may follow.
+    /// Waits for the jobs and appends that have begun, and flushes every log. No delta may follow.
     pub async fn close_all(&self) -> Vec<Result<CloseOutcome, LogError>> {
         self.log_dirs.deleting.until_all_finished().await;
         self.log_dirs.opening.until_all_finished().await;

@@ -19,9 +19,9 @@ const ENTRIES: TableDefinition<u64, &[u8]> = TableDefinition::new("entries");
 const VALUES: TableDefinition<&str, &[u8]> = TableDefinition::new("values");
 /// This value is the sum of the checksums of all other rows.
 const CHECKSUM: &str = "checksum";
-/// The rows of all but a large cluster fit, so redb does not go back to the disk for a page that it would not check.
 /// The log holds the credentials of SCRAM users, and the passwords of dynamic configs.
 const OWNER_ONLY: u32 = 0o600;
+/// The rows of all but a large cluster fit, so redb does not go back to the disk for a page that it would not check.
 const CACHE_BYTES: usize = 8 << 20;
 /// This much is kept back because, on a full disk, a deletion must be logged before it can free any space.
 const RESERVE_BYTES: u64 = 4 << 20;
