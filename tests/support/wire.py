@@ -276,6 +276,8 @@ class Connection:
         # This API too has only flexible versions. The request has no tags, and two empty filters.
         reply = self._call(LIST_TRANSACTIONS, b"\0\1\1\0")
         error, count = reply.take(">9x h x b")
+        if count < 0:
+            raise MeasurementError("a node lists more than 126 transactional ids, which this connection cannot read")
         states = {}
         for _ in range(count - 1):
             name, _producer_id = reply.short_compact_string(), reply.take(">q")
