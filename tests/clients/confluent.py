@@ -1,8 +1,9 @@
 """confluent-kafka for Python, on a current librdkafka."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicCollection, TopicPartition
 from confluent_kafka import admin as confluent
@@ -19,6 +20,14 @@ from tests.clients.interface import (
     Position,
     Record,
 )
+
+Result = TypeVar("Result")
+
+
+def only(futures: Mapping[Any, Future[Result]]) -> Result:
+    """Returns the result of an admin call that named one resource."""
+    [future] = futures.values()
+    return future.result(TIMEOUT_SECS)
 
 
 class ConfluentKafka:

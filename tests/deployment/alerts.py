@@ -42,7 +42,7 @@ DASHBOARD_VARIABLES = {"$job": "logwheel", "$instance": ".*", "$__rate_interval"
 MAY_BE_EMPTY = ("logwheel_consumer_groups_omitted",)
 
 
-def await_calm(cluster: Cluster) -> None:
+def await_no_alerts(cluster: Cluster) -> None:
     """Waits as an operator does between two restarts: until Prometheus shows every node ready, and every ISR whole."""
 
     def why_not() -> str | None:
@@ -96,7 +96,7 @@ def roll(cluster: Cluster) -> Finding:
     start = time.monotonic()
     for node in NODES:
         cluster.nodes[node].restart()
-        await_calm(cluster)
+        await_no_alerts(cluster)
     return no_alert_since(start, "in a rolling restart")
 
 
@@ -128,10 +128,10 @@ def run(binary: Path, directory: Path) -> list[Finding]:
         cluster.create_topic(COPIES, [NODES[partition % len(NODES)] for partition in COPY_PARTITIONS])
         load = Load(cluster.bootstrap, directory)
         with load.running(broker.address for broker in cluster.nodes.values()):
-            await_calm(cluster)
+            await_no_alerts(cluster)
             findings = [*stay_healthy(cluster, load), roll(cluster)]
             for name, outage in OUTAGES.items():
-                await_calm(cluster)
+                await_no_alerts(cluster)
                 findings += time_alerts(name, outage, cluster, links)
             return findings
 

@@ -50,7 +50,7 @@ def kill_quorum_leader(cluster: Cluster, _: Network) -> Iterator[None]:
 
 @contextmanager
 def pause_quorum_leader(cluster: Cluster, _: Network) -> Iterator[None]:
-    """This is the slowest to be noticed, since a whole session must pass after the election."""
+    """This outage is the slowest to be noticed, since a whole session must pass after the election."""
     victim = cluster.quorum_leader()
     with _topics_that_need(cluster, victim):
         os.kill(cluster.nodes[victim].pid, signal.SIGSTOP)

@@ -18,7 +18,6 @@ import random
 import re
 import shutil
 import subprocess
-import time
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
@@ -26,7 +25,7 @@ from tempfile import mkdtemp
 
 from tests.faults.copies import COPIES, COPY_PARTITIONS
 from tests.faults.hosts import Hosts, Need, set_up, why_unmet
-from tests.faults.injector import STEPS, Injector, log_step
+from tests.faults.injector import Injector
 from tests.faults.kinds import FAULTS
 from tests.faults.load import BYTES_PER_SEC, PARTITIONS, TOPIC, Load
 from tests.faults.loop_disk import MKFS
@@ -34,6 +33,7 @@ from tests.faults.rounds import inject_repeatedly, judge, read_back, schedule
 from tests.faults.settings import Durability, settings
 from tests.support.checks import Finding, MeasurementError, argument_parser, print_findings
 from tests.support.cluster import NODES, running_cluster
+from tests.support.logs import STEP_LOG, log_clients_to, log_step
 from tests.support.namespace import restart_with_only_loopback
 
 UNIT_SECS = {"s": 1, "m": 60, "h": 3600}
@@ -129,9 +129,8 @@ def check() -> bool:
         restart_with_only_loopback(with_own_mounts=bool(arguments.file_system) or Need.NAMES in needs)
 
     directory, has_passed = Path(mkdtemp(prefix="logwheel-faults-")), False
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(filename=directory / "clients.log", level=logging.INFO, format="%(asctime)s %(message)s")
-    STEPS.addHandler(logging.FileHandler(steps := directory / "faults.log"))
+    log_clients_to(logging.FileHandler(directory / "clients.log"))
+    STEP_LOG.addHandler(logging.FileHandler(steps := directory / "faults.log"))
     log_step(f"seed {arguments.seed}, in {directory}")
     try:
         has_passed = run_and_keep_data(arguments, needs, directory)

@@ -22,6 +22,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from tests.crashes.load import number_in
 from tests.faults.copies import COPIES, COPY_PARTITIONS, ORDERLY_EXIT, SILENCE_SECS, Copy, group_of
 from tests.faults.load import CLIENT, TOPIC
+from tests.support.logs import log_clients_to
 
 GATHER_SECS, CALL_TIMEOUT_SECS, SESSION_SECS = 0.25, 2, 6
 ABORT_EVERY, CRASH_SHARE = 5, 0.01
@@ -111,7 +112,7 @@ class Copier:
         self._last_gather_end = time.monotonic()
 
     def _forget(self, _: Consumer, partitions: Sequence[TopicPartition]) -> None:
-        """Their next owner starts from the committed offsets, and so reads these records again."""
+        """Drops the records of revoked partitions, which their next owner reads again from the committed offsets."""
         taken = {each.partition for each in partitions}
         self._uncopied = [message for message in self._uncopied if message.partition() not in taken]
 
@@ -138,8 +139,7 @@ class Copier:
 
 
 def main() -> None:
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    log_clients_to(logging.StreamHandler())
     try:
         Copier(*sys.argv[1:]).run()
     except KafkaException as exception:

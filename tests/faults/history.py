@@ -1,10 +1,15 @@
 """Compares what consumers were given while faults went on with the log that is left, and commits with what is kept."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
 from itertools import pairwise
+from typing import TypeVar
 
 from tests.crashes.history import Outcome, Read, Send
+
+CLIENT_FAILURES = "failures of clients"
+Kind = TypeVar("Kind", bound=str)
 
 
 class ClusterAnomaly(StrEnum):
@@ -41,3 +46,13 @@ def poll_anomalies(
 def lost_commits(acknowledged: Mapping[str, int], fetched: Mapping[str, int]) -> list[str]:
     """Returns the groups whose fetched offset is not the one that was acknowledged."""
     return [group for group, offset in acknowledged.items() if fetched.get(group) != offset]
+
+
+def count_anomalies(
+    counts: Counter[str], report: Callable[[str], None], where: object, found: Mapping[Kind, Sequence[object]]
+) -> None:
+    """Adds the cases of each kind to the counts, and reports a few examples."""
+    for anomaly, examples in found.items():
+        counts[anomaly] += len(examples)
+        if examples:
+            report(f"{where}: {len(examples)} {anomaly}, such as {examples[:3]}")

@@ -1,12 +1,10 @@
 """The steps that faults are made of: stopping and starting nodes, holding a fault, and waiting for the cluster."""
 
-import logging
 import random
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from typing import Self
 
 from tests.crashes.history import Send
@@ -16,19 +14,13 @@ from tests.faults.load import TOPIC, Load
 from tests.faults.network import Network, host_of
 from tests.faults.settings import METRICS_PORT, Durability
 from tests.support.brokers import BrokerError
-from tests.support.checks import MeasurementError, progress
+from tests.support.checks import MeasurementError
 from tests.support.cluster import NODES, Cluster
+from tests.support.logs import log_step
 from tests.support.metrics import metric_sums
 from tests.support.segments import stored_end_offset
 
-STEPS = logging.getLogger("steps")
 Stop = Callable[[Sequence[int]], None]
-
-
-def log_step(message: str) -> None:
-    """Prints the message with the time in UTC, as the nodes' logs have it."""
-    progress(line := f"{datetime.now(UTC).time().isoformat('milliseconds')} {message}")
-    STEPS.info(line)
 
 
 class Injector:
@@ -39,7 +31,7 @@ class Injector:
         self.syncs_every_record = durability is not Durability.WRITE_CACHING
         self.generator = random.Random(0)
         self.handover_secs = defaultdict[str, list[float]](list)
-        """These are by the state of the leader's disk."""
+        """The key is the state of the leader's disk: full or dead."""
         self.remade_topics: dict[str, list[list[Send]]] = {}
         """This has what was sent to each partition of a topic since the topic was last made."""
         self.lost_tails: list[int] = []

@@ -20,6 +20,7 @@ from tests.crashes.history import Outcome, Read, Send
 from tests.crashes.load import number_in, value_of
 from tests.faults.copies import GROUP_PROTOCOLS, Supervisor
 from tests.support.batches import batch_of
+from tests.support.logs import run_noting_failure
 from tests.support.wire import NOT_ENOUGH_REPLICAS, Connection
 
 TOPIC = "faults"
@@ -141,22 +142,15 @@ class Load:
         writers += [partial(write, address) for address in addresses for write in (self._probe, self._commit)]
         with ThreadPoolExecutor(len(writers) + len(CONSUMERS) + len(self.copiers)) as threads:
             try:
-                self._writers = [threads.submit(self._note_failure, writer) for writer in writers]
+                self._writers = [threads.submit(run_noting_failure, writer, self.failures) for writer in writers]
                 for name in CONSUMERS:
-                    threads.submit(self._note_failure, partial(self._consume, name))
+                    threads.submit(run_noting_failure, partial(self._consume, name), self.failures)
                 for copier in self.copiers:
-                    threads.submit(self._note_failure, partial(copier.run, self.stop_reading))
+                    threads.submit(run_noting_failure, partial(copier.run, self.stop_reading), self.failures)
                 yield
             finally:
                 self.stop_writing.set()
                 self.stop_reading.set()
-
-    def _note_failure(self, client: Callable[[], None]) -> None:
-        try:
-            client()
-        except Exception as error:
-            logging.exception("a client has failed")
-            self.failures.append(repr(error))
 
     def _produce(self, kind: int) -> None:
         while not self.stop_writing.is_set():

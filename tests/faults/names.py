@@ -65,7 +65,7 @@ class NameServer(UDPServer):
     def __init__(self) -> None:
         super().__init__((host_of(CLIENTS), PORT), _Handler)
         self.outages: dict[str, Outage] = {}
-        """These are by the address of the host that asks."""
+        """The key is the address of the host whose look-ups fail."""
 
     @contextmanager
     def failing(self, nodes: Iterable[int], outage: Outage) -> Iterator[None]:

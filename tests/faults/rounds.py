@@ -4,26 +4,25 @@ import itertools
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
 
 from tests.crashes.history import Anomaly, Outcome, Read, anomalies
 from tests.faults.copies import CopyAnomaly, copy_anomalies, group_of, read_copies
 from tests.faults.disks import differences
-from tests.faults.history import ClusterAnomaly, lost_commits, poll_anomalies
-from tests.faults.injector import Injector, log_step
+from tests.faults.history import CLIENT_FAILURES, ClusterAnomaly, count_anomalies, lost_commits, poll_anomalies
+from tests.faults.injector import Injector
 from tests.faults.kinds import FAULTS
 from tests.faults.load import PARTITIONS, TOPIC, Load, read_logs
 from tests.support.checks import Finding, MeasurementError, progress
 from tests.support.cluster import Cluster
 from tests.support.journal import JOURNAL
+from tests.support.logs import log_step
 
 HANDOVER_LIMIT_SECS = 5
 # Fewer simulated power cuts may by chance all lose nothing.
 FEWEST_CUTS_FOR_A_LOSS = 8
-
-Kind = TypeVar("Kind", bound=str)
 
 
 def schedule(faults: Sequence[str], seed: int, duration_secs: float) -> Iterator[tuple[str, float]]:
@@ -88,12 +87,7 @@ def left_over_directories(cluster: Cluster) -> list[str]:
 def judge(injector: Injector, logs: Sequence[Sequence[Read]]) -> list[Finding]:
     """The clients must have stopped, so that the files stand still."""
     cluster, load, counts = injector.cluster, injector.load, Counter[str]()
-
-    def count(where: str, found: Mapping[Kind, Sequence[object]]) -> None:
-        for anomaly, examples in found.items():
-            counts[anomaly] += len(examples)
-            if examples:
-                progress(f"  {where}: {len(examples)} {anomaly}, such as {examples[:3]}")
+    count = partial(count_anomalies, counts, lambda line: progress(f"  {line}"))
 
     for partition, (sends, log) in enumerate(zip(load.sends, logs, strict=True)):
         count(f"partition {partition}", anomalies(sends, log))
@@ -114,7 +108,7 @@ def judge(injector: Injector, logs: Sequence[Sequence[Read]]) -> list[Finding]:
     for topic, partition in cluster.partitions():
         count(f"{topic}-{partition}", {ClusterAnomaly.DIVERGED: differences(cluster, topic, partition)})
     count("disks", {ClusterAnomaly.LEFT_OVER: left_over_directories(cluster)})
-    count("clients", {"failures of clients": load.failures})
+    count("clients", {CLIENT_FAILURES: load.failures})
     cluster.check_alive()
 
     outcomes = Counter(send.outcome for sends in load.sends for send in sends)
@@ -124,7 +118,7 @@ def judge(injector: Injector, logs: Sequence[Sequence[Read]]) -> list[Finding]:
     for copier in load.copiers:
         endings = "".join(f"; {ending}: {times}" for ending, times in copier.endings.items())
         print(f"transactions that the {copier.protocol} copier committed: {copier.commits}{endings}")
-    subjects = (*Anomaly, *ClusterAnomaly, *CopyAnomaly, "failures of clients")
+    subjects = (*Anomaly, *ClusterAnomaly, *CopyAnomaly, CLIENT_FAILURES)
     findings = [Finding(subject, counts[subject], 0, 0) for subject in subjects]
     findings.append(Finding("aborted copies that the logs hold", aborted_copies, 1, float("inf")))
     for state, times in sorted(injector.handover_secs.items()):

@@ -12,18 +12,18 @@ are kept under $TMPDIR.
 import logging
 import random
 import shutil
-import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
 from tempfile import mkdtemp
 
 from tests.crashes.history import Anomaly
-from tests.faults.history import ClusterAnomaly
+from tests.faults.history import CLIENT_FAILURES, ClusterAnomaly
 from tests.growth.nodes import GrowingCluster
-from tests.growth.rounds import CLIENT_FAILURES, THROTTLES_LEFT, Result, run_round
+from tests.growth.rounds import THROTTLES_LEFT, Result, run_round
 from tests.growth.steps import STEPS
 from tests.support.checks import Finding, argument_parser, positive_count, print_findings, print_table, progress
+from tests.support.logs import log_clients_to
 from tests.support.namespace import restart_with_only_loopback
 
 LONGEST_WAIT_SECS = 2
@@ -33,7 +33,7 @@ def run_and_keep_failure(binary: Path, seed: int, kills: int) -> Result:
     directory, has_passed = Path(mkdtemp(prefix="logwheel-growth-")), False
     cluster = GrowingCluster(binary, directory)
     with closing(logging.FileHandler(directory / "clients.log")) as log:
-        logging.basicConfig(handlers=[log], level=logging.INFO, format="%(asctime)s %(message)s", force=True)
+        log_clients_to(log)
         try:
             result = run_round(cluster, seed, kills)
             is_fast = kills > 0 or max(result.longest_wait_secs.values()) <= LONGEST_WAIT_SECS
@@ -57,8 +57,6 @@ def check() -> bool:
     if arguments.kills > len(STEPS):
         parser.error(f"--kills is more than the {len(STEPS)} steps")
     restart_with_only_loopback()
-    # The nodes' logs are in UTC.
-    logging.Formatter.converter = time.gmtime
 
     findings, counts = [], Counter[str]()
     if arguments.only != "kills":

@@ -17,6 +17,7 @@ from tests.crashes.history import Outcome, Read, Send
 from tests.crashes.load import Partition, number_in, value_of
 from tests.faults.copies import GROUP_PROTOCOLS
 from tests.faults.load import CONSUMER_FAILURES
+from tests.support.logs import run_noting_failure
 
 TOPICS = {"orders": 8, "payments": 4}
 PARTITIONS = [Partition(topic, number) for topic, count in TOPICS.items() for number in range(count)]
@@ -65,18 +66,11 @@ class Load:
         with ThreadPoolExecutor(len(clients)) as threads:
             try:
                 for client in clients:
-                    threads.submit(self._note_failure, client)
+                    threads.submit(run_noting_failure, client, self.failures)
                 yield
             finally:
                 self.stop_writing.set()
                 self._stop_reading.set()
-
-    def _note_failure(self, client: Callable[[], None]) -> None:
-        try:
-            client()
-        except Exception as error:
-            logging.exception("a client has failed")
-            self.failures.append(repr(error))
 
     def _are_groups_stable(self) -> bool:
         return all(all(counts) and sum(counts) == len(PARTITIONS) for counts in self._assigned_counts.values())

@@ -5,15 +5,15 @@ import random
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tests.crashes.history import anomalies
 from tests.crashes.load import Partition
 from tests.faults.disks import differences
-from tests.faults.history import ClusterAnomaly, lost_commits, poll_anomalies
+from tests.faults.history import CLIENT_FAILURES, ClusterAnomaly, count_anomalies, lost_commits, poll_anomalies
 from tests.faults.load import read_logs
 from tests.faults.rounds import left_over_directories
 from tests.growth.load import BACKLOG_RECORDS, GROUPS, PARTITIONS, TOPICS, Load
@@ -23,10 +23,8 @@ from tests.support.admin_tools import TIMEOUT_SECS
 from tests.support.checks import MeasurementError, progress
 
 LONGEST_DOWNTIME_SECS = 3
-CLIENT_FAILURES, THROTTLES_LEFT = "failures of clients", "throttles left behind"
+THROTTLES_LEFT = "throttles left behind"
 COMMIT_TOPIC = PARTITIONS[0].topic
-
-Kind = TypeVar("Kind", bound=str)
 
 
 class Result(NamedTuple):
@@ -135,12 +133,7 @@ def why_groups_lag(cluster: GrowingCluster, load: Load) -> str | None:
 
 def judge(cluster: GrowingCluster, load: Load, commits: Mapping[str, int]) -> Counter[str]:
     counts = Counter[str]()
-
-    def count(where: object, found: Mapping[Kind, Sequence[object]]) -> None:
-        for anomaly, examples in found.items():
-            counts[anomaly] += len(examples)
-            if examples:
-                note(f"{where}: {len(examples)} {anomaly}, such as {examples[:3]}")
+    count = partial(count_anomalies, counts, note)
 
     for topic, partitions in TOPICS.items():
         for number, log in enumerate(read_logs(cluster.tools.bootstrap, topic, partitions)):

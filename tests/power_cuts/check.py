@@ -22,12 +22,12 @@ from tempfile import mkdtemp
 
 from tests.crashes.history import Anomaly
 from tests.faults import loop_disk
-from tests.faults.injector import STEPS, log_step
 from tests.power_cuts.history import Found
 from tests.power_cuts.machines import Setup, powered
 from tests.power_cuts.rounds import REQUIRED_COUNTS, Rounds
 from tests.support.brokers import BrokerError
 from tests.support.checks import Finding, MeasurementError, argument_parser, positive_count, print_findings
+from tests.support.logs import STEP_LOG, log_clients_to, log_step
 from tests.support.namespace import restart_with_only_loopback
 
 CUTS_BY_NODES = {1: 100, 3: 20}
@@ -120,9 +120,8 @@ def check() -> bool:
     restart_with_only_loopback(with_own_mounts=True)
 
     directory, findings = Path(mkdtemp(prefix="logwheel-power-cuts-")), list[Finding]()
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(filename=directory / "clients.log", level=logging.INFO, format="%(asctime)s %(message)s")
-    STEPS.addHandler(logging.FileHandler(directory / "cuts.log"))
+    log_clients_to(logging.FileHandler(directory / "clients.log"))
+    STEP_LOG.addHandler(logging.FileHandler(directory / "cuts.log"))
     log_step(f"seed {arguments.seed}, in {directory}")
     node_counts = [arguments.nodes] if arguments.nodes else list(CUTS_BY_NODES)
     modes = [arguments.write_caching == "true"] if arguments.write_caching else [False, True]

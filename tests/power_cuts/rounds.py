@@ -10,7 +10,6 @@ from functools import partial
 from threading import Event
 
 from tests.crashes.load import Partition
-from tests.faults.injector import log_step
 from tests.power_cuts.consumer import Reader
 from tests.power_cuts.history import CutAnomaly, Found
 from tests.power_cuts.machines import FREE_BYTES, Machines
@@ -21,6 +20,7 @@ from tests.power_cuts.transaction_history import Ending
 from tests.power_cuts.transactions import Transactions
 from tests.support.checks import MeasurementError
 from tests.support.journal import DISK_SHARE, journal_files
+from tests.support.logs import log_step
 from tests.support.wire import EARLIEST, LATEST
 
 # Every so many cuts are of each kind, and the first three already have one of each.
@@ -137,7 +137,7 @@ class Rounds:
         """No client writes meanwhile, except for one last record in each partition."""
         self._cluster.wait_for(self._cluster.why_unhealthy)
         self._compare_commits()
-        self._settle_remade_topic()
+        self._compare_and_restore_remade_topic()
         self._carry_on_producing()
         self._compare_transactions()
         ends = self._offsets(LATEST)
@@ -177,7 +177,7 @@ class Rounds:
             for ending, subject in ENDED.items():
                 self.counts[subject] = self._transactions.history.count(ending)
 
-    def _settle_remade_topic(self) -> None:
+    def _compare_and_restore_remade_topic(self) -> None:
         exists = (REMADE.name, 0) in self._cluster.partitions()
         if self._ledger.has_remade_topic not in (None, exists):
             self._note(CutAnomaly.UNDELETED if exists else CutAnomaly.TOPIC_LOST, [f"the topic {REMADE.name}"])

@@ -28,7 +28,7 @@ TRANSACTION_TIMEOUT_MS = 900_000
 
 
 class Transactions:
-    """They hold no offsets, since librdkafka's call for those does not time out while the nodes are down."""
+    """No transaction holds offsets, since librdkafka's call for those does not time out while the nodes are down."""
 
     def __init__(self, cluster: Cluster, generator: random.Random) -> None:
         self.history = TransactionHistory()

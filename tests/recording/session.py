@@ -27,7 +27,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from tests.clients.confluent import ConfluentKafka
+from tests.clients.confluent import ConfluentKafka, only
 from tests.clients.interface import TIMEOUT_SECS
 from tests.support.checks import MeasurementError
 from tests.support.segments import CODECS
@@ -57,11 +57,6 @@ class Log:
 class Topic:
     configs: dict[str, str]
     logs: list[Log]
-
-
-def only(futures: Mapping[Any, Future[Result]]) -> Result:
-    [future] = futures.values()
-    return future.result(TIMEOUT_SECS)
 
 
 class Session:

@@ -38,12 +38,12 @@ class Round:
         stored = self._stored()
         with self._started("plain") as process:
 
-            def is_told() -> bool:
+            def has_reported() -> bool:
                 return re.search(reason, self._errors.read_text(), re.IGNORECASE) is not None
 
             what = f"{self._client} reports {reason!r}"
-            wait_until(what, lambda: process.poll() is not None or is_told(), TIMEOUT_SECS)
-            assert is_told(), f"{self._client} did not report {reason!r}"
+            wait_until(what, lambda: process.poll() is not None or has_reported(), TIMEOUT_SECS)
+            assert has_reported(), f"{self._client} did not report {reason!r}"
         assert self._stored() == stored
 
     def _stored(self) -> int:

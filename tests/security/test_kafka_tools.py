@@ -23,7 +23,7 @@ from tests.security.tools import run_tool, tool
 from tests.support.cluster import running_cluster
 
 NODE = 1
-FOUNDER = Login("SASL_SSL", "SCRAM-SHA-512", "founder", "first-secret")
+INITIAL_USER = Login("SASL_SSL", "SCRAM-SHA-512", "initial", "first-secret")
 
 
 class Machine(NamedTuple):
@@ -39,8 +39,11 @@ class Machine(NamedTuple):
 def machine(binary: Path | None, credentials: Credentials, tmp_path: Path) -> Iterator[Machine]:
     """Apache Kafka is only killed, since the point of testing it is what the tools print."""
     listeners = Listeners(PROTOCOLS)
-    founder = [f"sasl.scram.initial.user={FOUNDER.user}", f"sasl.scram.initial.password={FOUNDER.secret}"]
-    command = secured_command(binary, listeners, credentials, founder if binary else [])
+    initial_user = [
+        f"sasl.scram.initial.user={INITIAL_USER.user}",
+        f"sasl.scram.initial.password={INITIAL_USER.secret}",
+    ]
+    command = secured_command(binary, listeners, credentials, initial_user if binary else [])
     with ExitStack() as stack:
         disks = {NODE: stack.enter_context(loop_disk.mounted("ext4", DISK_BYTES, tmp_path / "disk"))} if binary else {}
         data_dirs = {node: disk.mount_point / "data" for node, disk in disks.items()}
@@ -114,11 +117,11 @@ def test_the_initial_user_stays_deleted(binary: Path | None, request: pytest.Fix
     if not binary:
         pytest.skip("Apache Kafka gets its first user when its disk is formatted")
     machine = request.getfixturevalue("machine")
-    machine.secured.make_topic_for(FOUNDER, topic)
-    Round(machine.secured, "franz-go", FOUNDER, topic).succeed()
+    machine.secured.make_topic_for(INITIAL_USER, topic)
+    Round(machine.secured, "franz-go", INITIAL_USER, topic).succeed()
     for mechanism in ("SCRAM-SHA-256", "SCRAM-SHA-512"):
-        machine.change(f"configs --alter --user {FOUNDER.user} --delete-config {mechanism}")
-    Round(machine.secured, "franz-go", FOUNDER, topic).be_refused(WRONG_PASSWORD)
+        machine.change(f"configs --alter --user {INITIAL_USER.user} --delete-config {mechanism}")
+    Round(machine.secured, "franz-go", INITIAL_USER, topic).be_refused(WRONG_PASSWORD)
 
 
 def is_throttled(secured: SecuredBroker, login: Login, topic: str) -> bool:

@@ -19,7 +19,7 @@ TOKEN_CLIENTS = [client for client in CLIENTS if client != "kcat"]
 EVERY_LOGIN = [(client, name) for name in LOGINS for client in (TOKEN_CLIENTS if name == "token" else CLIENTS)]
 
 
-def told(client: str, reason: str) -> str:
+def reported_as(client: str, reason: str) -> str:
     """kafka-python drops a reply that it reads together with the end of a TLS connection."""
     return f"{reason}|socket disconnected" if client == "kafka-python" else reason
 
@@ -54,7 +54,7 @@ def test_the_topic_of_another_principal_is_refused(secured: SecuredBroker, topic
 @pytest.mark.parametrize("client", CLIENTS)
 def test_a_wrong_password_is_refused(secured: SecuredBroker, topic: str, client: str, name: str) -> None:
     secured.make_topic_for(LOGINS[name], topic)
-    Round(secured, client, LOGINS[name]._replace(secret="wrong"), topic).be_refused(told(client, WRONG_PASSWORD))
+    Round(secured, client, LOGINS[name]._replace(secret="wrong"), topic).be_refused(reported_as(client, WRONG_PASSWORD))
 
 
 @pytest.mark.parametrize("name", PASSWORD_LOGINS)
@@ -81,7 +81,7 @@ def test_a_client_refuses_a_broker_of_another_authority(secured: SecuredBroker, 
 def test_an_expired_token_is_refused(secured: SecuredBroker, topic: str, client: str) -> None:
     secured.make_topic_for(BEARER, topic)
     token = secured.credentials.token(BEARER.user, remaining_secs=-600)
-    Round(secured, client, BEARER._replace(secret=token), topic).be_refused(told(client, INVALID_TOKEN))
+    Round(secured, client, BEARER._replace(secret=token), topic).be_refused(reported_as(client, INVALID_TOKEN))
 
 
 @pytest.mark.parametrize("flaw", [{"signer": "forger"}, {"aud": "another"}, {"iss": "another"}], ids=str)

@@ -19,13 +19,13 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from tests.clients.building import built
-from tests.faults.injector import log_step
 from tests.streams.secured import Security
 from tests.streams.word_count import WordCount
 from tests.streams.words import COUNTS, LINES, PARTITIONS, WORDS, Words, miscounts, read_counts
 from tests.support.brokers import first_and_last_cpu
 from tests.support.checks import Finding, argument_parser, positive_count, print_findings, progress
 from tests.support.cluster import NODES, Cluster, endpoints_on, logwheel_nodes, running_cluster
+from tests.support.logs import log_clients_to, log_step
 from tests.support.namespace import restart_with_only_loopback
 
 PROPERTIES = ["min.insync.replicas=2"]
@@ -76,7 +76,7 @@ def kill_and_count(
     for topic in (LINES, COUNTS):
         cluster.create_topic(topic, NODES)
     if security:
-        security.admit_application(cluster.bootstrap)
+        security.authorize_application(cluster.bootstrap)
     login = security.checker_config if security else {}
     login_file = security.application_file if security else Path(os.devnull)
     words = Words(cluster.bootstrap, login)
@@ -121,8 +121,7 @@ def check() -> bool:
     restart_with_only_loopback()
 
     directory, has_passed = Path(mkdtemp(prefix="logwheel-streams-")), False
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(filename=directory / "clients.log", level=logging.INFO, format="%(asctime)s %(message)s")
+    log_clients_to(logging.FileHandler(directory / "clients.log"))
     try:
         security = Security(directory / "credentials") if arguments.secured else None
         if security:

@@ -68,7 +68,7 @@ class Security:
     def log_in(self, connection: Connection) -> None:
         connection.log_in(self._context, ADMIN.user, ADMIN.secret)
 
-    def admit_application(self, bootstrap: str) -> None:
+    def authorize_application(self, bootstrap: str) -> None:
         admin = AdminClient({"bootstrap.servers": bootstrap, **self.checker_config})
         add_scram_user(admin, APPLICATION)
         allow(admin, APPLICATION.principal, RIGHTS)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
@@ -19,7 +19,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from tests.clients.confluent import ConfluentKafka
+from tests.clients.confluent import ConfluentKafka, only
 from tests.clients.interface import TIMEOUT_SECS, NewTopic, Position, Record
 from tests.clients.kafka_tools import tool
 from tests.clients.waiting import create_and_wait, wait_until, wait_until_stored
@@ -28,7 +28,6 @@ from tests.support.brokers import Broker
 NODE = "1"
 RECORDS = [Record(0, b"key", b"%d" % number) for number in range(5)]
 
-Result = TypeVar("Result")
 
 SET, DELETE = AlterConfigOpType.SET, AlterConfigOpType.DELETE
 APPEND, SUBTRACT = AlterConfigOpType.APPEND, AlterConfigOpType.SUBTRACT
@@ -37,11 +36,6 @@ APPEND, SUBTRACT = AlterConfigOpType.APPEND, AlterConfigOpType.SUBTRACT
 @pytest.fixture
 def api(broker: Broker) -> AdminClient:
     return AdminClient({"bootstrap.servers": broker.address})
-
-
-def only(futures: dict[Any, Future[Result]]) -> Result:
-    [future] = futures.values()
-    return future.result(TIMEOUT_SECS)
 
 
 def refusal(call: Callable[[], object]) -> KafkaError:

@@ -20,7 +20,7 @@ from tests.support.metrics import metric_sums
 
 SELECTOR = "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector"
 BATCHES, VALUE_BYTES = 40, 50_000
-SLOW = "1024"
+SLOW_BYTES_PER_SEC = "1024"
 """At this rate a copy of the batches takes half an hour."""
 
 
@@ -73,7 +73,9 @@ def test_reassign_partitions_plans_throttles_cancels_and_moves(cluster: Cluster,
     assert json.loads(proposed)["partitions"][0]["replicas"] == [2]
     plan.write_text(proposed)
 
-    assert "Successfully started" in reassign("--execute", "--reassignment-json-file", plan, "--throttle", SLOW)
+    assert "Successfully started" in reassign(
+        "--execute", "--reassignment-json-file", plan, "--throttle", SLOW_BYTES_PER_SEC
+    )
     assert f"{topic}-0: replicas: 2,1. adding: 2. removing: 1." in reassign("--list")
     assert "Successfully cancelled" in reassign("--cancel", "--reassignment-json-file", plan)
     wait_until("the move is undone", lambda: replicas() == (1,))

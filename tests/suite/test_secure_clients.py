@@ -2,10 +2,8 @@
 
 import json
 import re
-import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import pytest
 from tests.clients.interface import TIMEOUT_SECS
 from tests.clients.waiting import wait_until
 from tests.suite.certificates import STORE_PASSWORD, make_certificates
-from tests.support.brokers import SCRIPTS, apache_kafka, running
+from tests.support.brokers import SCRIPTS, apache_kafka, free_ports, running
 
 PASSWORD = "s3cret=with/signs+"
 LISTENERS = {"PLAINTEXT": "PLAINTEXT", "SASL_SSL": "SASL_SSL", "SASL_PLAINTEXT": "SASL_PLAINTEXT", "MUTUAL": "SSL"}
@@ -51,11 +49,6 @@ class SecuredKafka:
     def send(self, listener: str, properties: str) -> subprocess.CompletedProcess[str]:
         command = "producer-perf-test --topic=secure --num-records=2000 --record-size=1000 --throughput=-1"
         return self.run(command, listener, properties)
-
-
-def free_ports(names: list[str]) -> dict[str, int]:
-    with ExitStack() as held:
-        return {name: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for name in names}
 
 
 def server_properties(directory: Path, ports: dict[str, int]) -> list[str]:

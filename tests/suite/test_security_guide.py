@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.brokers import REPOSITORY
 
-TIMEOUT_SECONDS = 180
+TIMEOUT_SECS = 180
 
 
 def test_the_commands_lead_to_a_cluster_where_a_user_has_only_her_rights(
@@ -27,7 +27,7 @@ def test_the_commands_lead_to_a_cluster_where_a_user_has_only_her_rights(
         ["bash", "-ec", commands], cwd=tmp_path, env=environment, stdout=subprocess.PIPE, text=True, process_group=0
     )
     try:
-        output, _ = shell.communicate(timeout=TIMEOUT_SECONDS)
+        output, _ = shell.communicate(timeout=TIMEOUT_SECS)
     finally:
         os.killpg(shell.pid, signal.SIGKILL)
     assert (shell.returncode, output.splitlines()[-2:]) == (0, ["hello", "refused"])

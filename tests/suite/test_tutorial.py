@@ -28,7 +28,7 @@ COMMITS = {
     "count": (EVERY_FIVE, 12),
     "count-time-by-count": (EVERY_FIVE, 12),
     "time-never": ([0] * 12, 0),
-    # These two acknowledge offsets 1, 5 and 9.
+    # The two manual listeners acknowledge offsets 1, 5 and 9.
     "manual": ([0, 0, 0, 0, 2, 2, 2, 2, 6, 6, 6, 6], 10),
     "manual-immediate": ([0, 0, 2, 2, 2, 2, 6, 6, 6, 6, 10, 10], 10),
 }
@@ -69,7 +69,7 @@ def crash(main: Application, module_broker: Broker, directory: Path) -> dict[str
         doomed.type(f"start settlement transactional {' '.join(GUARANTEES)}")
         for group in ("transactional", *GUARANTEES):
             doomed.wait_for(group, "stalled")
-        wait_until("four consumers on_delivery", lambda: len(settlement.owners()) == 4)
+        wait_until("the group has four consumers", lambda: len(settlement.owners()) == 4)
         wait_until_caught_up(main, module_broker, "settlement")
         before = settlement.owners()
         doomed.kill()

@@ -11,7 +11,7 @@ from tests.support.checks import Finding, MeasurementError, progress
 from tests.support.harness import REPORT
 
 ROUNDS = 5
-# Each has a write size, a number of files and the writes in flight.
+# Each case has a write size, a number of files and the writes in flight.
 CASES = [("4k", 1, 1), ("64k", 1, 16), ("1m", 1, 1), ("64k", 100, 16)]
 
 

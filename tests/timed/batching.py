@@ -19,8 +19,8 @@ PACED_PRODUCER = Path(__file__).with_name("PacedProducer.java")
 TOLERANCE = 0.15
 RATE = 20_000
 RATE_TOLERANCE = 0.05
-RECORD_SIZE = 100
-BATCH_SIZE = 16_384
+RECORD_BYTES = 100
+BATCH_BYTES = 16_384
 LINGERS_MS = (5, 50)
 KEY_COUNTS = (0, 10_000)
 PARTITION_COUNTS = (1, 100)
@@ -45,14 +45,14 @@ Summary = dict[str, Any]
 
 
 def shared_flags(address: str) -> list[str]:
-    return [f"--bootstrap-server={address}", f"--rate={RATE}", f"--record-size={RECORD_SIZE}"]
+    return [f"--bootstrap-server={address}", f"--rate={RATE}", f"--record-size={RECORD_BYTES}"]
 
 
 def measure_java(address: str) -> dict[Case, Summary]:
     def flags(case: Case, duration_secs: int) -> list[str]:
         load = [*shared_flags(address), f"--keys={case.keys}", f"--partitions={case.partitions}"]
         times = [f"--warmup-secs={WARMUP_SECS}", f"--duration-secs={duration_secs}"]
-        return [*load, *times, f"batch.size={BATCH_SIZE}", f"linger.ms={case.linger_ms}"]
+        return [*load, *times, f"batch.size={BATCH_BYTES}", f"linger.ms={case.linger_ms}"]
 
     # Two runs that are thrown away compile the keyed and the keyless path.
     jit_runs = [flags(Case(min(LINGERS_MS), keys, max(PARTITION_COUNTS)), JIT_RUN_SECS) for keys in KEY_COUNTS]
@@ -65,7 +65,7 @@ def measure_java(address: str) -> dict[Case, Summary]:
 def measure_generator(binary: Path, address: str) -> dict[Case, Summary]:
     axes = {"linger-ms": LINGERS_MS, "keys": KEY_COUNTS, "partitions": PARTITION_COUNTS}
     flags = [f"--{name}={','.join(map(str, values))}" for name, values in axes.items()]
-    flags += [f"--batch-size={BATCH_SIZE}", f"--warmup={WARMUP_SECS}s", f"--duration={DURATION_SECS}s", "--repeats=1"]
+    flags += [f"--batch-size={BATCH_BYTES}", f"--warmup={WARMUP_SECS}s", f"--duration={DURATION_SECS}s", "--repeats=1"]
     with TemporaryDirectory() as scratch:
         report = Path(scratch, "report.json")
         subprocess.check_output([binary, "bench", "run", *shared_flags(address), *flags, "--out", report])

@@ -20,7 +20,7 @@ from tests.support.segments import stored_batches
 ROUNDS = 3
 SHORT_RUN_RECORDS = 1_000_000
 LONG_RUN_RECORDS = 5_000_000
-RECORD_SIZE = 100
+RECORD_BYTES = 100
 TOPIC = "cost"
 PARTITIONS = 16
 JAVA_DEFAULTS = ("acks=all", "batch.size=16384", "linger.ms=5", "enable.idempotence=true")
@@ -36,12 +36,12 @@ class Tool:
 
 
 def producer_perf_test(program: Path, address: str, records: int) -> Command:
-    load = ["--topic", TOPIC, "--num-records", str(records), "--record-size", str(RECORD_SIZE), "--throughput", "-1"]
+    load = ["--topic", TOPIC, "--num-records", str(records), "--record-size", str(RECORD_BYTES), "--throughput", "-1"]
     return [program, "producer-perf-test", "--bootstrap-server", address, *load, "--command-property", *JAVA_DEFAULTS]
 
 
 def rdkafka_performance(program: Path, properties: Sequence[str], address: str, records: int) -> Command:
-    load = ["-t", TOPIC, "-c", str(records), "-s", str(RECORD_SIZE)]
+    load = ["-t", TOPIC, "-c", str(records), "-s", str(RECORD_BYTES)]
     return [program, "-P", "-q", "-b", address, *load, *(f"-X{line}" for line in properties)]
 
 

@@ -150,7 +150,7 @@ def check_memory(binary: Path) -> list[Finding]:
                 peaks.append(final_peak_bytes(process.pid) / 2**20)
             records.append(summaries()[0]["records_acked"])
     progress(f"  {records[0]} records took {peaks[0]:.1f} MiB, and {records[1]} took {peaks[1]:.1f} MiB")
-    # Keeping as little as two bytes a record would exceed this.
+    # A harness that kept as little as two bytes a record would grow by more than this.
     noise_mib = 4
     return [
         Finding("times the records", records[1] / records[0], 9, 11),

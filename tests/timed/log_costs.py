@@ -13,9 +13,8 @@ four minutes and 1 GB of $TMPDIR, and needs a quiet machine.
 import re
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
-from http.client import HTTPConnection
 from typing import NamedTuple
 
 from tests.support.batches import MIB, NumberedKeys, batch_of
@@ -31,6 +30,7 @@ from tests.support.checks import (
     progress,
 )
 from tests.support.memory import peak_bytes
+from tests.support.metrics import metrics_page
 from tests.support.segments import stored_batches
 from tests.support.wire import Connection
 from tests.timed.topic_cost import await_idle
@@ -63,9 +63,7 @@ class TestBed(NamedTuple):
 
     def written_bytes(self) -> int:
         """Returns the broker's own count. The kernel's includes the file system's blocks, which vary between runs."""
-        with closing(HTTPConnection("127.0.0.1", self.metrics_port)) as metrics:
-            metrics.request("GET", "/metrics")
-            page = metrics.getresponse().read().decode()
+        page = metrics_page(self.metrics_port)
         return sum(map(int, re.findall(r'logwheel_file_bytes_total{.*path="(?:ring_write|pwritev)".*} (\d+)', page)))
 
     def cost_of(self, work: Callable[[], None]) -> Cost:

@@ -22,7 +22,7 @@ from tests.support.wire import Connection
 
 TOPIC = "restart"
 PARTITIONS = 16
-RECORD_SIZE = 1_000
+RECORD_BYTES = 1_000
 TIMES_SOONER = 10
 
 
@@ -32,7 +32,7 @@ def write_to_every_partition(broker: Broker) -> int:
     deadline = time.monotonic() + START_TIMEOUT_SECS
     while time.monotonic() < deadline:
         with suppress(ConnectionError), Connection(broker.address) as connection:
-            answers = connection.produce(TOPIC, dict.fromkeys(range(PARTITIONS) - offsets.keys(), filler(RECORD_SIZE)))
+            answers = connection.produce(TOPIC, dict.fromkeys(range(PARTITIONS) - offsets.keys(), filler(RECORD_BYTES)))
             offsets |= {partition: answer.offset for partition, answer in answers.items() if not answer.error}
         if len(offsets) == PARTITIONS:
             return sum(offsets.values())
@@ -46,7 +46,7 @@ def secs_to_serve_again(name: str, command: Sequence[str | Path], binary: Path, 
             connection.create_topic(TOPIC, PARTITIONS)
         write_to_every_partition(broker)
         progress(f"filling {name}")
-        load = f"--topic={TOPIC} --num-records={records} --record-size={RECORD_SIZE} --throughput=-1".split()
+        load = f"--topic={TOPIC} --num-records={records} --record-size={RECORD_BYTES} --throughput=-1".split()
         subprocess.check_output([binary, "producer-perf-test", f"--bootstrap-server={broker.address}", *load])
         broker.kill()
 
@@ -71,5 +71,5 @@ def check() -> bool:
         raise MeasurementError(f"{gettempdir()} needs {2 * arguments.gigabytes:g} GB free; set TMPDIR to another disk")
 
     brokers = {"Logwheel": logwheel(binary, sorted(os.sched_getaffinity(0))), "Apache Kafka": apache_kafka()}
-    ours, theirs = (secs_to_serve_again(*broker, binary, stored_bytes // RECORD_SIZE) for broker in brokers.items())
+    ours, theirs = (secs_to_serve_again(*broker, binary, stored_bytes // RECORD_BYTES) for broker in brokers.items())
     return print_findings([Finding("times sooner", theirs / ours, TIMES_SOONER, float("inf"))])

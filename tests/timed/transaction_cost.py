@@ -37,8 +37,6 @@ LOAD = (
 )
 MAX_BYTES = "--max-bytes=512MiB"
 """This is more than a run writes. Before each, the harness touches as much memory as its limit allows."""
-LONE_KAFKA = ("transaction.state.log.replication.factor=1", "transaction.state.log.min.isr=1")
-"""Without these a lone Kafka has no transaction coordinator."""
 
 
 def row(name: str, summary: dict[str, Any]) -> list[str]:
@@ -84,7 +82,7 @@ def check() -> bool:
         TemporaryDirectory(prefix="logwheel-check-") as scratch,
         chdir(scratch),
         # A round of one load would be too short to tell that the compilers have finished.
-        warm_kafka(arguments.binary, [f"{LOAD} {MAX_BYTES}"] * 2, LONE_KAFKA) as kafka,
+        warm_kafka(arguments.binary, [f"{LOAD} {MAX_BYTES}"] * 2) as kafka,
     ):
         progress("measuring")
         ours = f"--broker-binary={arguments.binary} --broker-cores={broker_cpu}"

@@ -10,7 +10,7 @@ from tests.support.checks import Finding, MeasurementError, progress
 from tests.support.harness import bench_run, summaries
 
 EVENTS = Path("events.jsonl")
-# Each has the flags of the load, and the lists that the search chooses among.
+# Each workload has the flags of the load, and the lists that the search chooses among.
 WORKLOADS = {
     "keyed JSON": (
         f"--rate=3000 --payload-file={EVENTS} --keys=10k --partitions=12",

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from tests.faults.hosts import Need
 from tests.faults.injector import Injector
-from tests.faults.kinds import bits, clocks, disks, links, processes, topics
+from tests.faults.kinds import clocks, disks, links, processes, topics
+from tests.faults.kinds.bits import batches, journal, state_files
 
 
 class Fault(NamedTuple):
@@ -27,16 +28,16 @@ FAULTS = {
     "isolate-and-power-cut": Fault(disks.isolate_and_power_cut, [Need.LOOP_DISKS, Need.NETWORK]),
     "full-disk": Fault(disks.full_disk, [Need.LOOP_DISKS]),
     "dead-disk": Fault(disks.dead_disk, [Need.LOOP_DISKS]),
-    "flip-sealed-segment": Fault(bits.flip_sealed_segment),
-    "flip-active-segment": Fault(bits.flip_active_segment),
-    "flip-offsets": Fault(bits.flip_offsets),
-    "flip-journal": Fault(bits.flip_journal, [Need.NETWORK]),
-    "flip-index": Fault(bits.flip_index),
-    "flip-recovery-point": Fault(bits.flip_recovery_point),
-    "flip-flush-point": Fault(bits.flip_flush_point),
-    "flip-producer-state": Fault(bits.flip_producer_state),
-    "flip-topic-id": Fault(bits.flip_topic_id),
-    "flip-metadata-log": Fault(bits.flip_metadata_log),
+    "flip-sealed-segment": Fault(batches.flip_sealed_segment),
+    "flip-active-segment": Fault(batches.flip_active_segment),
+    "flip-offsets": Fault(batches.flip_offsets),
+    "flip-journal": Fault(journal.flip_journal, [Need.NETWORK]),
+    "flip-index": Fault(state_files.flip_index),
+    "flip-recovery-point": Fault(state_files.flip_recovery_point),
+    "flip-flush-point": Fault(state_files.flip_flush_point),
+    "flip-producer-state": Fault(state_files.flip_producer_state),
+    "flip-topic-id": Fault(state_files.flip_topic_id),
+    "flip-metadata-log": Fault(state_files.flip_metadata_log),
     "isolate": Fault(links.isolate, [Need.NETWORK]),
     "cut-link": Fault(links.cut_link, [Need.NETWORK]),
     "one-way": Fault(links.one_way, [Need.NETWORK]),

@@ -22,7 +22,7 @@ ON_SMALL_DISK = ("unshare", "--map-root-user", "--mount", "bash", "-c", MOUNT, "
 
 def _take_all_space(broker: Broker) -> None:
     """Fills the rest of the broker's disk, as another program on it would."""
-    filler_file = Path(f"/proc/{broker.pid}/root{broker.data_dir}/filler_file")
+    filler_file = Path(f"/proc/{broker.pid}/root{broker.data_dir}/filler")
     try:
         with filler_file.open("wb") as file:
             file.write(bytes(DISK_BYTES))

@@ -26,7 +26,7 @@ class Copy(NamedTuple):
     size_bytes: int
     secs: float
     cpu_secs: float
-    """This is the sum of both brokers."""
+    """This is the CPU time of both brokers together."""
 
 
 def touch_memory(size_bytes: int) -> None:

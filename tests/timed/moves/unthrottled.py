@@ -20,7 +20,7 @@ SHAPES = {"one": 1, "many": 64}
 WARM_UP_BYTES, COPIES_PER_ROUND = 256 * MIB, 8
 LEAST_GAIN = 1.02
 SMALL_FETCHES = "--replay=single --replication-factor=2 --duration=20s --repeats=1 --max-bytes=1GiB"
-# Without the last, a follower's socket has a buffer of 64 KiB.
+# Without replica.socket.receive.buffer.bytes, the socket of Kafka's follower has a buffer of only 64 KiB.
 KAFKA = (*KEEP_COMPILER_THREADS, *KERNEL_TUNES_BUFFERS, "replica.socket.receive.buffer.bytes=-1")
 
 

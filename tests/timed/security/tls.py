@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from statistics import median
 
-from tests.support.brokers import WRITE_CACHING, broker_and_load_cpu, free_port
+from tests.support.brokers import WRITE_CACHING, broker_and_load_cpu, free_ports
 from tests.support.checks import Finding, progress
 from tests.support.harness import bench_run, points
 from tests.timed.comparison.runs import KAFKA, RING, print_warnings
@@ -28,9 +28,7 @@ def _secure_kafka() -> list[str]:
     store.touch(0o600)
     store.write_text(Path("key.pem").read_text() + Path("ca.pem").read_text())
     Path("client.properties").write_text("security.protocol=ssl\nssl.truststore.location=ca.pem\n")
-    port = controller_port = free_port()
-    while controller_port == port:
-        controller_port = free_port()
+    port, controller_port = free_ports(["SSL", "CONTROLLER"]).values()
     return [
         *f"--port {port} --controller-port {controller_port}".split(),
         f"listeners=SSL://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}",
