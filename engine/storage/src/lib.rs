@@ -34,8 +34,8 @@ pub use identity::{DirectoryOwner, encode_id, identified_segment_bytes, read_dir
 pub use journal::{JournalConfig, JournalMode, JournalUsage, JournalWrite, LogId};
 pub use journal_tasks::{JournalHost, JournalTasks};
 pub use log::{
-    ActiveProducer, BatchOffsets, CloseOutcome, Log, LogProgress, OffsetPosition, ScrubPosition, ScrubStep,
-    SegmentRange, TimestampAndOffset,
+    ActiveProducer, BatchOffsets, CloseOutcome, Log, LogProgress, MAX_COPIED_RANGE_BYTES, OffsetPosition,
+    ScrubPosition, ScrubStep, SegmentRange, TimestampAndOffset,
 };
 pub use log_files::{CleanerSetup, LogFiles};
 pub use log_manager::LogManager;

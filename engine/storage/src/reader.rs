@@ -2,6 +2,7 @@
 
 use std::io;
 
+use bytes::Bytes;
 use logwheel_protocol::batch::{Batch, HEADER_BYTES};
 
 use crate::DiskFile;
@@ -57,6 +58,11 @@ impl<'a, F: ReadAt> BatchReader<'a, F> {
     pub async fn valid_batch(&mut self) -> io::Result<Option<Batch<&[u8]>>> {
         let Some(header) = self.header().await? else { return Ok(None) };
         Ok(self.peek(header.size()).await?.get(..header.size()).and_then(Batch::new).filter(Batch::has_valid_crc))
+    }
+
+    /// Returns what has been read from the current position on. That must be a batch whose header has been read.
+    pub fn into_buffered(self) -> Bytes {
+        Bytes::from(self.buffer).split_off((self.position - self.buffer_position) as usize)
     }
 
     pub fn advance(&mut self, batch_bytes: usize) {

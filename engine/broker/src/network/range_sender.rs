@@ -5,11 +5,10 @@ use std::io;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 use logwheel_runtime::File;
+use logwheel_storage::MAX_COPIED_RANGE_BYTES;
 
 use crate::{api::FileRange, config::IoMode, transport::Channel};
 
-/// Up to this size, copying a range costs less than the two trips through a worker thread that a splice takes.
-const MAX_COPIED_RANGE_BYTES: usize = 32 << 10;
 /// A connection holds at most this much of copied ranges at a time.
 const MAX_COPIED_BYTES: usize = 128 << 10;
 

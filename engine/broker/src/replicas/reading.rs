@@ -20,7 +20,7 @@ use crate::{
 
 /// This many partitions are looked up together, before asking whether the reply is full.
 const CONCURRENT_READS: usize = 16;
-/// Records that are not yet in their files are copied into a reply, and a core stops adding them at this size.
+/// Small ranges, and records that are not yet in their files, are copied into a reply, and a core stops adding them at this size.
 const MAX_COPIED_BYTES: usize = 1 << 20;
 const FOLLOWER_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -60,6 +60,8 @@ pub(crate) struct PartitionData {
     pub is_from_follower: bool,
     pub throttling: Throttling,
     pub step_bytes: Option<usize>,
+    /// The partition has records, and the response had no room for them.
+    pub is_left_out: bool,
     /// The same fetch would find nothing until its watcher is woken.
     pub is_idle: bool,
 }
@@ -179,6 +181,7 @@ impl ReplicaManager {
             is_from_follower: partition.replica.is_follower_in(route.leader_epoch),
             throttling: query.throttling,
             step_bytes: query.step_bytes,
+            is_left_out: !has_room && !plan.is_idle,
             is_idle: plan.is_idle && preferred_read_replica.is_none(),
         })
     }

@@ -95,6 +95,21 @@ fn the_brokers_own_limit_holds_whatever_is_asked() {
 }
 
 #[test]
+fn a_response_that_has_no_room_for_more_does_not_wait_for_min_bytes() {
+    let broker = Broker::start(&[]);
+    let mut client = broker.connect();
+    let topic = client.create("full", 64, &[]);
+    let batch = batch(1, 15_000);
+    // Ranges of this size are copied, and only the last few of a log are found without a read.
+    for index in Vec::from_iter(0..64).repeat(12) {
+        client.append(&topic, index, &batch);
+    }
+    let request = topic.fetch((0..64).map(|index| (index, 0, 2 * batch.len() as i32)));
+    let fetched = client.fetch(&long_poll(request, 100 * batch.len()));
+    assert_eq!(fetched[0].as_ref().map(Bytes::len), Ok(2 * batch.len()));
+}
+
+#[test]
 fn an_error_or_an_empty_request_ends_the_wait_at_once() {
     let broker = Broker::start(&[]);
     let mut client = broker.connect();

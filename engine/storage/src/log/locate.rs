@@ -10,6 +10,9 @@ use crate::{Disk, DiskFile, LogError, error::AtPath, file_names::FileKind, index
 
 /// One read of this size covers the batch headers between two index entries, at the default `index.interval.bytes`.
 pub(super) const HEADER_SCAN_BYTES: usize = 4096 + HEADER_BYTES;
+/// Up to this size, copying a range costs less than the two trips through a worker thread that a splice takes. So the read that
+/// finds its first batch takes all of it.
+pub const MAX_COPIED_RANGE_BYTES: usize = 32 << 10;
 
 /// A range starts at the batch that holds the offset that was asked for. It keeps its file open.
 #[derive(Clone, Debug)]
@@ -30,9 +33,16 @@ pub struct SegmentRange<F> {
     from_memory: Bytes,
 }
 
+pub(super) struct FoundBatch {
+    pub position: u64,
+    size: usize,
+    /// The search has read these bytes, from the batch's start on.
+    bytes_read: Bytes,
+}
+
 impl<F: DiskFile> SegmentRange<F> {
-    /// Returns how many of the range's bytes are in its file, and the rest, which have not been written there yet. A
-    /// caller may shorten `length` first.
+    /// Returns how many of the range's bytes must come from its file, and the rest, which are in memory. A caller may shorten
+    /// `length` first.
     pub fn split(&self) -> (usize, Bytes) {
         let file_bytes = self.file_bytes.min(self.length);
         (file_bytes, self.from_memory.slice(..self.length - file_bytes))
@@ -79,7 +89,7 @@ impl<D: Disk> Log<D> {
             let Some((key, end)) = self.segment_to_read(offset, self.log_end()) else { return Ok(self.log_end()) };
             let file = self.reader(key).await?;
             let path = || self.path(FileKind::Log, key.base_offset);
-            let (position, _) = self.find_batch(key, &file, offset, end).await?;
+            let position = self.find_batch(key, &file, offset, end, 0).await?.position;
             let header = BatchReader::new(&file, position, end, HEADER_BYTES).header().await.at_with(path)?;
             let offset = header.map_or(offset, |batch| batch.base_offset().min(offset));
             Ok(OffsetPosition { offset, position, ..OffsetPosition::end_of(self.state.borrow().segment(key)?) })
@@ -97,9 +107,9 @@ impl<D: Disk> Log<D> {
         let Some((segment, end)) = self.segment_to_read(offset, limit) else { return Ok(None) };
         let file = self.reader(segment).await?;
         let recent = self.state.borrow().recent_writes.find(segment, offset);
-        let (position, first_batch_bytes) = match recent {
-            Some(found) => found,
-            None => self.find_batch(segment, &file, offset, end).await?,
+        let FoundBatch { position, size: first_batch_bytes, bytes_read } = match recent {
+            Some((position, size)) => FoundBatch { position, size, bytes_read: Bytes::new() },
+            None => self.find_batch(segment, &file, offset, end, max_bytes).await?,
         };
         let first_batch_end = position + first_batch_bytes as u64;
         let damaged_position = self.state.borrow().next_damaged_position(segment, position);
@@ -118,8 +128,13 @@ impl<D: Disk> Log<D> {
         let state = self.state.borrow();
         // A truncation or a close meanwhile may have taken the tail.
         state.segment(segment)?;
-        let (file_bytes, from_memory) = state.split_at_tail(segment, position..range_end);
         let length = (range_end - position) as usize;
+        let (file_bytes, from_memory) = if length <= bytes_read.len() {
+            (0, bytes_read.slice(..length))
+        } else {
+            let (file_bytes, from_tail) = state.split_at_tail(segment, position..range_end);
+            (file_bytes, from_tail.into())
+        };
         Ok(Some(SegmentRange {
             file: file.file,
             position,
@@ -129,7 +144,7 @@ impl<D: Disk> Log<D> {
             aborted_transactions: Vec::new(),
             segment,
             file_bytes,
-            from_memory: from_memory.into(),
+            from_memory,
         }))
     }
 
@@ -174,26 +189,39 @@ impl<D: Disk> Log<D> {
         Ok((position(before), position(after)))
     }
 
-    /// Returns the position and the size of the first batch that ends at or after `offset`.
+    /// Finds the first batch that ends at or after `offset`. The caller is about to read up to `wanted_bytes` from there.
     pub(super) async fn find_batch(
         &self,
         segment: SegmentKey,
         file: &SegmentReader<'_, D>,
         offset: Offset,
         end: u64,
-    ) -> Result<(u64, usize), LogError> {
+        wanted_bytes: usize,
+    ) -> Result<FoundBatch, LogError> {
         let path = || self.path(FileKind::Log, segment.base_offset);
         let (before, after) = self.search_offsets(segment, |last_offset, _| last_offset < offset).await?;
         let before = before.unwrap_or(0);
+        let reader_at = |start: u64, scan_bytes: usize| {
+            let wanted_bytes = wanted_bytes.min(end.saturating_sub(start) as usize);
+            let read_ahead_bytes = if wanted_bytes <= MAX_COPIED_RANGE_BYTES { wanted_bytes } else { 0 };
+            BatchReader::new(file, start, end, scan_bytes + read_ahead_bytes)
+        };
+        let found = |reader: BatchReader<'_, _>, size| FoundBatch {
+            position: reader.position,
+            size,
+            bytes_read: reader.into_buffered(),
+        };
         // Index entries that are far apart mean large batches that each have an entry, so the later entry probably
         // points at the wanted batch.
-        if let Some(after) = after.filter(|after| *after > before + 2 * HEADER_SCAN_BYTES as u64)
-            && let Some(batch) = BatchReader::new(file, after, end, HEADER_BYTES).header().await.at_with(path)?
-            && batch.base_offset() <= offset
-        {
-            return Ok((after, batch.size()));
+        if let Some(after) = after.filter(|after| *after > before + 2 * HEADER_SCAN_BYTES as u64) {
+            let mut reader = reader_at(after, HEADER_BYTES);
+            if let Some(batch) = reader.header().await.at_with(path)?
+                && batch.base_offset() <= offset
+            {
+                return Ok(found(reader, batch.size()));
+            }
         }
-        let mut reader = BatchReader::new(file, before, end, HEADER_SCAN_BYTES);
+        let mut reader = reader_at(before, HEADER_SCAN_BYTES);
         let may_have_gaps = self.state.borrow().segment(segment)?.generation > 0;
         while let Some(batch) = reader.header().await.at_with(path)? {
             // No CRC covers the base offset, and a reader would take a damaged one for a gap that compaction has left.
@@ -201,7 +229,7 @@ impl<D: Disk> Log<D> {
                 break;
             }
             if batch.last_offset() >= offset {
-                return Ok((reader.position, batch.size()));
+                return Ok(found(reader, batch.size()));
             }
             reader.advance(batch.size());
         }

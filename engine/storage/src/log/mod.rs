@@ -27,7 +27,7 @@ mod write_behind;
 pub use append::BatchOffsets;
 pub use flush::CloseOutcome;
 pub use handle::Log;
-pub use locate::SegmentRange;
+pub use locate::{MAX_COPIED_RANGE_BYTES, SegmentRange};
 pub use position::OffsetPosition;
 pub use progress::LogProgress;
 pub use scrub::{ScrubPosition, ScrubStep};

@@ -100,7 +100,7 @@ impl<D: Disk> Log<D> {
         }
         let file = self.reader(segment).await?;
         let path = self.path(FileKind::Log, segment.base_offset);
-        let (start, _) = self.find_batch(segment, &file, from, end).await?;
+        let start = self.find_batch(segment, &file, from, end, 0).await?.position;
         let mut reader = BatchReader::new(&file, start, end, SCAN_BYTES);
         while let Some(header) = reader.header().await.at(&path)? {
             if header.max_timestamp() >= timestamp {

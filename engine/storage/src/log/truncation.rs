@@ -89,7 +89,7 @@ impl<D: Disk> Log<D> {
         }
         let file = self.reader(key).await?;
         let path = self.path(FileKind::Log, key.base_offset);
-        let (size, _) = self.find_batch(key, &file, offset, segment.size).await?;
+        let size = self.find_batch(key, &file, offset, segment.size, 0).await?.position;
         let remains = |entry: OffsetEntry| u64::from(entry.position) < size;
         let offsets = self.search_index(key, FileKind::OffsetIndex, |entries| entries.prefix(remains)).await?;
         let remains = |entry: TimeEntry| offsets.1.is_some_and(|last| entry.relative_offset <= last.relative_offset);

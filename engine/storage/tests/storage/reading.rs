@@ -50,6 +50,14 @@ fn a_consumer_that_keeps_up_costs_no_read() {
 }
 
 #[test]
+fn the_read_that_finds_a_small_range_also_returns_its_bytes() {
+    let log = TestLog::with_numbered(13).reopened();
+    let range = log.run(log.log.locate(1, 450, log.log.log_end())).unwrap().unwrap();
+    let in_file = log.run(logwheel_storage::DiskFile::read_at(&range.file, 100, 300)).unwrap();
+    assert_eq!(range.split(), (0, in_file.into()));
+}
+
+#[test]
 fn a_time_finds_the_first_record_at_or_after_it_however_times_are_shuffled() {
     let mut random = fastrand::Rng::with_seed(2);
     let log = TestLog::new(small_segments());

@@ -11,11 +11,13 @@ pub(super) fn size(field: i32) -> usize {
     field.max(0) as usize
 }
 
-/// An error, a follower that must truncate its log, and a consumer that should go to a follower count as enough.
+/// An error, a follower that must truncate its log, a consumer that should go to a follower, and a full response count as enough.
 pub(super) fn has_min_bytes(results: &[FetchResult], request: &FetchRequest<'_>, min_bytes: usize) -> bool {
     let mut available = 0;
     for (result, asked) in results.iter().zip(&request.partitions) {
-        let Ok(PartitionData { records, divergence: None, preferred_read_replica: None, .. }) = result else {
+        let Ok(PartitionData { records, divergence: None, preferred_read_replica: None, is_left_out: false, .. }) =
+            result
+        else {
             return true;
         };
         available += match records {
