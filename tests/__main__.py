@@ -40,6 +40,7 @@ COMMANDS = {
     "commits": ("timed.commits", "disk use and restart time after a million offset commits"),
     "limits": ("timed.limits.check", "many partitions, many connections, slow clients and a full disk"),
     "soak": ("timed.soak", "half an hour of load, with a cold reader"),
+    "cold-reader": ("timed.cold_reader.check", "the producers' p99 beside a cold reader, a control and Apache Kafka"),
     "batching": ("timed.batching", "the load generator's batches beside the Java producer's"),
     "generator-cost": ("timed.generator_cost", "the load generator's CPU beside that of other tools"),
     "harness-accuracy": ("timed.harness_accuracy", "whether the harness finds planted pauses, delays and regressions"),

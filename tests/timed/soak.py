@@ -1,4 +1,4 @@
-"""Runs the soak scenario, and checks that nothing drifts and that a cold reader at most doubles the others' p99.
+"""Runs the soak scenario, and checks that nothing drifts. `cold-reader` judges what its reader does to the others.
 
 Each figure of the last third of the run is held against that of the first, with the reader and without, and no second
 may stall. Takes 31 minutes, writes 95 GB, needs 23 GiB under $TMPDIR, and needs a quiet machine.
@@ -47,10 +47,7 @@ def judge(run: dict[str, Any]) -> bool:
     reading, is_cached = run["cold_reading"], any(warning["code"] == "page_cache_only" for warning in run["warnings"])
     alone, beside = reading["ack_latency_alone_us"]["p99"], reading["ack_latency_beside_us"]["p99"]
     progress(f"p99: {alone:,} µs alone, {beside:,} µs beside the cold reader")
-    findings += [
-        Finding("cold reads from disk, MiB/s", 0 if is_cached else reading["wire_mib_per_sec"], 50, math.inf),
-        Finding("times the p99 beside them", beside / alone, 0, 2),
-    ]
+    findings.append(Finding("cold reads from disk, MiB/s", 0 if is_cached else reading["wire_mib_per_sec"], 50, math.inf))
     return print_findings(findings)
 
 
