@@ -16,7 +16,7 @@ use logwheel_security::{
 use rustc_hash::FxHashSet;
 use uuid::Uuid;
 
-use super::fetch_sessions::FetchSessionCache;
+use super::fetch_sessions::{FetchSessionCache, LastSession};
 use crate::{
     config::{BrokerConfig, ListenerConfig},
     coordinator::{GroupRuntime, MarkerWriter, TransactionRuntime, TransactionVerifier},
@@ -53,6 +53,7 @@ pub(crate) struct ClientConnection {
     /// These brokers were active at the client's last Metadata request, or else when it connected.
     pub(super) listed_brokers: Cell<Vec<NodeId>>,
     pub(super) rejected_batches: RefCell<RejectedBatches>,
+    pub(super) last_fetch_session: LastSession,
     pub session: Session,
     pub quotas: ClientQuotas,
     /// The ACLs of the image with this offset allow the client these operations on these topics.
@@ -86,6 +87,7 @@ impl ClientConnection {
             is_follower: false.into(),
             listed_brokers: services.metadata.cache().active_nodes().into(),
             rejected_batches: RefCell::default(),
+            last_fetch_session: LastSession::default(),
             session: Session::new(listener.security.sasl.as_ref(), address),
             quotas: ClientQuotas::default(),
             allowed: RefCell::default(),

@@ -3,7 +3,6 @@
 
 use std::{
     borrow::Cow,
-    sync::Arc,
     task::{Context, Poll, ready},
     time::{Duration, Instant},
 };
@@ -46,9 +45,7 @@ pub(crate) struct PendingProduce {
     expects_response: bool,
     pub(super) throttle_time_ms: i32,
     /// Each topic comes with its number of entries in `partitions`.
-    topics: SmallVec<[(TopicRef<Arc<str>>, usize); 1]>,
-    /// These are the same topics, as they were found.
-    targets: SmallVec<[Result<Arc<CachedTopic>, ErrorCode>; 1]>,
+    topics: SmallVec<[(TopicRef<Box<str>>, usize); 1]>,
     partitions: SmallVec<[PartitionEntry; 1]>,
     /// Each core that has been sent batches returns their results in one message.
     awaited: SmallVec<[oneshot::Receiver<ProduceResults>; 1]>,
@@ -93,18 +90,17 @@ pub(super) async fn handle(
         expects_response: acks != 0,
         throttle_time_ms: 0,
         topics: SmallVec::new(),
-        targets: SmallVec::new(),
         partitions: SmallVec::with_capacity(partitions.len()),
         awaited: SmallVec::new(),
     };
     let authorized = transactional_id.as_ref().map_or(Ok(()), |id| context.authorize(Resource::TransactionalId(id)));
+    let cache = services.metadata.cache();
+    let mut found_topics = SmallVec::<[_; 1]>::new();
     for (topic, count) in topics {
         let topic = topic.borrowed();
-        let cached = services
-            .metadata
-            .with_cache(|cache| authorized.and_then(|()| context.authorized_topic(cache, topic).cloned()));
-        pending.topics.push((to_owned(topic, cached.as_deref().ok()), count));
-        pending.targets.push(if (-1..=1).contains(&acks) { cached } else { Err(ErrorCode::InvalidRequiredAcks) });
+        let cached = authorized.and_then(|()| context.authorized_topic(&cache, topic).map(AsRef::as_ref));
+        pending.topics.push((topic.map_name(Box::from), count));
+        found_topics.push(if (-1..=1).contains(&acks) { cached } else { Err(ErrorCode::InvalidRequiredAcks) });
     }
 
     let now_ms = now_ms();
@@ -113,7 +109,7 @@ pub(super) async fn handle(
     let mut consumed = 0;
     let mut yielded_at = 0;
     let mut growth_allowed = services.config.max_decompressed_bytes;
-    let targets = pending.topics.iter().zip(&pending.targets);
+    let targets = pending.topics.iter().zip(found_topics);
     let targets = targets.flat_map(|((topic, count), cached)| std::iter::repeat_n((topic.borrowed(), cached), *count));
     for (place_in_request, ((topic, cached), partition)) in targets.zip(partitions).enumerate() {
         body.advance(partition.records.start - consumed);
@@ -184,22 +180,14 @@ pub(super) async fn handle(
     Ok(pending)
 }
 
-/// A known topic's name is shared, not copied.
-fn to_owned(topic: TopicRef<&str>, cached: Option<&CachedTopic>) -> TopicRef<Arc<str>> {
-    match topic {
-        TopicRef::Name(name) => TopicRef::Name(cached.map_or_else(|| name.into(), |cached| cached.topic.name.clone())),
-        TopicRef::Id(id) => TopicRef::Id(id),
-    }
-}
-
 fn validate(
     context: &RequestContext<'_>,
-    cached: &Result<Arc<CachedTopic>, ErrorCode>,
+    cached: Result<&CachedTopic, ErrorCode>,
     index: i32,
     records: BytesMut,
     now_ms: i64,
 ) -> Result<(Route, Batch<BytesMut>), ProduceError> {
-    let cached = cached.as_ref().map_err(|error| *error)?;
+    let cached = cached?;
     // A follower is routed to as well, since it must know of the batches that it rejects in case it comes to lead.
     let route = cached.local_replica(index)?.route;
     if is_internal(&cached.topic.name) {
@@ -259,13 +247,15 @@ impl PendingProduce {
         }
     }
 
-    fn count_bytes_in(&self, core: usize) {
+    fn count_bytes_in(&self, services: &Services) {
         let mut entries = self.partitions.iter();
-        for ((_, count), cached) in self.topics.iter().zip(&self.targets) {
+        for (topic, count) in &self.topics {
             let accepted = entries.by_ref().take(*count).filter(|entry| entry.result.is_ok());
             let bytes = accepted.map(|entry| entry.batch_bytes as usize).sum();
-            if let (Ok(cached), 1..) = (cached, bytes) {
-                cached.bytes.add_in(core, bytes);
+            if bytes > 0
+                && let Some(topic_id) = services.metadata.topic_id(topic.borrowed())
+            {
+                services.metrics.topic_bytes.add_in(topic_id, bytes);
             }
         }
     }
@@ -278,7 +268,7 @@ impl PendingProduce {
         out: &mut BytesMut,
     ) -> Result<(), RejectedWithoutAcks> {
         services.metrics.record_request(self.header.api.key, self.arrival);
-        self.count_bytes_in(services.replicas.core);
+        self.count_bytes_in(services);
         let mut rejected_batches = client.rejected_batches.borrow_mut();
         let mut results = SmallVec::<[_; 1]>::with_capacity(self.partitions.len());
         for PartitionEntry { index, attempt, result, .. } in self.partitions {

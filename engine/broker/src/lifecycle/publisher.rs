@@ -51,8 +51,12 @@ impl MetadataPublisher {
         let cores = 0..services.all_metadata.core_count();
         for core in cores.clone() {
             let cache = delta.cache.clone();
-            let [for_groups, for_transactions] = [delta.clone(), delta.clone()];
-            services.all_metadata.send(core, move |metadata| metadata.swap_cache(cache));
+            let [for_metrics, for_groups, for_transactions] = std::array::from_fn(|_| delta.clone());
+            services.all_metadata.send(core, move |metadata| metadata.swap_cache(&cache));
+            services
+                .replicas
+                .all_cores
+                .send(core, move |replicas| replicas.forget_traffic_of(&for_metrics.deleted_topics));
             services.groups.all_cores.send(core, move |groups| groups.apply_delta(&for_groups));
             services.transactions.all_cores.send(core, move |transactions| transactions.apply_delta(&for_transactions));
         }

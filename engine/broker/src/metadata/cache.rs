@@ -13,15 +13,12 @@ use super::{
     placement::{CorePlacement, Placement},
     throttles::{ThrottledPartitions, Throttles},
 };
-use crate::{
-    config::{BrokerConfig, Layers, TopicConfig},
-    metrics::{TopicBytes, TopicTotals},
-};
+use crate::config::{BrokerConfig, Layers, TopicConfig};
 
 /// Copies of this map share what they have in common, so the next cache costs only what changed.
 type TopicMap<K> = GenericHashMap<K, Arc<CachedTopic>, FxBuildHasher, DefaultSharedPtr>;
 
-/// A cache never changes once it is shared. Every core holds the current one, and swaps it whole.
+/// A cache never changes once it is shared. Every core holds a copy of the current one, and swaps it whole.
 #[derive(Clone, Default)]
 pub(crate) struct MetadataCache {
     pub image: Arc<MetadataImage>,
@@ -39,7 +36,6 @@ pub(crate) struct MetadataCache {
 pub(crate) struct CachedTopic {
     pub topic: Arc<Topic>,
     pub config: TopicConfig,
-    pub bytes: Arc<TopicBytes>,
     pub(super) local_node: NodeId,
     pub throttled_as_leader: ThrottledPartitions,
     pub throttled_as_follower: ThrottledPartitions,
@@ -94,11 +90,8 @@ impl MetadataCache {
         self.by_id.get(&key.topic_id)?.local_replica(key.index).ok()
     }
 
-    /// Returns the traffic of each topic that has a replica on this broker, or has had traffic here.
-    pub fn topic_totals(&self) -> Vec<TopicTotals> {
-        let is_local =
-            |cached: &&Arc<CachedTopic>| cached.bytes.has_counted() || cached.local_replicas().next().is_some();
-        self.by_id.values().filter(is_local).map(|cached| cached.bytes.totals(cached.topic.name.clone())).collect()
+    pub fn topics(&self) -> impl Iterator<Item = &CachedTopic> {
+        self.by_id.values().map(Arc::as_ref)
     }
 }
 

@@ -95,7 +95,6 @@ fn put_topic(
     broker: &BrokerConfig,
 ) -> ChangedTopic {
     let old = cache.by_id.get(&topic.id).cloned();
-    let bytes = old.as_ref().map(|old| old.bytes.clone()).unwrap_or_default();
     let mut placements = old.as_ref().map(|old| old.placements.clone()).unwrap_or_default();
     cache.topics_version += (topic.partitions.len() - placements.len()) as u64;
     placements.resize(topic.partitions.len(), Placement::Absent);
@@ -134,7 +133,6 @@ fn put_topic(
     let cached = Arc::new(CachedTopic {
         topic: topic.clone(),
         config,
-        bytes,
         local_node: broker.node_id,
         throttled_as_leader,
         throttled_as_follower,

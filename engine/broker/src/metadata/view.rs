@@ -6,7 +6,9 @@ use std::{
 };
 
 use logwheel_cluster::Quorum;
+use logwheel_protocol::TopicRef;
 use logwheel_runtime::Signal;
+use uuid::Uuid;
 
 use super::cache::MetadataCache;
 
@@ -27,13 +29,17 @@ impl MetadataView {
         self.cache.borrow().clone()
     }
 
-    /// The hot paths use this, since it does not touch the reference count that all cores share.
     pub fn with_cache<T>(&self, read: impl FnOnce(&MetadataCache) -> T) -> T {
         read(&self.cache.borrow())
     }
 
-    pub fn swap_cache(&self, cache: Arc<MetadataCache>) {
-        self.cache.replace(cache);
+    pub fn topic_id(&self, topic: TopicRef<&str>) -> Option<Uuid> {
+        self.with_cache(|cache| Some(cache.topic(topic).ok()?.topic.id))
+    }
+
+    /// The core takes a shallow copy, so that its requests change no reference count that other cores use.
+    pub fn swap_cache(&self, cache: &MetadataCache) {
+        self.cache.replace(Arc::new(cache.clone()));
     }
 
     pub fn mark_published(&self, offset: u64) {

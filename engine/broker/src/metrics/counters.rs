@@ -8,6 +8,8 @@ use std::{
 
 use logwheel_protocol::{ErrorCode, api::ApiKey};
 
+use super::topic_bytes::TopicBytes;
+
 /// These are the upper bounds of the latency buckets. One more bucket takes the rest.
 pub(super) const LATENCY_BOUNDS_US: [u32; 13] =
     [50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 100_000, 250_000, 1_000_000, 10_000_000];
@@ -28,6 +30,7 @@ pub(crate) struct CoreMetrics {
     pub throttled: Cell<Duration>,
     pub local_batches: Count,
     pub remote_batches: Count,
+    pub topic_bytes: TopicBytes,
     pub(super) latencies_by_api: RefCell<BTreeMap<i16, Latencies>>,
     pub(super) rejected_batches_by_code: RefCell<BTreeMap<i16, u64>>,
 }

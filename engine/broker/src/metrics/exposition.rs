@@ -150,9 +150,9 @@ impl Collector for Scrape {
 
 fn client_traffic(encoder: &mut DescriptorEncoder<'_>, broker: &BrokerSnapshot) -> fmt::Result {
     let by_topic = || broker.topics.iter().map(|totals| (vec![("topic", totals.topic.to_string())], totals));
-    let bytes_in = by_topic().map(|(labels, totals)| (labels, totals.bytes_in as f64));
+    let bytes_in = by_topic().map(|(labels, totals)| (labels, totals.traffic.bytes_in as f64));
     family(encoder, "logwheel_topic_bytes_in", Counter, "Bytes of the batches accepted from producers", bytes_in)?;
-    let bytes_out = by_topic().map(|(labels, totals)| (labels, totals.bytes_out as f64));
+    let bytes_out = by_topic().map(|(labels, totals)| (labels, totals.traffic.bytes_out as f64));
     family(encoder, "logwheel_topic_bytes_out", Counter, "Bytes of the batches sent to consumers", bytes_out)?;
     let lags = broker.lags.lags.iter().map(|one| {
         let labels = vec![

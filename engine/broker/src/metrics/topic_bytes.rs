@@ -1,54 +1,47 @@
 //! The bytes that clients write to a topic and read from it.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicU64, Ordering::Relaxed},
-};
+use std::{cell::RefCell, sync::Arc};
 
-/// With more cores than this, some share a stripe.
-const STRIPES: usize = 8;
+use rustc_hash::FxHashMap;
+use uuid::Uuid;
 
-/// These counters are part of the cached topic, so they end with it. A topic without traffic allocates none.
-#[derive(Debug, Default)]
-pub(crate) struct TopicBytes(OnceLock<Box<[Stripe; STRIPES]>>);
+/// These are one core's counts. A topic without traffic on that core has no entry.
+#[derive(Clone, Default)]
+pub(crate) struct TopicBytes(RefCell<FxHashMap<Uuid, Traffic>>);
 
-/// Each stripe has a cache line of its own, so that cores do not contend for one.
-#[derive(Debug, Default)]
-#[repr(align(64))]
-struct Stripe {
-    bytes_in: AtomicU64,
-    bytes_out: AtomicU64,
-}
-
-pub(crate) struct TopicTotals {
-    pub topic: Arc<str>,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
     pub bytes_in: u64,
     pub bytes_out: u64,
 }
 
+pub(crate) struct TopicTotals {
+    pub topic: Arc<str>,
+    pub traffic: Traffic,
+}
+
 impl TopicBytes {
-    pub fn add_in(&self, core: usize, bytes: usize) {
-        self.stripe(core).bytes_in.fetch_add(bytes as u64, Relaxed);
+    pub fn add_in(&self, topic_id: Uuid, bytes: usize) {
+        self.0.borrow_mut().entry(topic_id).or_default().bytes_in += bytes as u64;
     }
 
-    pub fn add_out(&self, core: usize, bytes: usize) {
-        self.stripe(core).bytes_out.fetch_add(bytes as u64, Relaxed);
+    pub fn add_out(&self, topic_id: Uuid, bytes: usize) {
+        self.0.borrow_mut().entry(topic_id).or_default().bytes_out += bytes as u64;
     }
 
-    pub fn has_counted(&self) -> bool {
-        self.0.get().is_some()
+    pub fn remove(&self, topic_id: Uuid) {
+        self.0.borrow_mut().remove(&topic_id);
     }
 
-    pub fn totals(&self, topic: Arc<str>) -> TopicTotals {
-        let stripes = self.0.get().map_or(&[][..], |stripes| &stripes[..]);
-        TopicTotals {
-            topic,
-            bytes_in: stripes.iter().map(|stripe| stripe.bytes_in.load(Relaxed)).sum(),
-            bytes_out: stripes.iter().map(|stripe| stripe.bytes_out.load(Relaxed)).sum(),
+    pub fn sum<'a>(cores: impl Iterator<Item = &'a Self>) -> FxHashMap<Uuid, Traffic> {
+        let mut sums = FxHashMap::<Uuid, Traffic>::default();
+        for core in cores {
+            for (topic_id, traffic) in core.0.borrow().iter() {
+                let sum = sums.entry(*topic_id).or_default();
+                sum.bytes_in += traffic.bytes_in;
+                sum.bytes_out += traffic.bytes_out;
+            }
         }
-    }
-
-    fn stripe(&self, core: usize) -> &Stripe {
-        &self.0.get_or_init(Box::default)[core % STRIPES]
+        sums
     }
 }

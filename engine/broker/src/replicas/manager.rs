@@ -28,7 +28,7 @@ use crate::{
     clock::now_ms,
     config::{BrokerConfig, IoMode},
     file_limits::FileLimits,
-    metadata::{LocalReplica, MetadataDelta, MetadataView, PartitionKey, Route},
+    metadata::{CachedTopic, LocalReplica, MetadataDelta, MetadataView, PartitionKey, Route},
     metrics::{CoreMetrics, LogSize, PartitionCounts},
 };
 
@@ -141,6 +141,13 @@ impl ReplicaManager {
     /// Open replicas have their new roles on return. New ones are still opening, and deleted ones being deleted.
     pub async fn apply_delta(&'static self, delta: &MetadataDelta) {
         self.reconciler.apply(delta).await;
+    }
+
+    /// The core's cache must be without these topics by now, so that no late response counts for them again.
+    pub fn forget_traffic_of(&self, deleted_topics: &[Arc<CachedTopic>]) {
+        for cached in deleted_topics {
+            self.executor.metrics.topic_bytes.remove(cached.topic.id);
+        }
     }
 
     /// The waiter is completed when the batch has been acknowledged or rejected.

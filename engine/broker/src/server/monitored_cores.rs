@@ -6,7 +6,8 @@ use logwheel_runtime::PerCore;
 use crate::{
     clock::monotonic_ms,
     coordinator::GroupLagCollector,
-    metrics::{BrokerSnapshot, CoreSnapshot, MonitoredCores, thread_cpu_time},
+    metadata::MetadataCache,
+    metrics::{BrokerSnapshot, CoreSnapshot, MonitoredCores, TopicBytes, TopicTotals, thread_cpu_time},
     network::Processor,
 };
 
@@ -24,8 +25,9 @@ impl MonitoredCores for BrokerCores {
     fn snapshot(&self) -> BoxFuture<'static, BrokerSnapshot> {
         on_first_core(*self, async |BrokerCores { processors, lag_collectors }| {
             let lags = lag_collectors.call(0, async |collector| collector.collect().await).await;
-            let topics = processors.call(0, async |first| first.services.metadata.cache().topic_totals()).await;
             let cores = processors.call_all(async |processor| snapshot_core(processor)).await;
+            let cache = processors.call(0, async |first| first.services.metadata.cache()).await;
+            let topics = topic_totals(&cache, &cores);
             let offline_log_directories =
                 processors.call(0, async |first| first.services.replicas.log_dirs.offline_count()).await;
             BrokerSnapshot { cores, topics, lags, offline_log_directories }
@@ -64,4 +66,17 @@ fn snapshot_core(Processor { services, memory }: &Processor) -> CoreSnapshot {
         tail_memory_bytes: services.replicas.tail_memory_bytes(),
         logs: services.replicas.log_sizes(),
     }
+}
+
+/// Returns the traffic of each topic that has a replica on this broker, or has had traffic here.
+fn topic_totals(cache: &MetadataCache, cores: &[CoreSnapshot]) -> Vec<TopicTotals> {
+    let sums = TopicBytes::sum(cores.iter().map(|core| &core.metrics.topic_bytes));
+    let mut totals = Vec::new();
+    for cached in cache.topics() {
+        let traffic = sums.get(&cached.topic.id).copied();
+        if traffic.is_some() || cached.local_replicas().next().is_some() {
+            totals.push(TopicTotals { topic: cached.topic.name.clone(), traffic: traffic.unwrap_or_default() });
+        }
+    }
+    totals
 }

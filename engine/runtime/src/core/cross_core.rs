@@ -48,7 +48,7 @@ impl Mailbox {
         if let Some(sender) = sender
             && sender.reaches(self)
         {
-            sender.outboxes.borrow_mut()[self.index].push(message);
+            sender.hold_for(self.index, message);
         } else if self.push_batch(vec![message]) {
             self.wake_by_eventfd();
         }
@@ -73,6 +73,8 @@ pub(crate) struct CrossCoreQueues {
     mailboxes: &'static [Mailbox],
     pub mailbox: &'static Mailbox,
     outboxes: RefCell<Vec<Vec<Message>>>,
+    /// The outboxes of these cores are not empty, so that a turn costs nothing for the others.
+    recipients: RefCell<Vec<usize>>,
     eventfd_is_polled: Cell<bool>,
 }
 
@@ -81,16 +83,25 @@ impl CrossCoreQueues {
         let mailbox = &mailboxes[index];
         mailbox.ring.get_or_init(|| ring.fd());
         let outboxes = RefCell::new(mailboxes.iter().map(|_| Vec::new()).collect());
-        Self { mailboxes, mailbox, outboxes, eventfd_is_polled: Cell::new(false) }
+        Self { mailboxes, mailbox, outboxes, recipients: RefCell::default(), eventfd_is_polled: Cell::new(false) }
     }
 
     fn reaches(&self, mailbox: &Mailbox) -> bool {
         self.mailboxes.as_ptr_range().contains(&std::ptr::from_ref(mailbox))
     }
 
+    fn hold_for(&self, core: usize, message: Message) {
+        let outbox = &mut self.outboxes.borrow_mut()[core];
+        if outbox.is_empty() {
+            self.recipients.borrow_mut().push(core);
+        }
+        outbox.push(message);
+    }
+
     pub fn flush_outboxes(&self, ring: &mut Ring) {
-        for (outbox, mailbox) in self.outboxes.borrow_mut().iter_mut().zip(self.mailboxes) {
-            if !outbox.is_empty() && mailbox.push_batch(std::mem::take(outbox)) {
+        for core in self.recipients.borrow_mut().drain(..) {
+            let mailbox = &self.mailboxes[core];
+            if mailbox.push_batch(std::mem::take(&mut self.outboxes.borrow_mut()[core])) {
                 let target = Fd(*mailbox.ring.get().expect("a core that has parked has a ring"));
                 let entry = opcode::MsgRingData::new(target, 0, WakeEvent::Nothing.user_data(), None).build();
                 let entry =

@@ -45,7 +45,9 @@ pub(in crate::api) async fn handle(context: &RequestContext<'_>, body: Bytes) ->
     let mut request = FetchRequest::read(&body, version)?;
     let fetch = Fetch::new(context, &request);
     let sessions = &context.services.fetch_sessions;
-    let (mut session, error) = match sessions.begin(&request, version, context.client.is_follower(), fetch.has_quota) {
+    let client = context.client;
+    let begun = sessions.begin(&request, version, &client.last_fetch_session, client.is_follower(), fetch.has_quota);
+    let (mut session, error) = match begun {
         Ok(session) => (session, None),
         Err(error) => (None, Some(error)),
     };
@@ -93,12 +95,10 @@ fn count_bytes_out(context: &RequestContext<'_>, request: &FetchRequest<'_>, res
     for (topic, count) in &request.topics {
         let ranges = results.by_ref().take(*count).flatten().flat_map(|data| &data.records);
         let bytes = ranges.map(|records| records.length).sum();
-        if bytes > 0 {
-            services.metadata.with_cache(|cache| {
-                if let Ok(cached) = cache.topic(topic.borrowed()) {
-                    cached.bytes.add_out(services.replicas.core, bytes);
-                }
-            });
+        if bytes > 0
+            && let Some(topic_id) = services.metadata.topic_id(topic.borrowed())
+        {
+            services.metrics.topic_bytes.add_out(topic_id, bytes);
         }
     }
 }

@@ -1,8 +1,15 @@
 //! The broker's fetch sessions. A client may go on with its session on another connection, so all cores share them.
+//!
+//! Each session has a lock of its own, and a connection remembers the last that it used. So a fetch that adds and removes no
+//! partition touches nothing that another client's does. Whoever needs both locks takes the table's first.
 
 use std::{
+    cell::RefCell,
     ops::{Deref, DerefMut},
-    sync::Mutex,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -22,17 +29,19 @@ const MAX_PARTITIONS_IN_ALL_SESSIONS: usize = 500_000;
 
 pub(crate) struct FetchSessionCache {
     max_sessions: usize,
-    state: Mutex<State>,
+    by_id: Mutex<FxHashMap<i32, SharedEntry>>,
+    partition_count: AtomicUsize,
 }
 
+/// An entry is `None` once its session has been closed or evicted.
+type SharedEntry = Arc<Mutex<Option<Entry>>>;
+
+/// This is the session that one connection has used last, with its id.
 #[derive(Default)]
-struct State {
-    by_id: FxHashMap<i32, Entry>,
-    partition_count: usize,
-}
+pub(in crate::api) struct LastSession(RefCell<Option<(i32, SharedEntry)>>);
 
 struct Entry {
-    /// The request in hand has the session, so that the cache is locked only for moments.
+    /// The request in hand has the session, so that the entry is locked only for moments.
     session: Option<Box<FetchSession>>,
     next_epoch: i32,
     partition_count: usize,
@@ -47,12 +56,13 @@ struct Entry {
 pub(in crate::api) struct SessionInUse<'a> {
     cache: &'a FetchSessionCache,
     id: i32,
+    entry: SharedEntry,
     session: Option<Box<FetchSession>>,
 }
 
 impl FetchSessionCache {
     pub fn new(max_sessions: usize) -> Self {
-        Self { max_sessions, state: Mutex::default() }
+        Self { max_sessions, by_id: Mutex::default(), partition_count: AtomicUsize::new(0) }
     }
 
     /// Returns the request's session with the request's changes in it, or `None` for a full fetch that gets none. Only a
@@ -61,17 +71,19 @@ impl FetchSessionCache {
         &self,
         request: &FetchRequest<'_>,
         version: i16,
+        last: &LastSession,
         is_privileged: bool,
         may_create: bool,
     ) -> Result<Option<SessionInUse<'_>>, ErrorCode> {
         let uses_topic_ids = version >= FIRST_VERSION_WITH_IDS;
         let fits = || {
-            request
-                .topics
-                .iter()
-                .all(|(topic, _)| !matches!(topic, TopicRef::Name(name) if name.len() > MAX_TOPIC_NAME_BYTES))
+            let is_too_long =
+                |topic: &_| matches!(topic, TopicRef::<&str>::Name(name) if name.len() > MAX_TOPIC_NAME_BYTES);
+            request.partitions.len() <= MAX_PARTITIONS_IN_ALL_SESSIONS
+                && !request.topics.iter().any(|(topic, _)| is_too_long(&topic.borrowed()))
         };
         if request.session_epoch <= INITIAL_EPOCH {
+            last.0.take();
             if request.session_id != 0 {
                 self.close(request.session_id);
             }
@@ -82,12 +94,15 @@ impl FetchSessionCache {
                 None
             });
         }
-        let mut in_use = self.take(request, uses_topic_ids)?;
-        // The client then starts again with full fetches.
-        if !fits() || !self.try_grow(in_use.id, request.partitions.len()) {
+        let mut in_use = self.take(request, last, uses_topic_ids)?;
+        // After these errors the client starts again with full fetches.
+        if !fits() {
             return Err(ErrorCode::FetchSessionIdNotFound);
         }
         in_use.update(request);
+        if !in_use.try_count_partitions() {
+            return Err(ErrorCode::FetchSessionIdNotFound);
+        }
         // A session that is left without partitions ends, and its response is an empty one.
         Ok((in_use.partition_count() > 0).then_some(in_use))
     }
@@ -108,28 +123,39 @@ impl FetchSessionCache {
             created_at: now(),
             used_at: now(),
         };
-        let mut state = self.state.lock().unwrap();
+        // Large sessions are freed after the lock has been released.
         let mut evicted = Vec::new();
-        while state.by_id.len() >= self.max_sessions
-            || state.partition_count + entry.partition_count > MAX_PARTITIONS_IN_ALL_SESSIONS
-        {
-            let candidates = state.by_id.iter().filter(|(_, other)| other.gives_way_to(&entry));
-            let (&id, _) =
-                candidates.min_by_key(|(_, other)| (!other.is_idle(), other.is_privileged, other.partition_count))?;
-            evicted.push(state.remove(id));
+        let mut by_id = self.by_id.lock().unwrap();
+        while by_id.len() >= self.max_sessions || !self.try_reserve(entry.partition_count) {
+            let ranks = by_id
+                .iter()
+                .filter_map(|(id, other)| Some((other.lock().unwrap().as_ref()?.eviction_rank_for(&entry)?, *id)));
+            let (_, id) = ranks.min()?;
+            evicted.extend(by_id.remove(&id).and_then(|other| self.end(&other)));
         }
-        let id = std::iter::repeat_with(|| fastrand::i32(1..)).find(|id| !state.by_id.contains_key(id))?;
-        state.partition_count += entry.partition_count;
-        state.by_id.insert(id, entry);
-        drop(state);
-        let mut in_use = SessionInUse { cache: self, id, session: Some(Box::default()) };
+        let id = std::iter::repeat_with(|| fastrand::i32(1..)).find(|id| !by_id.contains_key(id))?;
+        let entry = Arc::new(Mutex::new(Some(entry)));
+        by_id.insert(id, entry.clone());
+        drop(by_id);
+        let mut in_use = SessionInUse { cache: self, id, entry, session: Some(Box::default()) };
         in_use.update(request);
         Some(in_use)
     }
 
-    fn take(&self, request: &FetchRequest<'_>, uses_topic_ids: bool) -> Result<SessionInUse<'_>, ErrorCode> {
-        let mut state = self.state.lock().unwrap();
-        let entry = state.by_id.get_mut(&request.session_id).filter(|entry| entry.follower == request.follower);
+    fn take(
+        &self,
+        request: &FetchRequest<'_>,
+        last: &LastSession,
+        uses_topic_ids: bool,
+    ) -> Result<SessionInUse<'_>, ErrorCode> {
+        let id = request.session_id;
+        let mut last = last.0.borrow_mut();
+        if last.as_ref().is_none_or(|(last_id, _)| *last_id != id) {
+            *last = self.by_id.lock().unwrap().get(&id).map(|entry| (id, entry.clone()));
+        }
+        let (_, shared) = last.as_ref().ok_or(ErrorCode::FetchSessionIdNotFound)?;
+        let mut entry = shared.lock().unwrap();
+        let entry = entry.as_mut().filter(|entry| entry.follower == request.follower);
         let entry = entry.ok_or(ErrorCode::FetchSessionIdNotFound)?;
         if entry.next_epoch != request.session_epoch || entry.session.is_none() {
             return Err(ErrorCode::InvalidFetchSessionEpoch);
@@ -139,51 +165,60 @@ impl FetchSessionCache {
         }
         entry.next_epoch = entry.next_epoch.checked_add(1).unwrap_or(INITIAL_EPOCH + 1);
         entry.used_at = now();
-        Ok(SessionInUse { cache: self, id: request.session_id, session: entry.session.take() })
+        Ok(SessionInUse { cache: self, id, entry: shared.clone(), session: entry.session.take() })
     }
 
-    /// Counts each of a request's partitions as a new one, until the request has ended.
-    fn try_grow(&self, id: i32, added: usize) -> bool {
-        let state = &mut *self.state.lock().unwrap();
-        let has_room = state.partition_count + added <= MAX_PARTITIONS_IN_ALL_SESSIONS;
-        let Some(entry) = state.by_id.get_mut(&id).filter(|_| has_room) else { return false };
-        entry.partition_count += added;
-        state.partition_count += added;
-        true
+    fn try_reserve(&self, partitions: usize) -> bool {
+        let add = |count: usize| (count + partitions <= MAX_PARTITIONS_IN_ALL_SESSIONS).then_some(count + partitions);
+        self.partition_count.fetch_update(Relaxed, Relaxed, add).is_ok()
     }
 
     fn close(&self, id: i32) {
-        // A large session is freed after the lock has been released.
-        let _closed = self.state.lock().unwrap().remove(id);
+        let removed = self.by_id.lock().unwrap().remove(&id);
+        if let Some(entry) = removed {
+            self.end(&entry);
+        }
     }
-}
 
-impl State {
-    fn remove(&mut self, id: i32) -> Option<Entry> {
-        self.by_id.remove(&id).inspect(|entry| self.partition_count -= entry.partition_count)
+    fn end(&self, entry: &SharedEntry) -> Option<Entry> {
+        let entry = entry.lock().unwrap().take()?;
+        self.partition_count.fetch_sub(entry.partition_count, Relaxed);
+        Some(entry)
     }
 }
 
 impl Entry {
-    fn is_idle(&self) -> bool {
-        now().saturating_duration_since(self.used_at) > EVICTION_AGE
-    }
-
-    fn gives_way_to(&self, newcomer: &Self) -> bool {
+    /// Returns `None` if this session does not give way to the newcomer. Otherwise the least rank is evicted first.
+    fn eviction_rank_for(&self, newcomer: &Self) -> Option<(bool, bool, usize)> {
+        let is_idle = now().saturating_duration_since(self.used_at) > EVICTION_AGE;
         let is_old = now().saturating_duration_since(self.created_at) > EVICTION_AGE;
         let is_lesser = (self.is_privileged, self.partition_count) < (newcomer.is_privileged, newcomer.partition_count);
-        self.is_idle() || (is_lesser && (is_old || self.is_privileged != newcomer.is_privileged))
+        let gives_way = is_idle || (is_lesser && (is_old || self.is_privileged != newcomer.is_privileged));
+        gives_way.then_some((!is_idle, self.is_privileged, self.partition_count))
     }
 }
 
 impl SessionInUse<'_> {
+    /// Counts the session's partitions against the limit of all sessions. Returns false if they pass it, or if the session has ended.
+    fn try_count_partitions(&self) -> bool {
+        let mut entry = self.entry.lock().unwrap();
+        let Some(entry) = entry.as_mut() else { return false };
+        let count = self.partition_count();
+        if count < entry.partition_count {
+            self.cache.partition_count.fetch_sub(entry.partition_count - count, Relaxed);
+        } else if count > entry.partition_count && !self.cache.try_reserve(count - entry.partition_count) {
+            return false;
+        }
+        entry.partition_count = count;
+        true
+    }
+
     /// Returns the id for the response, which is 0 if the session has been closed or evicted meanwhile.
     pub fn finish(mut self) -> i32 {
-        let state = &mut *self.cache.state.lock().unwrap();
-        let Some(entry) = state.by_id.get_mut(&self.id) else { return 0 };
-        state.partition_count = state.partition_count - entry.partition_count + self.partition_count();
-        entry.partition_count = self.partition_count();
-        entry.session = self.session.take();
+        let session = self.session.take();
+        let mut entry = self.entry.lock().unwrap();
+        let Some(entry) = entry.as_mut() else { return 0 };
+        entry.session = session;
         self.id
     }
 }

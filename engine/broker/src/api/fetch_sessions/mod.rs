@@ -4,4 +4,5 @@ mod cache;
 mod session;
 
 pub(crate) use cache::FetchSessionCache;
+pub(super) use cache::LastSession;
 pub(super) use session::FetchSession;
