@@ -26,6 +26,8 @@ pub use memory::{prefetch, release_free_memory};
 pub use per_core::PerCore;
 pub use signal::Signal;
 pub use start::{StartError, run_cores};
-pub use task::{Sleep, now, pass_read_gate, sleep, sleep_until, spawn, spawn_into, timeout, unblock, yield_if_due};
+pub use task::{
+    Sleep, next_turn, now, pass_read_gate, sleep, sleep_until, spawn, spawn_into, timeout, unblock, yield_if_due,
+};
 
 pub use crate::core::{IoBytes, TaskQueue};

@@ -2,12 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use logwheel_runtime::{TaskQueue, now, release_free_memory, sleep, spawn, spawn_into, timeout};
+use logwheel_runtime::{TaskQueue, next_turn, now, release_free_memory, sleep, spawn, spawn_into, timeout};
 
 use crate::{JournalMode, JournalWrite, LogId, LogManager, RingDisk};
 
 /// While one synced write waits for the disk, the next can already gather and start.
 const SYNCED_WRITES_IN_FLIGHT: usize = 2;
+/// One turn saved a tenth of the CPU of single records, and three a little more.
+const MAX_GATHERING_TURNS: usize = 3;
+const ENOUGH_GATHERED_BYTES: usize = 64 << 10;
 /// A record waits about this long at most before it is written to its segment.
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(500);
 /// A load of less than this has left too little free memory to be worth giving back.
@@ -80,13 +83,28 @@ impl<H: JournalHost> JournalTasks<H> {
     /// A writer runs after the connections that are runnable when it is woken, so their batches join its entry.
     async fn write_entries(self, mode: JournalMode) {
         loop {
+            let turn_of_last_write = now();
             self.logs.until_entry_ready(mode).await;
+            if mode == JournalMode::Cached && now() == turn_of_last_write {
+                self.gather_more(mode).await;
+            }
             let start = Instant::now();
             let JournalWrite { bytes, result } = self.logs.write_next_entry(mode).await;
             if let Err(error) = result {
                 tracing::error!(%error, "cannot write the journal, so the partitions that waited for it must be recovered");
             }
             self.host.on_journal_write(bytes, (mode == JournalMode::Synced).then(|| start.elapsed()));
+        }
+    }
+
+    /// A write to the page cache takes the CPU from the core, and handing it to the kernel's worker costs as much as several small
+    /// requests. So under load the responses leave first, and the requests that follow them join the entry.
+    async fn gather_more(self, mode: JournalMode) {
+        for _ in 0..MAX_GATHERING_TURNS {
+            if self.logs.queued_bytes(mode) >= ENOUGH_GATHERED_BYTES {
+                break;
+            }
+            next_turn().await;
         }
     }
 

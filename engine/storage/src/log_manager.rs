@@ -148,6 +148,11 @@ impl<D: Disk> LogManager<D> {
         self.journals.journal(mode).until_entry_ready().await;
     }
 
+    /// Returns the size of a journal's entries whose writes have not begun.
+    pub fn queued_bytes(&self, mode: JournalMode) -> usize {
+        self.journals.journal(mode).queued_bytes()
+    }
+
     /// Writes a journal's next entry. The host must then call [`Log::on_journal_write`] for the logs that await one.
     pub async fn write_next_entry(&self, mode: JournalMode) -> JournalWrite {
         self.journals.journal(mode).write_next().await

@@ -6,4 +6,4 @@ mod time;
 
 pub use blocking::unblock;
 pub use scheduling::{pass_read_gate, spawn, spawn_into, yield_if_due};
-pub use time::{Sleep, now, sleep, sleep_until, timeout};
+pub use time::{Sleep, next_turn, now, sleep, sleep_until, timeout};

@@ -19,6 +19,11 @@ pub fn sleep(duration: Duration) -> Sleep {
     sleep_until(Instant::now() + duration.min(LONGEST))
 }
 
+/// Returns once the core has submitted this turn's operations, after the tasks whose operations had ended by then.
+pub fn next_turn() -> Sleep {
+    sleep_until(now() + Duration::from_nanos(1))
+}
+
 pub fn sleep_until(deadline: Instant) -> Sleep {
     let core = Core::current();
     Sleep { core, key: core.timers.new_key(deadline), is_armed: false }

@@ -193,6 +193,10 @@ impl<D: Disk, L> Journal<D, L> {
         self.write_ended.until(has_ended).await;
     }
 
+    pub fn queued_bytes(&self) -> usize {
+        self.state.borrow().queued.iter().map(|entry| entry.builder.bytes()).sum()
+    }
+
     pub fn is_idle(&self) -> bool {
         let state = self.state.borrow();
         state.queued.is_empty() && state.in_flight.is_empty()
