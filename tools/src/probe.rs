@@ -29,7 +29,7 @@ pub struct Args {
 enum Probe {
     /// Whether the node serves.
     Ready,
-    /// Whether every core turns.
+    /// Whether every core responds.
     Health,
 }
 

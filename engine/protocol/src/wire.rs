@@ -159,7 +159,14 @@ impl<'a> Reader<'a> {
         Ok(found)
     }
 
+    #[inline]
     pub fn skip_tagged_fields(&mut self) -> Result<(), Malformed> {
+        if self.flexible
+            && let [0, rest @ ..] = self.rest
+        {
+            self.rest = rest;
+            return Ok(());
+        }
         self.tagged_fields([]).map(drop)
     }
 }

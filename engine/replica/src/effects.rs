@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use logwheel_protocol::Offset;
+use smallvec::SmallVec;
 
 use crate::sequencing::AppendFailure;
 
@@ -21,7 +22,7 @@ pub struct Acknowledgement {
 #[must_use]
 #[derive(Debug)]
 pub struct Effects<W> {
-    pub replies: Vec<(W, Result<Acknowledgement, AppendFailure>)>,
+    pub replies: SmallVec<[(W, Result<Acknowledgement, AppendFailure>); 1]>,
     /// The host must call `append_queued`. The longer it waits, the more batches share the write.
     pub append: bool,
     /// The host must call `on_journal_write` once the next write of a journal has ended.
@@ -51,7 +52,7 @@ pub struct Effects<W> {
 impl<W> Default for Effects<W> {
     fn default() -> Self {
         Self {
-            replies: Vec::new(),
+            replies: SmallVec::new(),
             append: false,
             await_journal: false,
             flush: false,

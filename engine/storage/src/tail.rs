@@ -41,7 +41,7 @@ impl Tail {
     }
 
     pub fn prefetch_end(&self) {
-        prefetch(self.open.as_ptr_range().end.cast::<[u8; 256]>());
+        prefetch(self.open.as_ptr_range().end.cast::<[u8; 384]>());
     }
 
     fn close_chunk(&mut self) {

@@ -87,7 +87,7 @@ impl TestReplica {
         if effects.append {
             effects = self.run(self.replica.append_queued(0, || false));
         }
-        let [((), reply)] = effects.replies.try_into().unwrap();
+        let [((), reply)] = effects.replies.into_vec().try_into().unwrap();
         reply.map(|acknowledgement| acknowledgement.base_offset)
     }
 

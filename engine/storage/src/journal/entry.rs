@@ -66,7 +66,8 @@ impl EntryBuilder {
         for batch in batches {
             self.buffer.extend_from_slice(batch.as_ref());
         }
-        self.table.push(record.to_bytes());
+        // A copy from the stack would wait until the batches had reached memory that is not in the CPU's cache.
+        record.write_to(self.table.push_mut([0; RECORD_BYTES]));
     }
 
     pub fn finish(self, sequence: u64, confirmed: u64, salt: u32, block_bytes: usize) -> Bytes {

@@ -36,8 +36,8 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    pub(super) fn to_bytes(self) -> [u8; RECORD_BYTES] {
-        let mut bytes = [0; RECORD_BYTES];
+    #[inline]
+    pub(super) fn write_to(self, bytes: &mut [u8; RECORD_BYTES]) {
         bytes[..16].copy_from_slice(self.log.topic_id.as_bytes());
         bytes[16..20].copy_from_slice(&self.log.partition.to_be_bytes());
         bytes[20] = self.kind as u8;
@@ -46,7 +46,6 @@ impl Record {
         bytes[33..37].copy_from_slice(&self.length.to_be_bytes());
         bytes[37..45].copy_from_slice(&self.end_offset.to_be_bytes());
         bytes[45..].copy_from_slice(&self.flushed_offset.to_be_bytes());
-        bytes
     }
 
     pub(super) fn from_bytes(bytes: &[u8; RECORD_BYTES]) -> Self {

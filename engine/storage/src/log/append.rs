@@ -174,6 +174,7 @@ impl<D: Disk> Log<D> {
         let state = self.state.borrow();
         prefetch(state.active());
         state.epochs.prefetch_latest();
+        state.recent_writes.prefetch_next();
         state.tail.prefetch_end();
     }
 

@@ -53,6 +53,7 @@ impl Progress {
         }
     }
 
+    #[inline]
     pub fn up_to(&self, log_end_offset: Offset) -> LogProgress {
         let (written_offset, flushed_offset) = (self.written_offset, self.flushed.offset);
         LogProgress { log_end_offset, written_offset, flushed_offset, needs_sync: self.needs_sync() }
@@ -73,6 +74,7 @@ impl Progress {
     }
 
     /// Takes note of an append. Returns false if it shares its journal entries with the one before it.
+    #[inline]
     pub fn on_append(&mut self, end: OffsetPosition, sequences: Sequences, is_in_segment: bool) -> bool {
         if is_in_segment {
             self.written_offset = end.offset;

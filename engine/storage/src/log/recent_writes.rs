@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use logwheel_protocol::Offset;
+use logwheel_runtime::prefetch;
 
 use super::{OffsetPosition, position::SegmentKey};
 
@@ -17,6 +18,13 @@ impl RecentWrites {
     pub fn push(&mut self, start: OffsetPosition, first_batch_bytes: usize) {
         self.0.truncate(RECENT_WRITES_KEPT - 1);
         self.0.push_front((start, first_batch_bytes));
+    }
+
+    /// Once the list is full, the next entry takes the place of the oldest.
+    pub fn prefetch_next(&self) {
+        if let Some(oldest) = self.0.back() {
+            prefetch(oldest);
+        }
     }
 
     pub fn starts(&self) -> impl Iterator<Item = OffsetPosition> {

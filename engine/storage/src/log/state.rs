@@ -99,14 +99,17 @@ pub(super) struct BlockedPass {
 }
 
 impl LogState {
+    #[inline]
     pub(super) fn active(&self) -> &Segment {
         self.segments.back().expect("a log has a segment")
     }
 
+    #[inline]
     pub(super) fn active_mut(&mut self) -> &mut Segment {
         self.segments.back_mut().expect("a log has a segment")
     }
 
+    #[inline]
     pub(super) fn log_end(&self) -> OffsetPosition {
         OffsetPosition::end_of(self.active())
     }
@@ -130,6 +133,7 @@ impl LogState {
         self.segments.partition_point(|segment| segment.base_offset <= self.log_start_offset).saturating_sub(1)
     }
 
+    #[inline]
     pub(super) fn check_writable(&self) -> Result<(), LogError> {
         match self.health {
             Health::Healthy => Ok(()),
