@@ -9,7 +9,7 @@ use logwheel_protocol::{
     },
 };
 
-use crate::config::ConsumerConfig;
+use crate::{config::ConsumerConfig, requests::milliseconds};
 
 /// Returns a fetch of one topic, from the given offset of each given partition.
 pub fn fetch_request(
@@ -25,7 +25,7 @@ pub fn fetch_request(
     });
     let topic = FetchTopic::default().with_topic(topic.name.clone()).with_topic_id(topic.id);
     FetchRequest::default()
-        .with_max_wait_ms(config.fetch_max_wait.as_millis().try_into().unwrap_or(i32::MAX))
+        .with_max_wait_ms(milliseconds(config.fetch_max_wait))
         .with_isolation_level(config.isolation_level as i8)
         .with_min_bytes(config.fetch_min_bytes)
         .with_max_bytes(config.fetch_max_bytes)

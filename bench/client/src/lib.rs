@@ -13,12 +13,14 @@ mod config;
 mod consumer;
 mod error;
 mod fetch;
+mod find_coordinator;
 mod group;
 pub mod headers;
 mod librdkafka;
 mod net;
 mod producer;
 mod properties;
+mod requests;
 mod routing;
 
 pub use aborted::AbortedTransactions;

@@ -8,10 +8,11 @@ use logwheel_protocol::messages::{
 };
 use logwheel_security::acl::{Acl, AclFilter, Operation, PatternFilter, PatternType, Permission, ResourceType};
 
-use super::client::{Admin, Destination, text};
+use super::client::{Admin, Destination};
 use crate::{
     error::{ClientError, Result, check_code},
     net::BlockingConnection,
+    requests::text,
 };
 
 /// In a filter, this code matches every resource type, pattern type, operation or permission.

@@ -7,14 +7,15 @@ use std::{
 };
 
 use logwheel_protocol::{
-    ErrorCode, Request, StrBytes,
+    ErrorCode,
     client::{BrokerAddress, Routes},
-    messages::{ApiKey, FindCoordinatorRequest},
 };
 
 use crate::{
-    error::{ClientError, Result, check_code},
+    error::{ClientError, Result},
+    find_coordinator::{KeyType, find_coordinator},
     net::{BlockingConnection, Endpoint},
+    requests::milliseconds,
 };
 
 /// By default a call waits this long for an election, or for a coordinator that is loading.
@@ -48,13 +49,6 @@ pub(super) enum Destination<'a> {
     Broker(i32),
     Coordinator(&'a str),
     TransactionCoordinator(&'a str),
-}
-
-/// The numbers are those of FindCoordinator.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum KeyType {
-    Group = 0,
-    TransactionalId = 1,
 }
 
 /// The state of one call's retries.
@@ -138,7 +132,7 @@ impl Admin {
     }
 
     pub(super) fn timeout_ms(&self) -> i32 {
-        self.timeout.as_millis().try_into().unwrap_or(i32::MAX)
+        milliseconds(self.timeout)
     }
 
     /// Runs `call` on the destination's connection. It may run several times, and on several brokers.
@@ -258,20 +252,7 @@ impl Admin {
         if let Some(known) = self.coordinators.get(&(key_type, key.to_owned())) {
             return Ok(known.clone());
         }
-        let broker = self.connection(Destination::Any)?;
-        let request = FindCoordinatorRequest::default().with_key_type(key_type as i8);
-        // From version 4 on, the request takes a list of keys (KIP-699).
-        let (code, id, host, port) = if broker.writer.version::<FindCoordinatorRequest>()? >= 4 {
-            let response = broker.call(&request.with_coordinator_keys(vec![text(key)]))?;
-            let found = response.coordinators.into_iter().next().ok_or_else(|| empty_response("coordinator"))?;
-            (found.error_code, found.node_id, found.host, found.port)
-        } else {
-            let found = broker.call(&request.with_key(text(key)))?;
-            (found.error_code, found.node_id, found.host, found.port)
-        };
-        let noun = if key_type == KeyType::Group { "group" } else { "transactional id" };
-        check_code(code, None, format_args!("find the coordinator of {noun} '{key}'"))?;
-        let found = (id.0, BrokerAddress { host: host.to_string(), port });
+        let found = find_coordinator(self.connection(Destination::Any)?, key_type, key)?;
         self.coordinators.insert((key_type, key.to_owned()), found.clone());
         Ok(found)
     }
@@ -309,27 +290,4 @@ impl Admin {
 /// Sleeps for a time that grows with how long the caller has waited.
 fn back_off(waited: Duration) {
     thread::sleep((waited / 4).clamp(Duration::from_millis(2), Duration::from_millis(500)));
-}
-
-/// Converts a string, a topic's name or a group's id for a request.
-pub(crate) fn text<T: From<StrBytes>>(string: &str) -> T {
-    StrBytes::from_string(string.to_owned()).into()
-}
-
-/// Fails unless the broker has the API in this version or a later one. `action` completes "the broker cannot".
-pub(super) fn require_api<R: Request>(broker: &BlockingConnection, version: i16, action: &str) -> Result<()> {
-    if broker.writer.version::<R>().is_ok_and(|newest| newest >= version) {
-        return Ok(());
-    }
-    let api = ApiKey::try_from(R::KEY).expect("requests have known keys");
-    let version = if version > R::VERSIONS.min { format!("version {version} of ") } else { String::new() };
-    Err(ClientError::Unsupported(format!(
-        "the broker at {} cannot {action}: it lacks {version}the API {api:?}",
-        broker.address
-    )))
-}
-
-/// Returns the error for a response that lacks the one entry that was asked for.
-pub(super) fn empty_response(entry: &str) -> ClientError {
-    ClientError::Protocol(format!("its response holds no {entry}"))
 }

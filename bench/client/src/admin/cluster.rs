@@ -8,8 +8,11 @@ use logwheel_protocol::{
     messages::{DescribeClusterRequest, InitProducerIdRequest, UnregisterBrokerRequest},
 };
 
-use super::client::{Admin, Destination, Retries, require_api};
-use crate::error::{Result, check_code};
+use super::client::{Admin, Destination, Retries};
+use crate::{
+    error::{Result, check_code},
+    requests::require_api,
+};
 
 pub struct ClusterDescription {
     pub id: String,

@@ -12,10 +12,11 @@ use logwheel_protocol::{
     },
 };
 
-use super::client::{Admin, Destination, empty_response, text};
+use super::client::{Admin, Destination};
 use crate::{
     error::{Result, check_code},
     net::BlockingConnection,
+    requests::{empty_response, text},
 };
 
 /// The sources that a config's value can come from (KIP-226).

@@ -11,11 +11,14 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, text},
+    client::{Admin, Destination},
     leaders::served_topic,
     partition::{Offsets, Outcomes, TopicPartition},
 };
-use crate::error::{ClientError, Result, check_code};
+use crate::{
+    error::{ClientError, Result, check_code},
+    requests::text,
+};
 
 impl Admin {
     /// Deletes the records before each offset, and returns the new log start offsets. -1 stands for the high watermark.

@@ -9,12 +9,13 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, empty_response, text},
+    client::{Admin, Destination},
     partition::TopicPartition,
 };
 use crate::{
     error::{Result, check_code},
     net::BlockingConnection,
+    requests::{empty_response, text},
 };
 
 const CONSUMER_MEMBER_TYPE: i8 = 1;

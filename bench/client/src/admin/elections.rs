@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use logwheel_protocol::messages::{ElectLeadersRequest, elect_leaders_request::TopicPartitions};
 
 use super::{
-    client::{Admin, Destination, text},
+    client::{Admin, Destination},
     partition::{Outcomes, TopicPartition},
 };
-use crate::error::{Result, check_code};
+use crate::{
+    error::{Result, check_code},
+    requests::text,
+};
 
 /// The numbers are those of the request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use logwheel_protocol::messages::{
-    ApiVersionsRequest, ApiVersionsResponse, UpdateFeaturesRequest, update_features_request::FeatureUpdateKey,
+    ApiVersionsResponse, UpdateFeaturesRequest, update_features_request::FeatureUpdateKey,
 };
 
-use super::client::{Admin, Destination, require_api, text};
-use crate::error::{Result, check_code};
+use super::client::{Admin, Destination};
+use crate::{
+    error::{Result, check_code},
+    requests::{api_versions_request, require_api, text},
+};
 
 /// The numbers are those of the request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,9 +23,7 @@ pub enum FeatureChange {
 impl Admin {
     /// Asks this broker, or any. The response also holds the feature levels.
     pub fn api_versions(&mut self, broker: Option<i32>) -> Result<ApiVersionsResponse> {
-        let request = ApiVersionsRequest::default()
-            .with_client_software_name(text("logwheel"))
-            .with_client_software_version(text(env!("CARGO_PKG_VERSION")));
+        let request = api_versions_request();
         self.call(broker.map_or(Destination::Any, Destination::Broker), |broker| {
             let response = broker.call(&request)?;
             check_code(response.error_code, None, format_args!("list its API versions"))?;

@@ -13,10 +13,13 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, empty_response, text},
+    client::{Admin, Destination},
     partition::{Offsets, TopicPartition},
 };
-use crate::error::{Result, check_code};
+use crate::{
+    error::{Result, check_code},
+    requests::{empty_response, text},
+};
 
 #[derive(Clone, Copy)]
 pub struct CommittedOffset {

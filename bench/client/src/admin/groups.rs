@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 
 pub use logwheel_protocol::messages::list_groups_response::ListedGroup;
-use logwheel_protocol::messages::{
-    DeleteGroupsRequest, LeaveGroupRequest, ListGroupsRequest, leave_group_request::MemberIdentity,
+use logwheel_protocol::{
+    ErrorCode, StrBytes,
+    messages::{DeleteGroupsRequest, LeaveGroupRequest, ListGroupsRequest, leave_group_request::MemberIdentity},
 };
 
-use logwheel_protocol::{ErrorCode, StrBytes};
-
-use super::client::{Admin, Destination, text};
-use crate::error::{Result, check_code};
+use super::client::{Admin, Destination};
+use crate::{
+    error::{Result, check_code},
+    requests::text,
+};
 
 impl Admin {
     /// Returns all groups by their id. Each broker is asked, since it knows only the groups that it coordinates.

@@ -13,10 +13,13 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, require_api, text},
+    client::{Admin, Destination},
     partition::{Outcomes, TopicPartition},
 };
-use crate::error::{Result, check_code};
+use crate::{
+    error::{Result, check_code},
+    requests::{require_api, text},
+};
 
 pub struct LogDir {
     pub path: String,

@@ -23,7 +23,6 @@ mod topics;
 mod transactions;
 
 pub use client::Admin;
-pub(crate) use client::text;
 pub use cluster::{BrokerDescription, ClusterDescription};
 pub use configs::{ConfigEdits, ConfigEntry, ConfigResource, config_source};
 pub use describe_group::{GroupDescription, MemberDescription};

@@ -12,11 +12,14 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, Retries, require_api, text},
+    client::{Admin, Destination, Retries},
     leaders::{LEADER_TIMEOUT, served_topic},
     partition::{Offsets, TopicPartition},
 };
-use crate::error::{Result, check_code};
+use crate::{
+    error::{Result, check_code},
+    requests::{require_api, text},
+};
 
 /// The time that asks for the log start offset.
 pub const EARLIEST: i64 = -2;

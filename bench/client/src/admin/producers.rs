@@ -14,11 +14,14 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, empty_response, text},
+    client::{Admin, Destination},
     leaders::served_topic,
     partition::TopicPartition,
 };
-use crate::error::{ClientError, Result, check_code};
+use crate::{
+    error::{ClientError, Result, check_code},
+    requests::{empty_response, text},
+};
 
 /// A partition may have thousands of producers, so this bounds the size of a response.
 const PARTITIONS_PER_REQUEST: usize = 500;

@@ -13,8 +13,11 @@ use logwheel_protocol::{
 };
 use uuid::Uuid;
 
-use super::client::{Admin, Destination, empty_response, require_api, text};
-use crate::error::{Result, check_code};
+use super::client::{Admin, Destination};
+use crate::{
+    error::{Result, check_code},
+    requests::{empty_response, require_api, text},
+};
 
 /// One attempt to add a voter must end before the connection gives up waiting for its response.
 const ADD_VOTER_ATTEMPT_MS: i32 = 10_000;

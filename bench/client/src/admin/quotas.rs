@@ -10,10 +10,11 @@ use logwheel_protocol::{
     },
 };
 
-use super::client::{Admin, Destination, text};
+use super::client::{Admin, Destination};
 use crate::{
     error::{ClientError, Result, check_code},
     net::BlockingConnection,
+    requests::text,
 };
 
 /// One part of what a quota applies to.

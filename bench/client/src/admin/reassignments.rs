@@ -11,11 +11,14 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, Retries, require_api, text},
+    client::{Admin, Destination, Retries},
     partition::{Outcomes, TopicPartition},
     topics::{broker_ids, plain_ids},
 };
-use crate::error::{ClientError, Result, check_code};
+use crate::{
+    error::{ClientError, Result, check_code},
+    requests::{milliseconds, require_api, text},
+};
 
 /// The replicas of each partition, with the preferred leader first.
 pub type Assignment = BTreeMap<TopicPartition, Vec<i32>>;
@@ -49,7 +52,7 @@ impl Admin {
 
     /// Lists the reassignments, and waits no longer than `timeout` for a controller.
     pub fn reassignments_within(&mut self, timeout: Duration) -> Result<Reassignments> {
-        let timeout_ms = timeout.as_millis().try_into().unwrap_or(i32::MAX);
+        let timeout_ms = milliseconds(timeout);
         let request = ListPartitionReassignmentsRequest::default().with_timeout_ms(timeout_ms).with_topics(None);
         self.retry_with(Retries::within(timeout), |admin| {
             let broker = admin.connection(Destination::Controller)?;

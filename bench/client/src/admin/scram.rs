@@ -15,10 +15,11 @@ use logwheel_security::{
     sasl::{SCRAM_ITERATIONS, ScramCredential, ScramHash},
 };
 
-use super::client::{Admin, Destination, text};
+use super::client::{Admin, Destination};
 use crate::{
     error::{Result, check_code, require},
     net::BlockingConnection,
+    requests::text,
 };
 
 /// The iteration count of each credential, by user and hash.

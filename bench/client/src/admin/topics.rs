@@ -17,12 +17,13 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, text},
+    client::{Admin, Destination},
     partition::TopicPartition,
 };
 use crate::{
     error::{ClientError, Result, check_code},
     net::BlockingConnection,
+    requests::text,
 };
 
 /// In CreateTopics, this partition count or replication factor asks for the broker's default (KIP-464).

@@ -8,10 +8,13 @@ use logwheel_protocol::{
 };
 
 use super::{
-    client::{Admin, Destination, Retries, empty_response, text},
+    client::{Admin, Destination, Retries},
     partition::TopicPartition,
 };
-use crate::error::{ClientError, Result, check_code};
+use crate::{
+    error::{ClientError, Result, check_code},
+    requests::{empty_response, text},
+};
 
 /// The default lets every transactional id through.
 #[derive(Default)]

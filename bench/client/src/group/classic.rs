@@ -13,14 +13,14 @@ use logwheel_protocol::{
 };
 
 use super::{
-    coordinator::{Coordinator, Heartbeat, Protocol, milliseconds},
+    coordinator::{Coordinator, Heartbeat, Protocol},
     leader::Leader,
     partitions::{Partitions, by_topic, partitions_of},
     subscription::Subscription,
 };
 use crate::{
-    admin::text,
     error::{ClientError, Result, check_code},
+    requests::{milliseconds, text},
 };
 
 /// This is the first version with the member's generation (KIP-792).

@@ -12,12 +12,13 @@ use logwheel_protocol::{
 use uuid::Uuid;
 
 use super::{
-    coordinator::{Coordinator, Heartbeat, Protocol, milliseconds},
+    coordinator::{Coordinator, Heartbeat, Protocol},
     partitions::{Partitions, by_topic},
 };
 use crate::{
-    admin::{TopicPartition, text},
+    admin::TopicPartition,
     error::{ClientError, Result, check_code},
+    requests::{milliseconds, text},
 };
 
 const JOINING_EPOCH: i32 = 0;

@@ -57,7 +57,3 @@ impl Coordinator {
         self.admin.commit_as(&self.subscription.group, positions, request)
     }
 }
-
-pub(super) fn milliseconds(time: Duration) -> i32 {
-    time.as_millis().try_into().unwrap_or(i32::MAX)
-}

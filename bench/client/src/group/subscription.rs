@@ -4,8 +4,8 @@ use logwheel_protocol::StrBytes;
 
 use super::assignor::Assignor;
 use crate::{
-    admin::text,
     config::{GroupConfig, GroupProtocol},
+    requests::text,
 };
 
 #[derive(Clone)]

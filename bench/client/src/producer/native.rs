@@ -22,6 +22,7 @@ use crate::{
     config::{Acks, ProducerConfig},
     error::ClientError,
     net::{Endpoint, Poller},
+    requests::milliseconds,
     routing::{BrokerLink, OutageLimits, Router},
 };
 
@@ -228,7 +229,7 @@ impl NativeProducer {
         let request = ProduceRequest::default()
             .with_transactional_id(self.transactions.as_ref().map(|transactions| transactions.id().clone()))
             .with_acks(config.acks as i16)
-            .with_timeout_ms(config.request_timeout.as_millis().try_into().unwrap_or(i32::MAX))
+            .with_timeout_ms(milliseconds(config.request_timeout))
             .with_topic_data(vec![topic.with_partition_data(partitions)]);
         let connection = self.links[link].connection().expect("only a connected link is drained");
         let transaction = self.accumulator.transaction.as_ref();

@@ -16,6 +16,7 @@ use crate::{
     error::ClientError,
     net::{EncodedRequest, PipelinedConnection},
     producer::interface::TransactionProtocol,
+    requests::milliseconds,
 };
 
 /// Later versions are for brokers.
@@ -70,7 +71,7 @@ impl Call {
             Self::InitProducerId { transaction_timeout } => {
                 let request = InitProducerIdRequest::default()
                     .with_transactional_id(Some(id.clone()))
-                    .with_transaction_timeout_ms(transaction_timeout.as_millis().try_into().unwrap_or(i32::MAX));
+                    .with_transaction_timeout_ms(milliseconds(*transaction_timeout));
                 connection.encode(&request)
             }
             Self::AddPartitionsToTxn { producer, topic, partitions } => {

@@ -12,12 +12,12 @@ use super::{
     lookup::{self, FoundCoordinator},
 };
 use crate::{
-    admin::text,
     clock::{NEVER, Nanos, nanos},
     config::ProducerConfig,
     error::{ClientError, Result},
     net::{PipelinedConnection, Poller},
     producer::interface::TransactionProtocol,
+    requests::text,
     routing::{HELPER_THREAD_POLL, Router},
 };
 

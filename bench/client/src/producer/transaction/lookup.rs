@@ -2,18 +2,17 @@
 
 use logwheel_protocol::{
     ErrorCode,
-    client::BrokerAddress,
-    messages::{ApiVersionsRequest, EndTxnRequest, FindCoordinatorRequest},
+    messages::{ApiVersionsRequest, EndTxnRequest},
 };
 
 use crate::{
-    admin::text,
     error::{ClientError, Result},
+    find_coordinator::{KeyType, find_coordinator},
     net::{BlockingConnection, Endpoint},
     producer::interface::TransactionProtocol,
+    requests::api_versions_request,
 };
 
-const TRANSACTION_KEY_TYPE: i8 = 1;
 const UNAVAILABLE_HINT: &str = "with fewer than three brokers, Apache Kafka needs \
     transaction.state.log.replication.factor=1 and transaction.state.log.min.isr=1";
 
@@ -36,22 +35,13 @@ pub(super) fn find(endpoint: &Endpoint, brokers: &[String], transactional_id: &s
 }
 
 fn ask_for_address(broker: &mut BlockingConnection, transactional_id: &str) -> Result<String> {
-    let request = FindCoordinatorRequest::default().with_key_type(TRANSACTION_KEY_TYPE);
-    // From version 4 on, the request takes a list of keys (KIP-699).
-    let (code, host, port) = if broker.writer.version::<FindCoordinatorRequest>()? >= 4 {
-        let response = broker.call(&request.with_coordinator_keys(vec![text(transactional_id)]))?;
-        let found = response.coordinators.into_iter().next();
-        let found = found.ok_or_else(|| ClientError::Protocol("its response holds no coordinator".to_owned()))?;
-        (found.error_code, found.host, found.port)
-    } else {
-        let found = broker.call(&request.with_key(text(transactional_id)))?;
-        (found.error_code, found.host, found.port)
-    };
-    let Some(code) = ErrorCode::try_from_code(code) else {
-        return Ok(BrokerAddress { host: host.to_string(), port }.to_string());
-    };
-    let hint = (code == ErrorCode::CoordinatorNotAvailable).then_some(UNAVAILABLE_HINT);
-    Err(ClientError::refused(format!("find the coordinator of transactional id '{transactional_id}'"), code, hint))
+    match find_coordinator(broker, KeyType::TransactionalId, transactional_id) {
+        Ok((_, address)) => Ok(address.to_string()),
+        Err(ClientError::Refused { action, code: code @ ErrorCode::CoordinatorNotAvailable, .. }) => {
+            Err(ClientError::refused(action, code, Some(UNAVAILABLE_HINT)))
+        }
+        Err(error) => Err(error),
+    }
 }
 
 /// As in Java, finalized features count only with an epoch of 0 or more (KIP-584).
@@ -59,10 +49,7 @@ fn ask_for_protocol(broker: &mut BlockingConnection) -> Result<TransactionProtoc
     if broker.writer.version::<ApiVersionsRequest>()? < 3 {
         return Ok(TransactionProtocol::Classic);
     }
-    let request = ApiVersionsRequest::default()
-        .with_client_software_name(text("logwheel"))
-        .with_client_software_version(text(env!("CARGO_PKG_VERSION")));
-    let response = broker.call(&request)?;
+    let response = broker.call(&api_versions_request())?;
     let mut features = response.finalized_features.iter();
     let has_v2 = response.finalized_features_epoch >= 0
         && features.any(|feature| feature.name.as_str() == "transaction.version" && feature.max_version_level >= 2);
