@@ -102,7 +102,7 @@ fn print_members(id: &str, group: &GroupDescription, verbose: bool) -> Result<()
 
 /// Formats partitions as `a:0,1;b:2`.
 fn topic_partitions(partitions: &BTreeSet<TopicPartition>) -> String {
-    let topics = TopicPartition::by_topic(partitions.iter().map(|partition| (partition, partition.index)));
+    let topics = TopicPartition::indexes_by_topic(partitions);
     joined(topics.iter().map(|(topic, indexes)| format!("{topic}:{}", joined(indexes, ","))), ";")
 }
 

@@ -80,7 +80,7 @@ fn listed_targets(
     listed: &Offsets,
     scopes: &[TopicScope],
 ) -> Result<BTreeMap<TopicPartition, ResetTarget>> {
-    let topics = TopicPartition::by_topic(listed.keys().map(|partition| (partition, partition.index))).into_iter();
+    let topics = TopicPartition::indexes_by_topic(listed.keys()).into_iter();
     let whole: Vec<_> =
         topics.map(|(name, indexes)| TopicScope { name: name.to_owned(), partitions: Some(indexes) }).collect();
     let partitions = resolve_partitions(admin, if scopes.is_empty() { &whole } else { scopes })?.into_iter();

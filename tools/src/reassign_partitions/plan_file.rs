@@ -36,9 +36,7 @@ impl PlanFile {
     }
 
     pub fn topics(&self) -> Vec<String> {
-        let mut topics: Vec<_> = self.assignment.keys().map(|partition| partition.topic.clone()).collect();
-        topics.dedup();
-        topics
+        TopicPartition::topics(self.assignment.keys())
     }
 
     /// The keys are in Kafka's order.

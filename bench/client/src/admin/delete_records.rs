@@ -12,7 +12,7 @@ use logwheel_protocol::{
 
 use super::{
     client::{Admin, Destination},
-    leaders::served_topic,
+    leaders::leader_of,
     partition::{Offsets, Outcomes, TopicPartition},
 };
 use crate::{
@@ -41,20 +41,12 @@ impl Admin {
     }
 
     fn delete_records_once(&mut self, offsets: &Offsets) -> Result<Outcomes<Offset>> {
-        let mut names: Vec<_> = offsets.keys().map(|partition| partition.topic.clone()).collect();
-        names.dedup();
+        let names = TopicPartition::topics(offsets.keys());
         let routes = self.fetch_routes(&names, false)?;
         let mut outcomes = Outcomes::new();
         let mut by_leader = BTreeMap::<i32, Vec<_>>::new();
         for (partition, offset) in offsets {
-            let refused = |code| ClientError::refused(format!("delete records of {partition}"), code, None);
-            let leader = served_topic(&routes, &partition.topic).and_then(|topic| {
-                let leader = topic.leaders.get(partition.index as usize);
-                leader
-                    .ok_or_else(|| refused(ErrorCode::UnknownTopicOrPartition))?
-                    .ok_or_else(|| refused(ErrorCode::LeaderNotAvailable))
-            });
-            match leader {
+            match leader_of(&routes, partition, "delete records of") {
                 Ok(leader) => {
                     let entry = DeleteRecordsPartition::default().with_partition_index(partition.index);
                     by_leader.entry(leader).or_default().push((partition, entry.with_offset(*offset)));

@@ -28,7 +28,7 @@ impl Admin {
         partitions: Option<&BTreeSet<TopicPartition>>,
     ) -> Result<Outcomes> {
         let topics = partitions.map(|partitions| {
-            let by_topic = TopicPartition::by_topic(partitions.iter().map(|partition| (partition, partition.index)));
+            let by_topic = TopicPartition::indexes_by_topic(partitions);
             let entry = |(name, indexes)| TopicPartitions::default().with_topic(text(name)).with_partitions(indexes);
             by_topic.into_iter().map(entry).collect()
         });

@@ -7,7 +7,10 @@ use logwheel_protocol::{
     client::{Routes, TopicRoutes},
 };
 
-use super::client::{Admin, Destination, Retries};
+use super::{
+    client::{Admin, Destination, Retries},
+    partition::TopicPartition,
+};
 use crate::error::{ClientError, Result};
 
 /// How long a new topic may take to get leaders that serve it.
@@ -65,6 +68,16 @@ pub(crate) fn served_topic<'a>(routes: &'a Routes, name: &str) -> Result<&'a Top
             Err(not_served(name, topic.and_then(|topic| topic.error).unwrap_or(ErrorCode::UnknownTopicOrPartition)))
         }
     }
+}
+
+/// Returns a partition's leader. An error says that the broker refused to do `action` to the partition.
+pub(super) fn leader_of(routes: &Routes, partition: &TopicPartition, action: &str) -> Result<i32> {
+    let code = match served_topic(routes, &partition.topic)?.leaders.get(partition.index as usize) {
+        Some(Some(leader)) => return Ok(*leader),
+        Some(None) => ErrorCode::LeaderNotAvailable,
+        None => ErrorCode::UnknownTopicOrPartition,
+    };
+    Err(ClientError::refused(format!("{action} {partition}"), code, None))
 }
 
 fn not_served(topic: &str, code: ErrorCode) -> ClientError {

@@ -62,7 +62,7 @@ impl Admin {
     /// Returns a broker's directories, with the replicas of these partitions, or of all.
     pub fn log_dirs(&mut self, id: i32, partitions: Option<&BTreeSet<TopicPartition>>) -> Result<Vec<LogDir>> {
         let topics = partitions.map(|partitions| {
-            let by_topic = TopicPartition::by_topic(partitions.iter().map(|partition| (partition, partition.index)));
+            let by_topic = TopicPartition::indexes_by_topic(partitions);
             let entry =
                 |(name, indexes)| DescribableLogDirTopic::default().with_topic(text(name)).with_partitions(indexes);
             by_topic.into_iter().map(entry).collect()

@@ -50,8 +50,7 @@ impl Admin {
         time: i64,
         isolation_level: i8,
     ) -> Result<Offsets> {
-        let mut topics: Vec<_> = partitions.iter().map(|partition| partition.topic.clone()).collect();
-        topics.dedup();
+        let topics = TopicPartition::topics(partitions);
         self.retry(|admin| {
             let routes = admin.fetch_routes(&topics, false)?;
             admin.list_offsets(&routes, partitions, time, isolation_level)
@@ -91,8 +90,7 @@ impl Admin {
         isolation_level: i8,
     ) -> Result<Offsets> {
         let mut requests = BTreeMap::<i32, Vec<ListOffsetsTopic>>::new();
-        for (name, indexes) in TopicPartition::by_topic(partitions.iter().map(|partition| (partition, partition.index)))
-        {
+        for (name, indexes) in TopicPartition::indexes_by_topic(partitions) {
             let Some(topic) = routes.topic(name) else { continue };
             let mut by_leader = BTreeMap::<i32, Vec<_>>::new();
             for index in indexes {

@@ -1,6 +1,9 @@
 //! Names a partition of a topic.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use logwheel_protocol::Offset;
 
@@ -33,6 +36,17 @@ impl TopicPartition {
             topics.entry(partition.topic.as_str()).or_default().push(entry);
         }
         topics
+    }
+
+    /// Groups the partitions' indexes by topic.
+    pub fn indexes_by_topic<'a>(partitions: impl IntoIterator<Item = &'a Self>) -> BTreeMap<&'a str, Vec<i32>> {
+        Self::by_topic(partitions.into_iter().map(|partition| (partition, partition.index)))
+    }
+
+    /// Returns the names of the partitions' topics in order, each once.
+    pub fn topics<'a>(partitions: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let names = BTreeSet::from_iter(partitions.into_iter().map(|partition| &partition.topic));
+        names.into_iter().cloned().collect()
     }
 }
 

@@ -3,23 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use logwheel_protocol::messages::describe_producers_response::ProducerState;
-use logwheel_protocol::{
-    ErrorCode,
-    client::Routes,
-    messages::{
-        DescribeProducersRequest, WriteTxnMarkersRequest,
-        describe_producers_request::TopicRequest,
-        write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic},
-    },
+use logwheel_protocol::messages::{
+    DescribeProducersRequest, WriteTxnMarkersRequest,
+    describe_producers_request::TopicRequest,
+    write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic},
 };
 
 use super::{
     client::{Admin, Destination},
-    leaders::served_topic,
+    leaders::leader_of,
     partition::TopicPartition,
 };
 use crate::{
-    error::{ClientError, Result, check_code},
+    error::{Result, check_code},
     requests::{empty_response, text},
 };
 
@@ -43,13 +39,12 @@ impl Admin {
         partitions: &BTreeSet<TopicPartition>,
         replica: Option<i32>,
     ) -> Result<ActiveProducers> {
-        let mut topics: Vec<_> = partitions.iter().map(|partition| partition.topic.clone()).collect();
-        topics.dedup();
+        let topics = TopicPartition::topics(partitions);
         self.retry(|admin| {
             let routes = admin.fetch_routes(&topics, false)?;
             let mut by_broker = BTreeMap::<i32, Vec<_>>::new();
             for partition in partitions {
-                let broker = replica.map_or_else(|| leader_of(&routes, partition), Ok)?;
+                let broker = replica.map_or_else(|| leader_of(&routes, partition, "name the leader of"), Ok)?;
                 by_broker.entry(broker).or_default().push(partition);
             }
             let mut producers = ActiveProducers::new();
@@ -63,7 +58,7 @@ impl Admin {
     }
 
     fn describe_producers_on(&mut self, broker: i32, partitions: &[&TopicPartition]) -> Result<ActiveProducers> {
-        let topics = TopicPartition::by_topic(partitions.iter().map(|partition| (*partition, partition.index)))
+        let topics = TopicPartition::indexes_by_topic(partitions.iter().copied())
             .into_iter()
             .map(|(name, indexes)| TopicRequest::default().with_name(text(name)).with_partition_indexes(indexes));
         let request = DescribeProducersRequest::default().with_topics(topics.collect());
@@ -94,19 +89,13 @@ impl Admin {
         let request = WriteTxnMarkersRequest::default().with_markers(vec![marker]);
         self.retry(|admin| {
             let routes = admin.fetch_routes(std::slice::from_ref(&partition.topic), false)?;
-            let response = admin.connection(Destination::Broker(leader_of(&routes, partition)?))?.call(&request)?;
+            let response = admin
+                .connection(Destination::Broker(leader_of(&routes, partition, "name the leader of")?))?
+                .call(&request)?;
             let mut answers =
                 response.markers.iter().flat_map(|marker| &marker.topics).flat_map(|topic| &topic.partitions);
             let answer = answers.next().ok_or_else(|| empty_response("partition"))?;
             check_code(answer.error_code, None, format_args!("write a marker to {partition}"))
         })
     }
-}
-
-fn leader_of(routes: &Routes, partition: &TopicPartition) -> Result<i32> {
-    let refusal = |code| ClientError::refused(format!("name the leader of {partition}"), code, None);
-    let leader = served_topic(routes, &partition.topic)?.leaders.get(partition.index as usize);
-    leader
-        .ok_or_else(|| refusal(ErrorCode::UnknownTopicOrPartition))?
-        .ok_or_else(|| refusal(ErrorCode::LeaderNotAvailable))
 }

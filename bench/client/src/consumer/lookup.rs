@@ -26,8 +26,7 @@ pub(super) struct Found {
 
 impl Lookup {
     pub fn find(&mut self, offsets: &Offsets) -> Result<Found> {
-        let mut topics: Vec<_> = offsets.keys().map(|partition| partition.topic.clone()).collect();
-        topics.dedup();
+        let topics = TopicPartition::topics(offsets.keys());
         let routes = self.admin.topic_routes(&topics)?;
         let mut starts = Offsets::new();
         for time in [EARLIEST, LATEST] {

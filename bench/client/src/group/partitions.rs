@@ -9,7 +9,7 @@ use crate::admin::TopicPartition;
 pub(super) type Partitions = BTreeSet<TopicPartition>;
 
 pub(super) fn by_topic(partitions: &Partitions) -> impl Iterator<Item = (&str, Vec<i32>)> {
-    TopicPartition::by_topic(partitions.iter().map(|partition| (partition, partition.index))).into_iter()
+    TopicPartition::indexes_by_topic(partitions).into_iter()
 }
 
 pub(super) fn partitions_of(topics: TopicPartitions) -> Partitions {

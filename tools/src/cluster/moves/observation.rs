@@ -24,8 +24,7 @@ pub fn cluster(admin: &mut Admin, max_fill: f64) -> Result<Cluster, ClientError>
     let states = admin.partition_states(None)?;
     let active = admin.reassignments()?;
 
-    let mut topics: Vec<_> = states.keys().map(|partition| partition.topic.clone()).collect();
-    topics.dedup();
+    let topics = TopicPartition::topics(states.keys());
     let configs = admin.topic_configs(&topics, &[MIN_ISR, WRITE_CACHING])?;
     let min_isr = |topic: &str, factor: usize| {
         let find = |key| configs.get(topic)?.iter().find(|config| config.name.as_str() == key);
