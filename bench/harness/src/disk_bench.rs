@@ -25,6 +25,7 @@ use crate::{
     session::now,
     settings::check_point_count,
     units::{GIB, show_size, show_time},
+    watchdog,
 };
 
 /// The arguments that make `logwheel` do one run.
@@ -35,8 +36,6 @@ const FASTEST_BYTES_PER_SEC: f64 = 2e9;
 /// The time to start a process, make its files and remove them.
 const OVERHEAD_PER_RUN: Duration = Duration::from_millis(700);
 const STOP_POLL: Duration = Duration::from_millis(10);
-/// The script's read ends when the harness does, even by SIGKILL.
-const WATCHDOG_SCRIPT: &str = r#"read -r _; kill -s KILL "$1"; rm -rf -- "$2""#;
 
 /// The lists form a grid.
 pub struct DiskOptions {
@@ -211,11 +210,7 @@ fn run_worker(job: &Job, should_stop: &dyn Fn() -> bool) -> Result<DiskFigures> 
     let mut command = Command::new(std::env::current_exe()?);
     command.args(WORKER_COMMAND).arg(serde_json::to_string(job)?).stdin(Stdio::null()).process_group(0);
     let mut worker = command.stderr(result_file.try_clone()?).stdout(result_file).spawn()?;
-    let mut watchdog = Command::new("/bin/sh");
-    watchdog.args(["-c", WATCHDOG_SCRIPT, "logwheel-watchdog", &worker.id().to_string()]).arg(&job.directory);
-    // The watchdog is optional, so that benchmarks also run in a container image without a shell.
-    let watchdog =
-        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().ok();
+    let watchdog = watchdog::spawn(&worker, &job.directory);
 
     while worker.try_wait()?.is_none() && !should_stop() {
         thread::sleep(STOP_POLL);

@@ -26,6 +26,7 @@ mod shapes;
 mod test_bed;
 pub mod tune;
 pub mod units;
+mod watchdog;
 
 pub use client_file::ClientFile;
 pub use input::read_bytes;

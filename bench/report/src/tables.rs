@@ -95,9 +95,7 @@ pub fn results(kind: Kind, points: &[&Point]) -> Table {
     let is_steady = kind == Kind::FixedRate && points.iter().all(|point| point.params.ramp.is_none());
     let (settings, rows) = settings(points, if is_steady { &[RATE] } else { &[] });
     let column = |heading, cell: fn(&Point) -> Option<String>| Column::figures(heading, &rows, |point| cell(point));
-    let metric = |heading, metric: Metric| {
-        Column::figures(heading, &rows, |point| Some(metric.format(metric.of(&point.summary)?)))
-    };
+    let metric = |heading, metric| metric_column(heading, &rows, metric);
     let contenders = Contenders::of(points);
     let ratio = |heading, metric: Metric| {
         Column::figures(heading, &rows, |point| {
@@ -213,9 +211,7 @@ fn consumers(points: &[&Point]) -> Table {
     let column = |heading, cell: fn(&Detail) -> Option<String>| {
         Column::figures(heading, &rows, |point| cell(&point.summary.detail))
     };
-    let metric = |heading, metric: Metric| {
-        Column::figures(heading, &rows, |point| Some(metric.format(metric.of(&point.summary)?)))
-    };
+    let metric = |heading, metric| metric_column(heading, &rows, metric);
     let figures = [
         metric("consumed\n/s", Metric::Consumed).spare(3),
         metric("end to\nend p50", Metric::EndToEndP50).spare(4),
@@ -244,9 +240,7 @@ fn transactions(points: &[&Point]) -> Table {
     let column = |heading, cell: fn(&TransactionFigures) -> Option<String>| {
         Column::figures(heading, &rows, |point| cell(point.summary.detail.transactions.as_ref()?))
     };
-    let metric = |heading, metric: Metric| {
-        Column::figures(heading, &rows, |point| Some(metric.format(metric.of(&point.summary)?)))
-    };
+    let metric = |heading, metric| metric_column(heading, &rows, metric);
     let contenders = Contenders::of(points);
     let ratio = |point: &&Point| {
         let base = contenders.base_of(point).filter(|_| point.params.rate.is_none())?;
@@ -309,6 +303,10 @@ pub fn explanations(points: &[&Point]) -> Table {
         figure("client\nbusy", units::percent, |detail| detail.client_cpu_share),
     ];
     Table::of_filled(settings.into_iter().chain(figures))
+}
+
+fn metric_column(heading: &str, rows: &[&Point], metric: Metric) -> Column {
+    Column::figures(heading, rows, |point| Some(metric.format(metric.of(&point.summary)?)))
 }
 
 /// Returns a column for each setting that varies, and the points in the order of its cells, with contenders next to

@@ -6,7 +6,7 @@ mod flags;
 pub mod json_file;
 mod options;
 pub mod tabbed_table;
-pub mod throttle_keys;
+pub mod throttle_configs;
 mod topics;
 mod warnings;
 

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use logwheel_client::{Admin, Assignment, ConfigEdits, ConfigResource, Reassignments};
+use logwheel_client::{Admin, Assignment, ConfigEdits, Reassignments};
 
 use super::plan_file::PlanFile;
 use crate::{
-    common::throttle_keys::{LOG_DIR_RATE, RATES, REPLICAS},
+    common::throttle_configs::{LOG_DIR_RATE, RATES, REPLICAS, alter_broker, alter_topic},
     output::{announce, joined, plural, warn},
 };
 
@@ -59,19 +59,17 @@ pub fn clear(admin: &mut Admin, plan: &PlanFile) -> Result<()> {
     let topics = plan.topics();
     announce(format_args!("Clearing topic-level throttles on topic{} {}", plural(topics.len()), topics.join(",")))?;
     let edits = REPLICAS.map(|key| (key.to_owned(), None)).into();
-    topics.iter().try_for_each(|name| alter_topic(admin, name, &edits))
-}
-
-fn alter_topic(admin: &mut Admin, name: &str, edits: &ConfigEdits) -> Result<()> {
-    Ok(admin.alter_configs(ConfigResource { kind: ConfigResource::TOPIC, name }, &format!("topic '{name}'"), edits)?)
+    for name in &topics {
+        alter_topic(admin, name, &edits)?;
+    }
+    Ok(())
 }
 
 fn alter_brokers(admin: &mut Admin, brokers: &BTreeSet<i32>, edits: &ConfigEdits) -> Result<()> {
     let live = admin.brokers()?;
     for broker in brokers {
         if live.contains(broker) {
-            let resource = ConfigResource { kind: ConfigResource::BROKER, name: &broker.to_string() };
-            admin.alter_configs(resource, &format!("broker {broker}"), edits)?;
+            alter_broker(admin, *broker, edits)?;
         } else {
             warn(format_args!("broker {broker} is down, so its throttle stays as it is"));
         }

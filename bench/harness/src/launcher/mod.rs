@@ -8,4 +8,4 @@ mod security;
 
 pub use cluster::{CLUSTER_KEYS, LocalCluster, MAX_VOTERS};
 pub use node::{Node, NodeOptions};
-pub(crate) use security::{ClusterSecurity, SECURITY_PROTOCOL};
+pub(crate) use security::{ClusterSecurity, SECURITY_PREFIXES, SECURITY_PROTOCOL};

@@ -16,15 +16,12 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_pro
 use tempfile::TempDir;
 
 use super::security::ClusterSecurity;
-use crate::machine::cpus;
+use crate::{machine::cpus, watchdog};
 
 /// The kernel frees a dead process's rings, and the memory locked for them, a moment later.
 const RING_TEARDOWN: Duration = Duration::from_millis(50);
 const LOG_LINES_SHOWN: usize = 12;
 const READY_LINE: &str = "listening on ";
-/// The script's read ends when the launching process does, even by SIGKILL. The script then kills the broker and
-/// removes its directory, as `drop` would have.
-const WATCHDOG_SCRIPT: &str = r#"read -r _; kill -s KILL -- "-$1"; rm -rf -- "$2""#;
 
 /// How a node's process is started.
 pub struct NodeOptions<'a> {
@@ -94,11 +91,8 @@ impl Node {
         let child = thread::scope(|scope| scope.spawn(spawn).join().expect("spawning does not panic"));
         let child = child.with_context(|| format!("cannot start {}", binary.display()))?;
 
-        let mut watchdog = Command::new("/bin/sh");
-        watchdog.args(["-c", WATCHDOG_SCRIPT, "logwheel-watchdog", &child.id().to_string()]).arg(self.scratch.path());
-        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
-        // The watchdog is optional, so that benchmarks also run in a container image without a shell.
-        self.running = Some(Running { child, watchdog: watchdog.spawn().ok(), log_start });
+        let watchdog = watchdog::spawn(&child, self.scratch.path());
+        self.running = Some(Running { child, watchdog, log_start });
         Ok(())
     }
 

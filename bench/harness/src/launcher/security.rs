@@ -7,7 +7,8 @@ use ring::rand::{self, SystemRandom};
 /// A point keeps its protocol among its broker's configs under this key, so that reports compare protocols as they do
 /// any other config. The broker itself is not given the key.
 pub const SECURITY_PROTOCOL: &str = "security.protocol";
-const SECURITY_PREFIXES: [&str; 3] = ["security.", "sasl.", "ssl."];
+/// The keys of a client's security settings start with one of these.
+pub const SECURITY_PREFIXES: [&str; 3] = ["security.", "sasl.", "ssl."];
 const USER: &str = "bench";
 
 /// What the nodes of one cluster and their clients need to trust each other.

@@ -7,6 +7,7 @@ use logwheel_load::{Arrivals, MemberChange};
 use logwheel_report::Params;
 
 use super::point::{GROUP_KEYS, KeyDistribution, Setup, TRANSACTION_TIMEOUT_KEY};
+use crate::launcher::SECURITY_PREFIXES;
 
 impl Setup {
     pub fn params(&self) -> Params {
@@ -75,7 +76,7 @@ impl Setup {
     fn client_config(&self) -> BTreeMap<String, String> {
         let mut config = self.properties.for_report(&self.client());
         if self.shape.is_some() {
-            config.retain(|key, _| ["security.", "sasl.", "ssl."].iter().any(|prefix| key.starts_with(prefix)));
+            config.retain(|key, _| SECURITY_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
         }
         config.retain(|key, _| {
             key != "max.poll.records" || self.group_protocol.is_some() || !self.process_time.is_zero()

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use logwheel_client::{Admin, ClientError, ConfigEdits, ConfigEntry, ConfigResource, TopicPartition, config_source};
 
 use crate::{
-    common::throttle_keys::{RATES, REPLICAS},
+    common::throttle_configs::{RATES, REPLICAS, alter_broker, alter_topic},
     output::warn,
 };
 
@@ -110,14 +110,6 @@ fn set_rates(admin: &mut Admin, broker: i32, rate: u64) -> Result<Vec<&'static s
     Ok(keys)
 }
 
-fn alter_broker(admin: &mut Admin, broker: i32, edits: &ConfigEdits) -> Result<(), ClientError> {
-    if edits.is_empty() {
-        return Ok(());
-    }
-    let resource = ConfigResource { kind: ConfigResource::BROKER, name: &broker.to_string() };
-    admin.alter_configs(resource, &format!("broker {broker}"), edits)
-}
-
 /// Replaces our entries in these topics' lists.
 fn write_lists(admin: &mut Admin, wanted: &BTreeMap<String, Lists>) -> Result<(), ClientError> {
     let names: Vec<_> = wanted.keys().cloned().collect();
@@ -131,8 +123,7 @@ fn write_lists(admin: &mut Admin, wanted: &BTreeMap<String, Lists>) -> Result<()
             }
         }
         if !edits.is_empty() {
-            let resource = ConfigResource { kind: ConfigResource::TOPIC, name: &name };
-            admin.alter_configs(resource, &format!("topic '{name}'"), &edits)?;
+            alter_topic(admin, &name, &edits)?;
         }
     }
     Ok(())
