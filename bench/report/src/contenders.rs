@@ -2,8 +2,10 @@
 //! Kafka, each variant of another target's settings is a contender of its own.
 
 use crate::{
-    Labels, Params, Point, printable,
-    settings::{BROKER_PREFIX, TARGET, group_by},
+    Labels, Params, Point,
+    group_by::group_by,
+    printable,
+    settings::{BROKER_PREFIX, TARGET},
     text::prefixed,
 };
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Labels, Named, printable, settings::group_by, text::spreadsheet_cell};
+use crate::{Labels, Named, group_by::group_by, printable, text::spreadsheet_cell};
 
 /// These fields do not fit a cell.
 const LEFT_OUT: [&str; 2] = ["histogram", "ramp_steps"];

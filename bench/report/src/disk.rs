@@ -1,8 +1,9 @@
 //! What `bench disk` measures: its summary, its table and its findings.
 
 use crate::{
-    DiskFigures, DiskLayer, DiskParams, DiskPoint, Durability, Latency, Warning, printable,
-    settings::group_by,
+    DiskFigures, DiskLayer, DiskParams, DiskPoint, Durability, Latency, Warning,
+    group_by::group_by,
+    printable,
     statistics::median,
     table::{Column, Table},
     units,

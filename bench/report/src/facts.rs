@@ -1,6 +1,6 @@
 //! Where a report was measured, and what went wrong there, in printable words.
 
-use crate::{Report, Setting, printable, settings::group_by, units};
+use crate::{Report, Setting, group_by::group_by, printable, units};
 
 impl Report {
     pub(crate) fn machine_facts(&self) -> Vec<Setting> {

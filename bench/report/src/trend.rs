@@ -3,9 +3,10 @@
 use crate::{
     Labels, Metric, Named, Point,
     durability::distinct_waits,
+    group_by::group_by,
     kind::Kind,
     printable,
-    settings::{TARGET, group_by},
+    settings::TARGET,
     statistics::{median, span},
     table::{Column, Table},
     text::prefixed,

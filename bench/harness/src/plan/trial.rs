@@ -13,7 +13,7 @@ const OVERHEAD_PER_RUN: Duration = Duration::from_millis(200);
 /// The time that a new cluster takes to elect its first controller.
 const OVERHEAD_OF_A_CLUSTER: Duration = Duration::from_secs(1);
 /// The speed that a saturated run is assumed to write at, until one has been measured.
-pub const ASSUMED_BYTES_PER_SEC: f64 = 1e9;
+pub(super) const ASSUMED_BYTES_PER_SEC: f64 = 1e9;
 /// Any broker worth measuring accepts at least this speed.
 const MODEST_BYTES_PER_SEC: f64 = 100e6;
 /// The default of `log.retention.check.interval.ms`, in Kafka and in Logwheel.

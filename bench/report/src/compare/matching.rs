@@ -7,9 +7,10 @@ use crate::{
     AckWait, Labels, Named, Point, Report, Setting,
     contenders::{is_plain, variants},
     durability::unequal_waits,
+    group_by::group_by,
     kind::Kind,
     printable,
-    settings::{BROKER_PREFIX, DURABILITY, ISOLATION_LEVEL, TARGET, group_by, value_of},
+    settings::{BROKER_PREFIX, DURABILITY, ISOLATION_LEVEL, TARGET, value_of},
     text::some_of,
     units,
 };

@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     Labels, Metric,
+    group_by::group_by,
     kind::Kind,
-    settings::{RATE, REPLAY, TARGET, group_by},
+    settings::{RATE, REPLAY, TARGET},
     statistics::{Estimate, share_noise, typical},
     text::some_of,
     units,

@@ -5,10 +5,11 @@ use crate::{
     Labels, Metric, Point,
     contenders::Contenders,
     durability::unequal_waits,
+    group_by::group_by,
     kind::Kind,
     settings::{
         ABORT_SHARE, BATCH_SIZE, ISOLATION_LEVEL, LINGER, PARTITIONS, RATE, REPLAY, TARGET, TRANSACTION_INTERVAL,
-        TRANSACTION_SIZE, group_by, value_of,
+        TRANSACTION_SIZE, value_of,
     },
     statistics::median,
     text::{prefixed, some_of},

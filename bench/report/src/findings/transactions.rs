@@ -1,6 +1,6 @@
 //! What the points with transactions show: each target's highest rate of commits, and whether aborts stayed hidden.
 
-use crate::{Labels, Metric, Point, kind::Kind, settings::group_by, text::prefixed, units};
+use crate::{Labels, Metric, Point, group_by::group_by, kind::Kind, text::prefixed, units};
 
 pub fn findings(points: &[Point], labels: &Labels) -> Vec<String> {
     let targets = group_by(Kind::Saturated.select(points), |point| &point.target);

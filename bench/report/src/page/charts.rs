@@ -10,7 +10,8 @@ use crate::{
     contenders::Contenders,
     disk::Layers,
     durability::distinct_waits,
-    settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, TARGET, group_by},
+    group_by::group_by,
+    settings::{BATCH_SIZE, LINGER, PARTITIONS, RATE, TARGET},
     statistics::span,
     units,
 };

@@ -1,6 +1,6 @@
 //! Arranges a sweep in panels and lines, so that each panel stays readable.
 
-use crate::{Labels, Point, settings::group_by};
+use crate::{Labels, Point, group_by::group_by};
 
 /// More lines than this cannot be told apart by colour.
 pub const MAX_LINES: usize = 8;

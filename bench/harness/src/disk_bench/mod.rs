@@ -1,22 +1,23 @@
 //! `bench disk`: which runs to make of the bare disk and of the storage engine, and a fresh process for each.
 
+mod worker;
+
 use std::{
-    fs, io,
-    os::unix::process::CommandExt,
+    fs,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
     sync::atomic::{AtomicBool, Ordering},
-    thread,
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use logwheel_disk::Job;
 use logwheel_report::{
     DiskFigures, DiskLayer, DiskParams, DiskPoint, Durability, Environment, Report, SCHEMA_VERSION, Warning, printable,
     units::{counted, nanos, percent},
 };
 
+use self::worker::run_worker;
+pub use self::worker::serve_as_worker;
 use crate::{
     machine::{
         self, cpu_time, cpus,
@@ -25,17 +26,13 @@ use crate::{
     session::now,
     settings::check_point_count,
     units::{GIB, show_size, show_time},
-    watchdog,
 };
 
-/// The arguments that make `logwheel` do one run.
-const WORKER_COMMAND: [&str; 2] = ["bench", "disk-worker"];
 const DEFAULT_MAX_BYTES: u64 = 2 * GIB;
 /// Memory is touched for a run as if it wrote this fast.
 const FASTEST_BYTES_PER_SEC: f64 = 2e9;
 /// The time to start a process, make its files and remove them.
 const OVERHEAD_PER_RUN: Duration = Duration::from_millis(700);
-const STOP_POLL: Duration = Duration::from_millis(10);
 
 /// The lists form a grid.
 pub struct DiskOptions {
@@ -201,43 +198,4 @@ impl DiskPlan {
         }
         Ok(figures)
     }
-}
-
-fn run_worker(job: &Job, should_stop: &dyn Fn() -> bool) -> Result<DiskFigures> {
-    // The result goes to a file, since a pipe could fill up while the process is waited for.
-    let result_path = job.directory.join("result");
-    let result_file = fs::File::create(&result_path)?;
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(WORKER_COMMAND).arg(serde_json::to_string(job)?).stdin(Stdio::null()).process_group(0);
-    let mut worker = command.stderr(result_file.try_clone()?).stdout(result_file).spawn()?;
-    let watchdog = watchdog::spawn(&worker, &job.directory);
-
-    while worker.try_wait()?.is_none() && !should_stop() {
-        thread::sleep(STOP_POLL);
-    }
-    for mut process in watchdog.into_iter().chain([worker]) {
-        process.kill()?;
-        process.wait()?;
-    }
-    ensure!(!should_stop(), "interrupted");
-    let output = fs::read_to_string(result_path)?;
-    match output.lines().find_map(|line| serde_json::from_str(line).ok()) {
-        Some(figures) => Ok(figures),
-        None => bail!("the run failed: {}", output.trim().trim_start_matches("error: ")),
-    }
-}
-
-/// Time that the hypervisor took was not spent waiting for the disk either.
-fn read_busy_time(cpu: usize) -> Duration {
-    cpu_time::times(&[cpu]).busy + cpu_time::stolen_time(&[cpu]).unwrap_or_default()
-}
-
-/// Does the run that `job` describes in JSON, and prints its figures.
-pub fn serve_as_worker(job: &str) -> Result<()> {
-    let job: Job = serde_json::from_str(job)?;
-    // This keeps io_uring's workers on the one core too.
-    cpus::confine_to(&[job.cpu])?;
-    serde_json::to_writer(io::stdout(), &logwheel_disk::measure(&job, read_busy_time)?)?;
-    println!();
-    Ok(())
 }

@@ -1,0 +1,7 @@
+//! The settings of producers and consumers.
+
+mod consumer;
+mod producer;
+
+pub use consumer::{ConsumerConfig, GroupConfig, GroupProtocol, IsolationLevel};
+pub use producer::{Acks, ClientKind, ProducerConfig, TransactionConfig};
