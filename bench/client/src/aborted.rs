@@ -25,7 +25,7 @@ impl AbortedTransactions {
 
     /// Returns whether the application gets the batch's records. It must be called for every batch, in order.
     #[inline]
-    pub fn admits(&mut self, batch: &Batch<&[u8]>) -> bool {
+    pub fn should_deliver(&mut self, batch: &Batch<&[u8]>) -> bool {
         if !batch.is_transactional() {
             return !batch.is_control();
         }

@@ -51,7 +51,7 @@ impl ClientError {
     }
 
     /// Returns whether the failure may end by itself. A broker that stops during a TLS handshake looks like one that refuses.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         self.is_retriable() || matches!(self, Self::Unreachable { .. } | Self::Denied { action: SET_UP_TLS, .. })
     }
 

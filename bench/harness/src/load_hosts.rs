@@ -1,4 +1,4 @@
-//! `--load-host`: the commands that reach other hosts, and the worker that runs there.
+//! `--load-host`: the commands that reach other hosts, and the process that runs there.
 
 use std::path::{Path, PathBuf};
 

@@ -50,7 +50,7 @@ pub(crate) enum FromHost {
     Version(String),
     Pong {
         sent: Nanos,
-        worker_time: Nanos,
+        host_time: Nanos,
     },
     /// The job has this many worker threads.
     Started(usize),

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::source::Stamp;
 
-/// A partition's next owner starts at one of its last few commits, so older stretches are joined.
-const MAX_STRETCHES: usize = 16;
+/// A partition's next owner starts at one of its last few commits, so older ranges are joined.
+const MAX_RANGES: usize = 16;
 
 /// How consumed records compare with acknowledged ones, over the whole run and all sets of consumers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub struct VerificationCounts {
 
 /// What the offsets count as that the consumers did not reach.
 #[derive(Clone, Copy)]
-pub(crate) enum Rest {
+pub(crate) enum UnreachedOffsets {
     /// The consumers got nothing more.
     Lost,
     /// The consumers were stopped while they were still getting on.
@@ -61,7 +61,7 @@ struct Produced {
 
 /// What a consumer saw from one offset up to another.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-struct Stretch {
+struct ConsumedRange {
     start: Offset,
     end: Offset,
     records: u64,
@@ -76,8 +76,8 @@ pub(crate) struct Ownership {
     pub assigned_at: Nanos,
     /// It is `NEVER` if the consumer kept the partition to the end.
     pub given_up_at: Nanos,
-    earlier: Vec<Stretch>,
-    current: Stretch,
+    earlier: Vec<ConsumedRange>,
+    current: ConsumedRange,
     /// The latest producer and its highest sequence. A batch holds one producer's records, so this saves most look-ups
     /// in `highest_sequences`.
     #[serde(skip)]
@@ -93,7 +93,7 @@ pub(crate) struct RecordVerifier {
     pub ownerships: BTreeMap<SetPartition, Vec<Ownership>>,
 }
 
-impl Stretch {
+impl ConsumedRange {
     fn followed_by(self, next: Self) -> Self {
         Self {
             start: self.start,
@@ -132,7 +132,7 @@ impl Ownership {
             assigned_at: now,
             given_up_at: NEVER,
             earlier: Vec::new(),
-            current: Stretch { start, end: start, ..Stretch::default() },
+            current: ConsumedRange { start, end: start, ..ConsumedRange::default() },
             latest: None,
             highest_sequences: HashMap::new(),
         }
@@ -173,29 +173,29 @@ impl Ownership {
     pub fn position_to_commit(&mut self) -> Offset {
         let position = self.position();
         if self.current.start < position {
-            let next = Stretch { start: position, end: position, ..Stretch::default() };
+            let next = ConsumedRange { start: position, end: position, ..ConsumedRange::default() };
             self.earlier.push(std::mem::replace(&mut self.current, next));
         }
-        if self.earlier.len() > MAX_STRETCHES {
+        if self.earlier.len() > MAX_RANGES {
             let second = self.earlier.remove(1);
             self.earlier[0] = self.earlier[0].followed_by(second);
         }
         position
     }
 
-    fn stretches(&self) -> impl Iterator<Item = Stretch> {
+    fn ranges(&self) -> impl Iterator<Item = ConsumedRange> {
         self.earlier.iter().copied().chain([self.current])
     }
 }
 
-/// Returns the longest run of stretches from offset 0 in which each starts where the one before has ended.
-fn read_once(ownerships: &[Ownership]) -> Stretch {
-    let mut stretches: Vec<Stretch> = ownerships.iter().flat_map(Ownership::stretches).collect();
-    stretches.sort_by_key(|stretch| stretch.start);
-    let mut by_end = BTreeMap::from([(0, Stretch::default())]);
-    for stretch in stretches {
-        if let Some(&before) = by_end.get(&stretch.start) {
-            by_end.entry(stretch.end).or_insert(before.followed_by(stretch));
+/// Returns the longest run of ranges from offset 0 in which each starts where the one before has ended.
+fn read_once(ownerships: &[Ownership]) -> ConsumedRange {
+    let mut ranges: Vec<ConsumedRange> = ownerships.iter().flat_map(Ownership::ranges).collect();
+    ranges.sort_by_key(|range| range.start);
+    let mut by_end = BTreeMap::from([(0, ConsumedRange::default())]);
+    for range in ranges {
+        if let Some(&before) = by_end.get(&range.start) {
+            by_end.entry(range.end).or_insert(before.followed_by(range));
         }
     }
     by_end.into_values().next_back().unwrap_or_default()
@@ -231,7 +231,7 @@ impl RecordVerifier {
     }
 
     /// Sums the results of all partitions, whose end offsets are `ends`.
-    pub fn verification(&self, sets: usize, ends: &[Vec<Offset>], rest: Rest) -> VerificationCounts {
+    pub fn verification(&self, sets: usize, ends: &[Vec<Offset>], unreached: UnreachedOffsets) -> VerificationCounts {
         let mut sum = VerificationCounts::default();
         for (topic, ends) in ends.iter().enumerate() {
             for (partition, end) in ends.iter().enumerate() {
@@ -240,10 +240,10 @@ impl RecordVerifier {
                     let ownerships = self.ownerships.get(&SetPartition { set, topic, partition });
                     let read = read_once(ownerships.map_or(&[], Vec::as_slice));
                     let offsets_left = (end - read.end).max(0) as u64;
-                    let unread = match rest {
-                        Rest::Lost => 0,
-                        Rest::Unread => offsets_left,
-                        Rest::UnreadAmongMarkers => {
+                    let unread = match unreached {
+                        UnreachedOffsets::Lost => 0,
+                        UnreachedOffsets::Unread => offsets_left,
+                        UnreachedOffsets::UnreadAmongMarkers => {
                             offsets_left.min(produced.acknowledged.saturating_sub(read.records))
                         }
                     };
@@ -263,7 +263,7 @@ impl RecordVerifier {
     /// Returns how many records were read by more than one owner of their partition.
     pub fn reread_records(&self) -> u64 {
         let reread = |ownerships: &Vec<Ownership>| {
-            let all: u64 = ownerships.iter().flat_map(Ownership::stretches).map(|stretch| stretch.records).sum();
+            let all: u64 = ownerships.iter().flat_map(Ownership::ranges).map(|range| range.records).sum();
             all - read_once(ownerships).records
         };
         self.ownerships.values().map(reread).sum()
@@ -310,7 +310,7 @@ mod tests {
 
     /// Returns the numbers of lost, doubled and reordered records.
     fn verify(acknowledged: &str, failed: u64, consumed: &str) -> [u64; 3] {
-        faults(verifier(acknowledged, failed, &[(0, consumed)]).verification(1, &[vec![9]], Rest::Lost))
+        faults(verifier(acknowledged, failed, &[(0, consumed)]).verification(1, &[vec![9]], UnreachedOffsets::Lost))
     }
 
     #[test]
@@ -332,14 +332,14 @@ mod tests {
 
     #[test]
     fn an_aborted_record_does_not_make_up_for_a_committed_one() {
-        let found = verifier("a0 a2", 0, &[(0, "a0 a1!")]).verification(1, &[vec![5]], Rest::Lost);
+        let found = verifier("a0 a2", 0, &[(0, "a0 a1!")]).verification(1, &[vec![5]], UnreachedOffsets::Lost);
         assert_eq!(found, VerificationCounts { checked: 1, lost: 1, aborted_reads: 1, ..Default::default() });
     }
 
     #[test]
     fn unread_markers_are_not_doubled_records() {
         let stopped = verifier("a0 a1 a2", 0, &[(0, "a0")]);
-        let with_end = |end| stopped.verification(1, &[vec![end]], Rest::UnreadAmongMarkers);
+        let with_end = |end| stopped.verification(1, &[vec![end]], UnreachedOffsets::UnreadAmongMarkers);
         assert_eq!(with_end(6), VerificationCounts { checked: 1, unread: 2, ..Default::default() });
         assert_eq!(faults(with_end(2)), [1, 0, 0]);
     }
@@ -354,7 +354,7 @@ mod tests {
     fn a_record_that_the_next_owner_reads_again_is_not_doubled() {
         let verifier = verifier("a0 a1 a2 a3 a4", 0, &[(0, "a0 | a1 a2 a3 |"), (1, "a1 | a2 a3 a4")]);
         assert_eq!(
-            verifier.verification(1, &[vec![5]], Rest::Lost),
+            verifier.verification(1, &[vec![5]], UnreachedOffsets::Lost),
             VerificationCounts { checked: 5, ..Default::default() }
         );
         assert_eq!(verifier.reread_records(), 3);
@@ -362,14 +362,16 @@ mod tests {
 
     #[test]
     fn a_record_that_no_owner_reads_is_lost() {
-        let skipped = verifier("a0 a1 a2", 0, &[(0, "a0 |"), (2, "a2")]).verification(1, &[vec![3]], Rest::Lost);
+        let skipped =
+            verifier("a0 a1 a2", 0, &[(0, "a0 |"), (2, "a2")]).verification(1, &[vec![3]], UnreachedOffsets::Lost);
         assert_ne!(skipped.lost, 0);
-        assert_eq!(faults(verifier("a0 a1", 0, &[]).verification(1, &[vec![2]], Rest::Lost)), [2, 0, 0]);
+        assert_eq!(faults(verifier("a0 a1", 0, &[]).verification(1, &[vec![2]], UnreachedOffsets::Lost)), [2, 0, 0]);
     }
 
     #[test]
     fn records_that_there_was_no_time_to_read_are_still_counted() {
-        let stopped_with_end = |end| verifier("a0 a1 a2", 0, &[(0, "a0")]).verification(1, &[vec![end]], Rest::Unread);
+        let stopped_with_end =
+            |end| verifier("a0 a1 a2", 0, &[(0, "a0")]).verification(1, &[vec![end]], UnreachedOffsets::Unread);
         assert_eq!(stopped_with_end(3), VerificationCounts { checked: 1, unread: 2, ..Default::default() });
         assert_eq!([2, 4].map(|end| faults(stopped_with_end(end))), [[1, 0, 0], [0, 1, 0]]);
     }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Labels, Named, group_by::group_by, printable, text::spreadsheet_cell};
+use crate::{Labels, NamedReport, group_by::group_by, printable, text::spreadsheet_cell};
 
 /// These fields do not fit a cell.
 const LEFT_OUT: [&str; 2] = ["histogram", "ramp_steps"];
@@ -11,9 +11,9 @@ const LEFT_OUT: [&str; 2] = ["histogram", "ramp_steps"];
 #[derive(Clone, Default)]
 struct Row(Vec<(String, String)>);
 
-pub fn points_csv(reports: &[Named]) -> String {
+pub fn points_csv(reports: &[NamedReport]) -> String {
     let mut rows = Vec::new();
-    for Named { name, report } in reports {
+    for NamedReport { name, report } in reports {
         for (point, number) in report.points.iter().zip(1..) {
             let row = Row::default().with("report", name).with("point", number).with("target", &point.target);
             let row = row.with("", &point.params).with("ack_waited_for", point.ack_waited_for);
@@ -27,9 +27,9 @@ pub fn points_csv(reports: &[Named]) -> String {
     write(&rows)
 }
 
-pub fn series_csv(reports: &[Named]) -> String {
+pub fn series_csv(reports: &[NamedReport]) -> String {
     let mut rows = Vec::new();
-    for Named { name, report } in reports {
+    for NamedReport { name, report } in reports {
         let labels = Labels::of(&report.points);
         for (point, number) in report.points.iter().zip(1..) {
             let row = Row::default().with("report", name).with("point", number).with("target", &point.target);

@@ -80,18 +80,21 @@ pub(crate) fn table(points: &[DiskPoint]) -> Table {
         column("engine\np99", |row| Some(units::micros(row.engine?.latency_us.as_ref()?.p99 as f64))).spare(2),
         column("engine\n/bare", |row| Some(units::times(row.engine?.mib_per_sec / row.bare?.mib_per_sec))).spare(1),
         column("engine\nCPU", |row| Some(units::percent(row.engine?.cpu_share))).spare(1),
-        Column { numeric: false, ..column("engine\nlimited by", |row| Some(Limit::of(row.engine?).name().into())) },
+        Column {
+            numeric: false,
+            ..column("engine\nlimited by", |row| Some(Bottleneck::of(row.engine?).name().into()))
+        },
     ])
 }
 
 /// What kept the engine from being faster.
-enum Limit {
+enum Bottleneck {
     Cpu,
     Disk,
     OtherProcesses,
 }
 
-impl Limit {
+impl Bottleneck {
     fn of(engine: &DiskFigures) -> Self {
         if engine.warnings.iter().any(|warning| warning.code == "machine_busy") {
             Self::OtherProcesses
@@ -123,10 +126,10 @@ pub(crate) fn findings(points: &[DiskPoint]) -> Vec<String> {
         else {
             continue;
         };
-        let verdict = match Limit::of(&engine.summary) {
-            Limit::Cpu => "so the core and not the disk limits it",
-            Limit::Disk => "so it waits for the disk, which is the limit",
-            Limit::OtherProcesses => "but partly with other processes, so the limit is unknown",
+        let verdict = match Bottleneck::of(&engine.summary) {
+            Bottleneck::Cpu => "so the core and not the disk limits it",
+            Bottleneck::Disk => "so it waits for the disk, which is the limit",
+            Bottleneck::OtherProcesses => "but partly with other processes, so the limit is unknown",
         };
         sentences.push(format!(
             "{how}, the bare disk took up to {} MiB/s, and the engine up to {} MiB/s on one core. That core was {} busy, {verdict}.",

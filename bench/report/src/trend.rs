@@ -1,7 +1,7 @@
 //! How the points that several reports share have changed over time.
 
 use crate::{
-    Labels, Metric, Named, Point,
+    Labels, Metric, NamedReport, Point,
     durability::distinct_waits,
     group_by::group_by,
     kind::Kind,
@@ -20,7 +20,7 @@ const MAX_FINDINGS: usize = 4;
 
 pub struct Trend<'a> {
     /// The reports, oldest first.
-    pub reports: Vec<&'a Named>,
+    pub reports: Vec<&'a NamedReport>,
     pub lines: Vec<TrendLine<'a>>,
 }
 
@@ -38,8 +38,8 @@ impl TrendLine<'_> {
 }
 
 impl<'a> Trend<'a> {
-    pub fn of(reports: &'a [Named]) -> Option<Self> {
-        let mut reports: Vec<&Named> = reports.iter().collect();
+    pub fn of(reports: &'a [NamedReport]) -> Option<Self> {
+        let mut reports: Vec<&NamedReport> = reports.iter().collect();
         reports.sort_by_key(|named| &named.report.started_at);
         // A lone target may be named after a build, and so have another name in each report.
         let tells_targets = reports.iter().any(|named| Labels::of(&named.report.points).varies(TARGET));
@@ -95,7 +95,7 @@ impl<'a> Trend<'a> {
     /// Returns a row for each report, with the headline figure of each line.
     pub fn table(&self) -> Table {
         let rows: Vec<_> = self.reports.iter().enumerate().collect();
-        let words = |heading, cell: fn(&Named) -> String| Column {
+        let words = |heading, cell: fn(&NamedReport) -> String| Column {
             numeric: false,
             ..Column::figures(heading, &rows, |(_, named)| Some(cell(named)).filter(|text| !text.is_empty()))
         };

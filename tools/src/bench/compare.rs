@@ -9,7 +9,7 @@ use std::{
 use anyhow::bail;
 use clap::ValueEnum;
 use logwheel_report::{
-    Metric, Named,
+    Metric, NamedReport,
     compare::{Comparison, Limit, Outcome, Question, Threshold},
 };
 
@@ -68,7 +68,7 @@ enum Format {
 pub fn execute(args: Args) -> CommandResult {
     let question =
         Question { metrics: args.metric, threshold: args.fail_on_regression, limits: [args.max, args.min].concat() };
-    let comparison = match Named::load_all(&args.reports).map_err(usage_error)?.as_slice() {
+    let comparison = match NamedReport::load_all(&args.reports).map_err(usage_error)?.as_slice() {
         [only] => Comparison::within(only, &args.baseline, &question).map_err(usage_error)?,
         several if args.baseline.is_empty() => Comparison::between(several, &question),
         _ => {

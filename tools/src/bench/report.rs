@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::ArgGroup;
-use logwheel_report::{Named, Report, points_csv, printable, render_page, series_csv, write_atomically};
+use logwheel_report::{NamedReport, Report, points_csv, printable, render_page, series_csv, write_atomically};
 
 use crate::{
     failure::{CommandResult, usage_error},
@@ -30,10 +30,10 @@ pub struct Args {
     series_csv: Option<PathBuf>,
 }
 
-type Render = fn(&[Named]) -> String;
+type Render = fn(&[NamedReport]) -> String;
 
 pub fn execute(args: Args) -> CommandResult {
-    let reports = Named::load_all(&args.reports).map_err(usage_error)?;
+    let reports = NamedReport::load_all(&args.reports).map_err(usage_error)?;
     if args.out.as_ref().is_some_and(|out| out.extension() == Some("csv".as_ref())) {
         return Err(usage_error("--out is for the page. For CSV, give --csv or --series-csv"));
     }

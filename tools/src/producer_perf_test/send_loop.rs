@@ -27,13 +27,13 @@ const ABORT_TIMEOUT: Nanos = 2_000_000_000;
 /// Waits until a transactional producer has its producer id. As in Kafka's tool, that time does not count.
 pub fn await_ready(producer: &mut NativeProducer, poller: &Poller, clock: Clock) -> Result<()> {
     while !producer.is_ready() {
-        take_turn(producer, poller, clock)?;
+        poll_uncounted(producer, poller, clock)?;
     }
     Ok(())
 }
 
 /// Lets the producer make one round of requests that no figure counts.
-fn take_turn(producer: &mut NativeProducer, poller: &Poller, clock: Clock) -> Result<()> {
+fn poll_uncounted(producer: &mut NativeProducer, poller: &Poller, clock: Clock) -> Result<()> {
     let uncounted = &mut Figures::default();
     let next_call = producer.transmit(uncounted)?;
     poller.wait(Duration::from_nanos(next_call.saturating_sub(clock.now())))?;
@@ -102,7 +102,7 @@ impl<'a> SendLoop<'a> {
         let deadline = self.clock.now() + ABORT_TIMEOUT;
         self.producer.abort_transaction();
         while self.producer.has_open_transaction() {
-            if self.clock.now() >= deadline || take_turn(&mut self.producer, poller, self.clock).is_err() {
+            if self.clock.now() >= deadline || poll_uncounted(&mut self.producer, poller, self.clock).is_err() {
                 warn("the open transaction could not be aborted, and is left to time out");
                 return;
             }

@@ -162,7 +162,7 @@ impl Admin {
         self.retry_with(Retries::within(self.timeout), attempt)
     }
 
-    /// Repeats an attempt, with fresh metadata, while it fails for a reason that may pass.
+    /// Repeats an attempt, with fresh metadata, while it fails with a transient error.
     pub(super) fn retry_with<T>(
         &mut self,
         mut retries: Retries,

@@ -32,8 +32,8 @@ impl Admin {
             let mut remaining = offsets.clone();
             remaining.retain(|partition, _| !outcomes.get(partition).is_some_and(is_final));
             outcomes.extend(admin.delete_records_once(&remaining)?);
-            let passing = outcomes.values().find(|outcome| !is_final(outcome));
-            let code = passing.and_then(|outcome| outcome.as_ref().err()?.code());
+            let retriable = outcomes.values().find(|outcome| !is_final(outcome));
+            let code = retriable.and_then(|outcome| outcome.as_ref().err()?.code());
             code.map_or(Ok(()), |code| Err(ClientError::refused("delete records", code, None)))
         });
         // Once each partition has an outcome, that tells more than the error which ended the retries.

@@ -72,7 +72,7 @@ impl Admin {
 
 fn call_quota_api<R: Request>(broker: &mut BlockingConnection, request: &R) -> Result<R::Response> {
     if broker.writer.version::<R>().is_err() {
-        return Err(ClientError::NotFound("this broker has no quotas".to_owned()));
+        return Err(ClientError::Unsupported("this broker has no quotas".to_owned()));
     }
     broker.call(request)
 }

@@ -55,7 +55,7 @@ impl Admin {
         for coordinator in self.brokers()? {
             let states = self.call(Destination::Broker(coordinator), |broker| {
                 let too_old =
-                    |what| ClientError::NotFound(format!("broker {coordinator} is too old to filter by {what}"));
+                    |what| ClientError::Unsupported(format!("broker {coordinator} is too old to filter by {what}"));
                 match broker.writer.version::<ListTransactionsRequest>()? {
                     ..1 if filter.older_than_ms.is_some() => return Err(too_old("duration")),
                     ..2 if filter.pattern.is_some() => return Err(too_old("a pattern")),

@@ -114,7 +114,7 @@ impl Fetcher {
     }
 
     fn retry_after(&mut self, error: ClientError) -> Result<()> {
-        if !error.may_pass() || error.code().is_some_and(|code| !may_pass(code)) {
+        if !error.is_transient() || error.code().is_some_and(|code| !is_transient(code)) {
             return Err(error);
         }
         // A retriable code is routine while leaders move, so it is not reported.
@@ -237,7 +237,7 @@ impl Fetcher {
                         (self.options.on_out_of_range)(&partition, offset);
                         self.seek(partition, None)?;
                     }
-                    Some(code) if may_pass(code) => must_back_off = true,
+                    Some(code) if is_transient(code) => must_back_off = true,
                     Some(code) => return Err(ClientError::refused(format!("serve {partition}"), code, None)),
                 }
             }
@@ -254,7 +254,7 @@ impl Fetcher {
         let mut aborted = AbortedTransactions::new(data.aborted_transactions.as_deref().unwrap_or_default());
         let mut next_offset = asked;
         for batch in whole_batches(records) {
-            let is_hidden = !aborted.admits(&batch);
+            let is_hidden = !aborted.should_deliver(&batch);
             if batch.last_offset() >= next_offset {
                 let owned = Batch::new(records.slice_ref(batch.bytes())).expect("these bytes are a batch");
                 let partition = partition.clone();
@@ -273,7 +273,7 @@ impl Fetcher {
 }
 
 /// Kafka calls CORRUPT_MESSAGE retriable for the sake of producers, but a damaged log stays damaged.
-fn may_pass(code: ErrorCode) -> bool {
+fn is_transient(code: ErrorCode) -> bool {
     code.is_retriable() && code != ErrorCode::CorruptMessage
 }
 

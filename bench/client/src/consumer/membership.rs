@@ -43,7 +43,7 @@ impl Membership {
     }
 
     /// `positions` are the offsets up to which the application is done with its partitions.
-    pub fn attend(&mut self, fetcher: &mut Fetcher, positions: &mut Offsets) -> Result<()> {
+    pub fn poll_group(&mut self, fetcher: &mut Fetcher, positions: &mut Offsets) -> Result<()> {
         let now = Instant::now();
         self.member.note_poll(now);
         while let Some(event) = self.member.next_event()? {

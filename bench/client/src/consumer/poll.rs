@@ -59,7 +59,7 @@ impl Consumer {
         let start = Instant::now();
         loop {
             if let Some(membership) = &mut self.membership {
-                membership.attend(&mut self.fetcher, &mut self.positions)?;
+                membership.poll_group(&mut self.fetcher, &mut self.positions)?;
             }
             if let Some(fetched) = self.next_batch()? {
                 return Ok(Some(fetched));

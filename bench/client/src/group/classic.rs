@@ -14,7 +14,7 @@ use logwheel_protocol::{
 
 use super::{
     coordinator::{Coordinator, Heartbeat, Protocol},
-    leader::Leader,
+    leader::GroupLeader,
     partitions::{Partitions, by_topic, partitions_of},
     subscription::Subscription,
 };
@@ -32,7 +32,7 @@ pub(super) struct ClassicProtocol {
     must_join: bool,
     /// The member gives up all but these partitions before it joins again. Under eager rebalancing there are none.
     retained: Partitions,
-    leader: Option<Leader>,
+    leader: Option<GroupLeader>,
     heartbeat_interval: Duration,
 }
 
@@ -75,7 +75,7 @@ impl ClassicProtocol {
             self.member_id = joined.member_id.clone();
             self.generation = joined.generation_id;
             // Only the group's leader is told the members.
-            let led = (!joined.members.is_empty()).then(|| Leader::assign(broker, &joined));
+            let led = (!joined.members.is_empty()).then(|| GroupLeader::assign(broker, &joined));
             let (leader, assignments) = led.transpose()?.unzip();
             self.leader = leader;
             let sync = SyncGroupRequest::default()

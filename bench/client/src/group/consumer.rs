@@ -64,7 +64,7 @@ impl ConsumerProtocol {
         admin.call_coordinator(group, |broker| {
             if broker.writer.version::<ConsumerGroupHeartbeatRequest>().is_err() {
                 let problem = "the broker lacks the consumer group protocol of KIP-848; use the classic one";
-                return Err(ClientError::NotFound(problem.to_owned()));
+                return Err(ClientError::Unsupported(problem.to_owned()));
             }
             let must_send_all = std::mem::replace(&mut self.must_send_all, true);
             if request.member_epoch == JOINING_EPOCH || must_send_all && request.member_epoch > JOINING_EPOCH {

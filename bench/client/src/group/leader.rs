@@ -19,13 +19,13 @@ use crate::{
 
 const METADATA_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) struct Leader {
+pub(super) struct GroupLeader {
     /// These are the counts of all the members' topics when the partitions were assigned.
     counts: PartitionCounts,
     checked_at: Instant,
 }
 
-impl Leader {
+impl GroupLeader {
     /// Returns each member's assignment too.
     pub fn assign(
         broker: &mut BlockingConnection,

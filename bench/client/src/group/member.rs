@@ -77,9 +77,9 @@ impl GroupMember {
         self.send(Command::Revoked(positions));
     }
 
-    /// A member in a hurry sends its heartbeats often, so that its group settles sooner than a real one would.
-    pub fn hurry(&self, is_hurried: bool) {
-        self.send(Command::Hurry(is_hurried));
+    /// Sends heartbeats more often than is configured, so that a rebalance which is not measured ends sooner.
+    pub fn set_fast_heartbeats(&self, has_fast_heartbeats: bool) {
+        self.send(Command::SetFastHeartbeats(has_fast_heartbeats));
     }
 
     /// Commits the positions and leaves the group.

@@ -21,7 +21,7 @@ use crate::{
     error::{ClientError, Result},
 };
 
-const HURRIED_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(50);
+const FAST_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(50);
 /// Heartbeats are at least this far apart, whatever the config or the coordinator says.
 const MIN_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -45,7 +45,7 @@ pub(super) enum Command {
     Commit(Offsets),
     Revoked(Offsets),
     Subscribe(Vec<String>),
-    Hurry(bool),
+    SetFastHeartbeats(bool),
     Leave(Offsets),
 }
 
@@ -61,7 +61,7 @@ pub(super) struct HeartbeatThread {
     last_poll: LastPoll,
     /// Set while the member is out of its group because the consumer does not poll.
     is_stalled: bool,
-    is_hurried: bool,
+    has_fast_heartbeats: bool,
     /// It is `None` when a heartbeat is due at once.
     last_heartbeat: Option<Instant>,
 }
@@ -83,7 +83,7 @@ impl HeartbeatThread {
             revoking: Partitions::new(),
             last_poll,
             is_stalled: false,
-            is_hurried: false,
+            has_fast_heartbeats: false,
             last_heartbeat: None,
         }
     }
@@ -93,7 +93,7 @@ impl HeartbeatThread {
         let served = self.serve(commands);
         // A member that fails to leave is taken out when its session expires.
         let _ = self.protocol.leave(&mut self.coordinator);
-        served.map(|()| self.tell(GroupEvent::Left))
+        served.map(|()| self.send_event(GroupEvent::Left))
     }
 
     fn serve(&mut self, commands: &Receiver<Command>) -> Result<()> {
@@ -108,7 +108,7 @@ impl HeartbeatThread {
                     self.protocol.on_new_topics();
                     self.last_heartbeat = None;
                 }
-                Ok(Command::Hurry(is_hurried)) => self.is_hurried = is_hurried,
+                Ok(Command::SetFastHeartbeats(has_fast_heartbeats)) => self.has_fast_heartbeats = has_fast_heartbeats,
                 Ok(Command::Leave(positions)) => return self.commit(positions),
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -121,7 +121,7 @@ impl HeartbeatThread {
     }
 
     fn until_heartbeat(&self) -> Duration {
-        let longest = if self.is_hurried { HURRIED_HEARTBEAT_INTERVAL } else { Duration::MAX };
+        let longest = if self.has_fast_heartbeats { FAST_HEARTBEAT_INTERVAL } else { Duration::MAX };
         let interval = self.protocol.heartbeat_interval().clamp(MIN_HEARTBEAT_INTERVAL, longest);
         self.last_heartbeat.map_or(Duration::ZERO, |last| interval.saturating_sub(last.elapsed()))
     }
@@ -164,13 +164,13 @@ impl HeartbeatThread {
     fn lose_partitions(&mut self) {
         self.owned.clear();
         self.target = None;
-        self.tell(GroupEvent::Lost);
+        self.send_event(GroupEvent::Lost);
     }
 
     /// Another broker will take over the group. The consumer's own connections notice if none does.
     fn is_outage(&self, error: &ClientError) -> bool {
         matches!(error, ClientError::Unreachable { .. })
-            || (self.coordinator.subscription.waits_out_outages && error.may_pass())
+            || (self.coordinator.subscription.waits_out_outages && error.is_transient())
     }
 
     /// Takes the next step towards the target: first the partitions that go, then those that come.
@@ -181,7 +181,7 @@ impl HeartbeatThread {
         }
         self.revoking = &self.owned - target;
         if !self.revoking.is_empty() {
-            self.tell(GroupEvent::Revoke(self.revoking.clone()));
+            self.send_event(GroupEvent::Revoke(self.revoking.clone()));
             return Ok(());
         }
         let added = match self.coordinator.committed(target - &self.owned) {
@@ -192,7 +192,7 @@ impl HeartbeatThread {
         self.target = None;
         // Under KIP-848 a heartbeat acknowledges the assignment.
         self.last_heartbeat = None;
-        self.tell(GroupEvent::Assigned(added));
+        self.send_event(GroupEvent::Assigned(added));
         Ok(())
     }
 
@@ -215,11 +215,11 @@ impl HeartbeatThread {
             Err(error) if self.is_outage(&error) || has_group_moved_on(&error) => None,
             Err(error) => return Err(error),
         };
-        self.tell(GroupEvent::Committed(latency));
+        self.send_event(GroupEvent::Committed(latency));
         Ok(())
     }
 
-    fn tell(&self, event: GroupEvent) {
+    fn send_event(&self, event: GroupEvent) {
         // If the consumer has gone, the next wait for a command ends this thread.
         let _ = self.events.send(Ok(event));
     }

@@ -26,7 +26,7 @@ pub(super) struct Accumulator {
     pub config: ProducerConfig,
     pub partitions: Vec<PartitionQueue>,
     /// These have the same indexes as the producer's links.
-    leaders: Vec<Leader>,
+    leaders: Vec<LeaderPartitions>,
     sticky: StickyPartitioner,
     free_bytes: usize,
     /// Set while a record waits for buffer memory, which cancels lingering.
@@ -38,7 +38,7 @@ pub(super) struct Accumulator {
     pub transaction: Option<TransactionPartitions>,
 }
 
-struct Leader {
+struct LeaderPartitions {
     partitions: Vec<usize>,
     cursor: usize,
     /// No batch for this leader is ready before this time. It saves a scan of all partitions for each record.
@@ -73,7 +73,7 @@ impl Accumulator {
         for link in 0..links {
             let partitions = led.remove(&link).unwrap_or_default();
             partitions.iter().for_each(|partition| self.partitions[*partition].link = Some(link));
-            self.leaders.push(Leader { partitions, cursor: 0, not_ready_before: 0 });
+            self.leaders.push(LeaderPartitions { partitions, cursor: 0, not_ready_before: 0 });
         }
         let moved = self.partitions.iter_mut().zip(former).filter(|(partition, former)| partition.link != *former);
         moved.for_each(|(partition, _)| partition.leader_changed());

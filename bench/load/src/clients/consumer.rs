@@ -78,7 +78,7 @@ impl<'a> Consumer<'a> {
                     membership.on_poll_processed(phase, &mut self.processor);
                 }
                 self.is_polling = false;
-                if !membership.attend(phase, &mut self.processor, &mut self.fetcher, recorder)? {
+                if !membership.poll_group(phase, &mut self.processor, &mut self.fetcher, recorder)? {
                     return Ok(now + COMMIT_POLL);
                 }
             }
@@ -95,9 +95,9 @@ impl<'a> Consumer<'a> {
         }
     }
 
-    fn attend_to_group(&mut self, phase: Phase, recorder: &mut Recorder<'_>) -> Result<(), LoadError> {
+    fn poll_group(&mut self, phase: Phase, recorder: &mut Recorder<'_>) -> Result<(), LoadError> {
         if let Some(membership) = &mut self.membership {
-            membership.attend(phase, &mut self.processor, &mut self.fetcher, recorder)?;
+            membership.poll_group(phase, &mut self.processor, &mut self.fetcher, recorder)?;
         }
         Ok(())
     }
@@ -106,7 +106,7 @@ impl<'a> Consumer<'a> {
 impl LoadClient for Consumer<'_> {
     fn drive(&mut self, phase: Phase, recorder: &mut Recorder<'_>) -> Result<Nanos, LoadError> {
         if phase == Phase::BuildingBacklog || phase >= Phase::Leaving {
-            return self.attend_to_group(phase, recorder).map(|()| NEVER);
+            return self.poll_group(phase, recorder).map(|()| NEVER);
         }
         // What is left is only checked, so it is read as fast as it can be.
         if phase >= Phase::Flushing {
@@ -133,7 +133,7 @@ impl LoadClient for Consumer<'_> {
     }
 
     fn get_ready(&mut self, recorder: &mut Recorder<'_>) -> Result<bool, LoadError> {
-        self.attend_to_group(Phase::Connecting, recorder)?;
+        self.poll_group(Phase::Connecting, recorder)?;
         let members = self.clients.consumers_per_set as usize;
         Ok(self
             .membership

@@ -16,7 +16,7 @@ pub(super) struct Membership {
     /// The change that this member makes, if it is the one that does.
     change: Option<MemberChange>,
     state: State,
-    is_hurried: bool,
+    has_fast_heartbeats: bool,
     has_assignment: bool,
     next_auto_commit: Nanos,
     awaits_commit: bool,
@@ -42,7 +42,7 @@ impl Membership {
             partition_count,
             change,
             state: State::NotJoined,
-            is_hurried: false,
+            has_fast_heartbeats: false,
             has_assignment: false,
             next_auto_commit: NEVER,
             awaits_commit: false,
@@ -72,7 +72,7 @@ impl Membership {
     }
 
     /// Does what is due, and returns whether the consumer may poll.
-    pub fn attend(
+    pub fn poll_group(
         &mut self,
         phase: Phase,
         processor: &mut Processor,
@@ -83,9 +83,9 @@ impl Membership {
         self.join_or_leave(phase, processor, recorder)?;
         let (State::Joined(member) | State::Leaving(member)) = &self.state else { return Ok(true) };
         // Only rebalances under the load are measured, so the others need not take their real time.
-        let is_hurried = phase == Phase::Connecting || phase >= Phase::Flushing;
-        if std::mem::replace(&mut self.is_hurried, is_hurried) != is_hurried {
-            member.hurry(is_hurried);
+        let has_fast_heartbeats = phase == Phase::Connecting || phase >= Phase::Flushing;
+        if std::mem::replace(&mut self.has_fast_heartbeats, has_fast_heartbeats) != has_fast_heartbeats {
+            member.set_fast_heartbeats(has_fast_heartbeats);
         }
         while let Some(event) = member.next_event()? {
             match event {

@@ -129,7 +129,7 @@ impl Processor {
         };
         let mut aborted = AbortedTransactions::new(listed);
         for batch in whole_batches(data.records.as_deref().unwrap_or_default()) {
-            if !aborted.admits(&batch) {
+            if !aborted.should_deliver(&batch) {
                 // No record follows the last marker, so the position would stay short of the end.
                 if self.buffer.is_empty() {
                     owned.ownership.skip_to((batch.last_offset() + 1).max(*fetch_offset));

@@ -1,4 +1,4 @@
-//! A worker process's side of the talk with its run controller, over its standard input and output.
+//! A load host's side of its connection to its run controller, over its standard input and output.
 
 use std::{
     io::{self, Write},
@@ -13,7 +13,7 @@ use logwheel_client::Clock;
 use super::messages::{GREETING, Job, ToHost, VERSION, read_frame, write_frame};
 use crate::{notice::FromHost, phase::StateChange};
 
-/// The run controller pings every second. A worker that is cut off from it must not go on loading the brokers.
+/// The run controller pings every second. A host that is cut off from it must not go on loading the brokers.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// After its input has ended, the process exits within this time, whatever its threads are waiting for.
 const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ impl ControllerLink {
         thread::spawn(move || {
             while let Ok(message) = read_frame(&mut io::stdin().lock()) {
                 if let ToHost::Ping(sent) = message {
-                    Self::send(&FromHost::Pong { sent, worker_time: clock.now() });
+                    Self::send(&FromHost::Pong { sent, host_time: clock.now() });
                 }
                 let _ = sender.send(message);
             }

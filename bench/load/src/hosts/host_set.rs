@@ -6,7 +6,7 @@ use logwheel_client::{Clock, Endpoint, NEVER, Nanos, SECOND};
 
 use super::{
     messages::{Job, ToHost, VERSION},
-    process::{LoadHosts, WorkerProcess},
+    process::{HostProcess, LoadHosts},
 };
 use crate::{
     error::LoadError,
@@ -18,11 +18,11 @@ use crate::{
 
 /// How long a host may be silent while it logs in, reads its job and finds the brokers.
 const START_TIMEOUT: Nanos = 60 * SECOND;
-/// A worker answers a ping every second.
+/// A host answers a ping every second.
 const SILENCE_TIMEOUT: Nanos = 10 * SECOND;
 /// A clock is compared this many times, and the quickest exchange counts.
 const PINGS_PER_COMPARISON: usize = 20;
-/// The exit status of a `logwheel` that is too old to know the worker's command.
+/// The exit status of a `logwheel` that is too old to know `bench load-worker`.
 const USAGE_ERROR: i32 = 2;
 
 pub(crate) struct HostSet<'a> {
@@ -31,20 +31,20 @@ pub(crate) struct HostSet<'a> {
     workload: &'a Workload,
     clock: Clock,
     notices: Option<mpsc::Sender<Notice>>,
-    hosts: Vec<RemoteWorker>,
+    hosts: Vec<RemoteHost>,
 }
 
-struct RemoteWorker {
-    process: WorkerProcess,
+struct RemoteHost {
+    process: HostProcess,
     /// The index of the program that was tried last.
     program: usize,
-    state: WorkerState,
+    state: HostState,
     comparison: ClockComparison,
     cpu_times: Option<CpuTimes>,
 }
 
 #[derive(Clone, Copy)]
-enum WorkerState {
+enum HostState {
     LoggingIn,
     SettingClock,
     /// The host has its job, and its clock was set by this comparison.
@@ -52,7 +52,7 @@ enum WorkerState {
     Running(ClockComparison, usize),
 }
 
-/// How far the run controller's clock is ahead of a worker's, give or take `error`.
+/// How far the run controller's clock is ahead of a host's, give or take `error`.
 #[derive(Clone, Copy)]
 struct ClockComparison {
     offset: Nanos,
@@ -63,11 +63,11 @@ struct ClockComparison {
 impl ClockComparison {
     const NEW: Self = Self { offset: 0, error: NEVER, pings_left: PINGS_PER_COMPARISON };
 
-    /// The worker read its clock at some time between `sent` and `received`.
-    fn add(&mut self, sent: Nanos, worker_time: Nanos, received: Nanos) {
+    /// The host read its clock at some time between `sent` and `received`.
+    fn add(&mut self, sent: Nanos, host_time: Nanos, received: Nanos) {
         let error = (received - sent).div_ceil(2);
         if error < self.error {
-            self.offset = sent.midpoint(received).saturating_sub(worker_time);
+            self.offset = sent.midpoint(received).saturating_sub(host_time);
             self.error = error;
         }
         self.pings_left -= 1;
@@ -92,10 +92,10 @@ impl<'a> HostSet<'a> {
         let mut set = Self { config, endpoint, workload, clock, notices, hosts: Vec::new() };
         for index in 0..config.hosts.len() {
             let process = set.spawn_process(index, 0)?;
-            set.hosts.push(RemoteWorker {
+            set.hosts.push(RemoteHost {
                 process,
                 program: 0,
-                state: WorkerState::LoggingIn,
+                state: HostState::LoggingIn,
                 comparison: ClockComparison::NEW,
                 cpu_times: None,
             });
@@ -103,9 +103,9 @@ impl<'a> HostSet<'a> {
         Ok(set)
     }
 
-    fn spawn_process(&self, index: usize, program: usize) -> Result<WorkerProcess, LoadError> {
+    fn spawn_process(&self, index: usize, program: usize) -> Result<HostProcess, LoadError> {
         let notices = self.notices.clone().expect("a set with hosts has a sender");
-        WorkerProcess::spawn(&self.config.hosts[index], &self.config.programs[program], index, self.clock, notices)
+        HostProcess::spawn(&self.config.hosts[index], &self.config.programs[program], index, self.clock, notices)
             .map_err(|cause| self.error(index, format!("cannot be started: {cause}")))
     }
 
@@ -113,7 +113,7 @@ impl<'a> HostSet<'a> {
     pub fn workers(&self) -> Option<usize> {
         self.hosts
             .iter()
-            .map(|host| if let WorkerState::Running(_, workers) = host.state { Some(workers) } else { None })
+            .map(|host| if let HostState::Running(_, workers) = host.state { Some(workers) } else { None })
             .sum()
     }
 
@@ -138,21 +138,21 @@ impl<'a> HostSet<'a> {
                 ));
             }
             FromHost::Version(_) => {
-                host.state = WorkerState::SettingClock;
+                host.state = HostState::SettingClock;
                 host.process.send(ToHost::Ping(0));
             }
-            FromHost::Pong { sent, worker_time } if host.comparison.pings_left > 0 => {
-                host.comparison.add(sent, worker_time, time);
+            FromHost::Pong { sent, host_time } if host.comparison.pings_left > 0 => {
+                host.comparison.add(sent, host_time, time);
                 if host.comparison.pings_left > 0 {
                     host.process.send(ToHost::Ping(0));
-                } else if matches!(host.state, WorkerState::SettingClock) {
+                } else if matches!(host.state, HostState::SettingClock) {
                     self.send_job(index);
                 }
             }
             FromHost::Pong { .. } => {}
             FromHost::Started(workers) => {
-                if let WorkerState::Starting(comparison) = host.state {
-                    host.state = WorkerState::Running(comparison, workers);
+                if let HostState::Starting(comparison) = host.state {
+                    host.state = HostState::Running(comparison, workers);
                 }
             }
             FromHost::Measured(times) => host.cpu_times = Some(times),
@@ -165,7 +165,7 @@ impl<'a> HostSet<'a> {
     fn send_job(&mut self, index: usize) {
         let share = (index, self.hosts.len());
         let host = &mut self.hosts[index];
-        host.state = WorkerState::Starting(host.comparison);
+        host.state = HostState::Starting(host.comparison);
         host.process.send(ToHost::Job(Box::new(Job {
             bootstrap: self.endpoint.bootstrap.clone(),
             congestion: self.endpoint.congestion.clone(),
@@ -182,18 +182,18 @@ impl<'a> HostSet<'a> {
         let ending = [status.map(|status| status.to_string()), Some(last_error).filter(|line| !line.is_empty())];
         let ending = ending.into_iter().flatten().collect::<Vec<_>>().join("; ");
         let problem = match host.state {
-            WorkerState::LoggingIn if status.and_then(|status| status.code()) == Some(USAGE_ERROR) => {
+            HostState::LoggingIn if status.and_then(|status| status.code()) == Some(USAGE_ERROR) => {
                 format!(
                     "runs another version of logwheel, or is no command prefix ({ending}): give both the same build"
                 )
             }
-            WorkerState::LoggingIn if host.program + 1 < self.config.programs.len() => {
+            HostState::LoggingIn if host.program + 1 < self.config.programs.len() => {
                 let program = host.program + 1;
                 self.hosts[index].process = self.spawn_process(index, program)?;
                 self.hosts[index].program = program;
                 return Ok(());
             }
-            WorkerState::LoggingIn => {
+            HostState::LoggingIn => {
                 format!("did not start logwheel ({ending}): put it in the PATH there, or give --load-binary")
             }
             _ => format!("ended during the run ({ending})"),
@@ -203,7 +203,7 @@ impl<'a> HostSet<'a> {
 
     pub fn check_silence(&self) -> Result<(), LoadError> {
         for (index, host) in self.hosts.iter().enumerate() {
-            let timeout = if matches!(host.state, WorkerState::Running(..)) { SILENCE_TIMEOUT } else { START_TIMEOUT };
+            let timeout = if matches!(host.state, HostState::Running(..)) { SILENCE_TIMEOUT } else { START_TIMEOUT };
             if self.clock.now() >= host.process.last_heard() + timeout {
                 return Err(self.error(index, format!("has not answered for {} s", timeout / SECOND)));
             }
@@ -225,8 +225,8 @@ impl<'a> HostSet<'a> {
 
     pub fn outcome(&self) -> Option<HostsOutcome> {
         self.hosts.first()?;
-        let error = |host: &RemoteWorker| {
-            if let WorkerState::Running(set_by, _) = host.state { set_by.error_until(host.comparison) } else { 0 }
+        let error = |host: &RemoteHost| {
+            if let HostState::Running(set_by, _) = host.state { set_by.error_until(host.comparison) } else { 0 }
         };
         let mut errors: Vec<Nanos> = self.hosts.iter().map(error).collect();
         errors.sort_unstable();
@@ -242,7 +242,7 @@ impl<'a> HostSet<'a> {
 }
 
 impl Drop for HostSet<'_> {
-    /// All workers are told to end before the first is waited for.
+    /// All hosts are told to end before the first is waited for.
     fn drop(&mut self) {
         self.hosts.iter_mut().for_each(|host| host.process.close_input());
     }
@@ -254,7 +254,7 @@ mod tests {
 
     fn comparison(exchanges: &[[Nanos; 3]]) -> ClockComparison {
         let mut comparison = ClockComparison::NEW;
-        exchanges.iter().for_each(|&[sent, worker_time, received]| comparison.add(sent, worker_time, received));
+        exchanges.iter().for_each(|&[sent, host_time, received]| comparison.add(sent, host_time, received));
         comparison
     }
 

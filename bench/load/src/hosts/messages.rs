@@ -1,4 +1,4 @@
-//! What the run controller says to a load host, and how both write: a line with the worker's version, then frames.
+//! What the run controller says to a load host, and how both write: a line with the host's version, then frames.
 
 use std::io::{self, Read, Write};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{phase::StateChange, workload::Workload};
 
-/// A worker's first line is this and its version. A login script may print other lines before it.
+/// A host's first line is this and its version. A login script may print other lines before it.
 pub(super) const GREETING: &str = "logwheel load worker ";
 /// The last number must rise with every change to the messages, those of `FromHost` too, or to the types in them.
 pub(super) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (protocol 2)");
@@ -28,7 +28,7 @@ pub(crate) struct Job {
     pub workload: Workload,
     /// This host's index, and the number of hosts.
     pub share: (usize, usize),
-    /// How far the run controller's clock is ahead of the worker's.
+    /// How far the run controller's clock is ahead of the host's.
     pub clock_offset: Nanos,
 }
 

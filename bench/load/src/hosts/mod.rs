@@ -1,5 +1,5 @@
-//! Load from other hosts. The run controller starts a worker process on each, through a command such as `ssh`, and
-//! talks to it over that command's input and output. A worker ends when its input does, so nothing is left running.
+//! Load from other hosts. The run controller starts a process on each, through a command such as `ssh`, and
+//! talks to it over that command's input and output. The process ends when its input does, so nothing is left running.
 
 mod controller_link;
 mod host_set;

@@ -1,4 +1,4 @@
-//! One worker process, with the threads that read from it and write to it.
+//! One load host's process, with the threads that read from it and write to it.
 
 use std::{
     io::{self, BufRead, BufReader, Read},
@@ -18,7 +18,7 @@ use logwheel_client::{Clock, Nanos};
 use super::messages::{GREETING, ToHost, read_frame, write_frame};
 use crate::notice::{FromHost, Notice};
 
-/// The arguments that make `logwheel` a worker.
+/// The arguments that make `logwheel` serve as a load host.
 pub const WORKER_COMMAND: [&str; 2] = ["bench", "load-worker"];
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// A process that has not ended this long after its input did is killed.
@@ -45,7 +45,7 @@ pub struct LoadHost {
     pub prefix: Vec<String>,
 }
 
-pub(super) struct WorkerProcess {
+pub(super) struct HostProcess {
     child: Child,
     /// Dropping this closes the process's input.
     outbox: Option<mpsc::Sender<ToHost>>,
@@ -54,7 +54,7 @@ pub(super) struct WorkerProcess {
     last_heard: Arc<AtomicU64>,
 }
 
-impl WorkerProcess {
+impl HostProcess {
     pub fn spawn(
         host: &LoadHost,
         program: &Path,
@@ -115,7 +115,7 @@ impl WorkerProcess {
     }
 }
 
-impl Drop for WorkerProcess {
+impl Drop for HostProcess {
     fn drop(&mut self) {
         self.end();
     }

@@ -14,7 +14,7 @@ use crate::{
     error::LoadError,
     outcome::{Drain, Observer, Outcome},
     phase::{Phase, SharedState, StateChange},
-    verifier::Rest,
+    verifier::UnreachedOffsets,
     workload::{Clients, Workload},
 };
 
@@ -36,7 +36,7 @@ pub(super) struct RunController<'a> {
 }
 
 /// What the run controller itself saw of a run.
-struct Course {
+struct RunTimeline {
     warmed_up: Duration,
     is_warmup_cut: bool,
     backlog_records: u64,
@@ -62,7 +62,7 @@ impl RunController<'_> {
         })?;
         self.inbox.hosts.compare_clocks();
         self.inbox.wait(NEVER, u64::MAX, &|inbox| inbox.hosts.has_reported())?;
-        Ok(self.outcome(Course {
+        Ok(self.outcome(RunTimeline {
             warmed_up,
             is_warmup_cut,
             backlog_records,
@@ -224,41 +224,42 @@ impl RunController<'_> {
         }
     }
 
-    fn outcome(self, course: Course) -> Outcome {
+    fn outcome(self, timeline: RunTimeline) -> Outcome {
         let sets = self.sets();
         let has_member_change = self.has_member_change();
         let workload = self.client_set.workload;
         let Inbox { hosts, series, totals, latency_by_turn, cold_bytes, .. } = self.inbox;
-        let measured = Duration::from_nanos(course.measured.end - course.measured.start);
+        let measured = Duration::from_nanos(timeline.measured.end - timeline.measured.start);
         let (mut counts, series, steps) = series.finish(measured);
         counts.infer_batches(totals.batch_sample);
         let drain = workload.clients().filter(|clients| clients.backlog_bytes > 0).map(|_| Drain {
-            backlog_records: course.backlog_records,
+            backlog_records: timeline.backlog_records,
             took: (totals.consumers_behind == 0)
-                .then(|| Duration::from_nanos(totals.last_caught_up.saturating_sub(course.measured.start))),
+                .then(|| Duration::from_nanos(totals.last_caught_up.saturating_sub(timeline.measured.start))),
             payload_bytes: totals.drained_payload_bytes,
         });
         let has_groups = workload.clients().is_some_and(|clients| clients.group_protocol.is_some());
-        let rest = match (course.were_consumers_stopped, workload.has_transactions()) {
-            (false, _) => Rest::Lost,
-            (true, false) => Rest::Unread,
-            (true, true) => Rest::UnreadAmongMarkers,
+        let unreached = match (timeline.were_consumers_stopped, workload.has_transactions()) {
+            (false, _) => UnreachedOffsets::Lost,
+            (true, false) => UnreachedOffsets::Unread,
+            (true, true) => UnreachedOffsets::UnreadAmongMarkers,
         };
         Outcome {
-            warmed_up: course.warmed_up,
-            is_warmup_cut: course.is_warmup_cut,
+            warmed_up: timeline.warmed_up,
+            is_warmup_cut: timeline.is_warmup_cut,
             measured,
             offered_records: workload.rate_profile().map(|profile| profile.records_in(Duration::ZERO, measured)),
             counts,
             steps,
             partition_p99s: totals.partition_latencies.p99s(),
-            ended_by_bytes: course.ended_by_bytes,
+            ended_by_bytes: timeline.ended_by_bytes,
             records_behind: totals.records_behind,
             busiest_worker_share: totals.cpu.div_duration_f64(measured).min(1.0),
             busiest_consumer_share: totals.processing.div_duration_f64(measured).min(1.0),
-            groups: has_groups.then(|| groups::outcome(&totals, course.measured, has_member_change)),
+            groups: has_groups.then(|| groups::outcome(&totals, timeline.measured, has_member_change)),
             hosts: hosts.outcome(),
-            verification: (self.shared.end_offsets.get()).map(|ends| totals.verifier.verification(sets, ends, rest)),
+            verification: (self.shared.end_offsets.get())
+                .map(|ends| totals.verifier.verification(sets, ends, unreached)),
             drain,
             cold_reading: latency_by_turn.zip(cold_bytes).map(|(latency, bytes)| latency.into_reading(bytes, &series)),
             series,

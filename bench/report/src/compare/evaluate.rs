@@ -7,20 +7,20 @@ use super::{
     result::{Change, Comparison, Contest, Outcome},
     verdict::{Criteria, Verdict},
 };
-use crate::{Labels, Metric, Named, Point, printable, tables};
+use crate::{Labels, Metric, NamedReport, Point, printable, tables};
 
 impl Comparison {
     /// Compares each further report with the first.
-    pub fn between(reports: &[Named], question: &Question) -> Comparison {
+    pub fn between(reports: &[NamedReport], question: &Question) -> Comparison {
         let matched = reports.iter().skip(1).flat_map(|new| matching::between(&reports[0], new)).collect();
-        let merged = Named::merge(&reports[1..]);
+        let merged = NamedReport::merge(&reports[1..]);
         Comparison::evaluate(reports, matched, &merged.points.iter().collect::<Vec<_>>(), question)
     }
 
     /// Compares the targets of one report, or its configurations if it has only one target.
     ///
     /// `baseline` holds `NAME=VALUE` settings that pick the base; the error says which of them fits no point.
-    pub fn within(named: &Named, baseline: &[String], question: &Question) -> Result<Comparison, String> {
+    pub fn within(named: &NamedReport, baseline: &[String], question: &Question) -> Result<Comparison, String> {
         let matched = matching::within(named, baseline)?;
         // Where there is a base, the limits are for those that are set against it.
         let is_contender = |point: &&Point| {
@@ -35,14 +35,19 @@ impl Comparison {
         self.contests.iter().flat_map(|contest| &contest.changes)
     }
 
-    fn evaluate(reports: &[Named], mut matched: Vec<Matched>, limited: &[&Point], question: &Question) -> Comparison {
+    fn evaluate(
+        reports: &[NamedReport],
+        mut matched: Vec<Matched>,
+        limited: &[&Point],
+        question: &Question,
+    ) -> Comparison {
         if question.has_only_limits() {
             matched.clear();
         }
-        let mut warnings = tables::warnings(&Named::merge(reports).points);
+        let mut warnings = tables::warnings(&NamedReport::merge(reports).points);
         warnings.extend(matched.iter().filter_map(Matched::uncertain_durability));
         let mut obstacles = Vec::new();
-        for Named { name, report } in reports {
+        for NamedReport { name, report } in reports {
             obstacles.extend(report.faults().iter().map(|fault| format!("in {} {fault}", printable(name))));
         }
         let any_fixed_rate =

@@ -53,7 +53,7 @@ impl Limit {
     pub(super) fn check(self, points: &[&Point], labels: &Labels) -> Result<Vec<LimitCheck>, Metric> {
         // Latency at saturation is queueing, and throughput at a fixed rate is that rate. Each is judged only where there
         // is no other.
-        let is_telling = |point: &&Point| match self.metric {
+        let is_meaningful = |point: &&Point| match self.metric {
             metric if metric.is_latency() => point.params.rate.is_some(),
             Metric::Throughput | Metric::Requests | Metric::Consumed | Metric::Transactions => {
                 point.params.rate.is_none()
@@ -66,13 +66,13 @@ impl Limit {
         if is_of_transactions && points.iter().any(|point| point.params.has_transactions()) {
             points.retain(|point| point.params.has_transactions());
         }
-        let has_telling = points.iter().any(is_telling);
+        let has_meaningful = points.iter().any(is_meaningful);
         let check = |point: &Point| {
             let value = self.metric.of(&point.summary).ok_or(self.metric)?;
             let is_met = if self.is_maximum { value <= self.bound } else { value >= self.bound };
             Ok(LimitCheck { point: labels.label(point), limit: self, value, is_met })
         };
-        points.iter().copied().filter(|point| !has_telling || is_telling(point)).map(check).collect()
+        points.iter().copied().filter(|point| !has_meaningful || is_meaningful(point)).map(check).collect()
     }
 }
 

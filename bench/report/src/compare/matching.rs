@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::result::Difference;
 use crate::{
-    AckWait, Labels, Named, Point, Report, Setting,
+    AckWait, Labels, NamedReport, Point, Report, Setting,
     contenders::{is_plain, variants},
     durability::unequal_waits,
     group_by::group_by,
@@ -74,8 +74,8 @@ struct Side<'a> {
 }
 
 /// Matches each target of `new` with the one of the same name in `base`, or with the only one there.
-pub fn between<'a>(base: &'a Named, new: &'a Named) -> Vec<Matched<'a>> {
-    let named_sides = |named: &'a Named| {
+pub fn between<'a>(base: &'a NamedReport, new: &'a NamedReport) -> Vec<Matched<'a>> {
+    let named_sides = |named: &'a NamedReport| {
         let mut sides = sides(&named.report);
         let file = printable(&named.name);
         let several = sides.len() > 1;
@@ -104,7 +104,10 @@ pub fn between<'a>(base: &'a Named, new: &'a Named) -> Vec<Matched<'a>> {
     matched
 }
 
-pub fn within<'a>(Named { report, .. }: &'a Named, baseline: &[String]) -> Result<Vec<Matched<'a>>, String> {
+pub fn within<'a>(
+    NamedReport { report, .. }: &'a NamedReport,
+    baseline: &[String],
+) -> Result<Vec<Matched<'a>>, String> {
     // A cluster is named after its addresses, with commas between them.
     let chosen = match find_setting(report, &baseline.join(",")) {
         Ok(whole) => vec![whole],

@@ -95,8 +95,8 @@ impl<'a> Sweep<'a> {
         }
         steps.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
         let typical = &steps[steps.len() / 2];
-        let leader = self.contenders.name_of(typical.to);
-        let trailer = self.contenders.name_of(typical.from);
+        let winner = self.contenders.name_of(typical.to);
+        let loser = self.contenders.name_of(typical.from);
         let clear = Step::beyond_noise(&steps, steps.len());
         let clearly = |better| {
             steps
@@ -124,7 +124,7 @@ impl<'a> Sweep<'a> {
         let certainty = match (clearly(true), clearly(false)) {
             (0, 0) if clear.contains(&Some(false)) => {
                 return Some(format!(
-                    "In {}, {leader} against {trailer} was within the noise: {size}.{durability}",
+                    "In {}, {winner} against {loser} was within the noise: {size}.{durability}",
                     metric.in_words()
                 ));
             }
@@ -137,13 +137,13 @@ impl<'a> Sweep<'a> {
         let cost = Step::new(Metric::BrokerCpu, typical.from, typical.to).map(|cpu| {
             format!(
                 " {} took {} of broker CPU per record against {}{place}.",
-                if durability.is_empty() { "It" } else { leader },
+                if durability.is_empty() { "It" } else { winner },
                 units::nanos(cpu.after),
                 units::nanos(cpu.before)
             )
         });
         Some(format!(
-            "{leader} led {trailer} in {}: {size}{certainty}.{durability}{}",
+            "{winner} led {loser} in {}: {size}{certainty}.{durability}{}",
             metric.in_words(),
             cost.unwrap_or_default()
         ))
@@ -215,7 +215,7 @@ impl<'a> Sweep<'a> {
 fn unequal_durability(steps: &[Step], contenders: &Contenders) -> String {
     let unequal = steps.iter().filter_map(|step| Some((unequal_waits(step.to, step.from)?, step)));
     let mut sentences = String::new();
-    for ((leader_wait, trailer_wait), alike) in group_by(unequal, |(waits, _)| *waits) {
+    for ((winner_wait, loser_wait), alike) in group_by(unequal, |(waits, _)| *waits) {
         let (_, step) = alike[0];
         let opening = if alike.len() == steps.len() {
             "Acknowledgements".into()
@@ -224,9 +224,9 @@ fn unequal_durability(steps: &[Step], contenders: &Contenders) -> String {
         };
         sentences += &format!(
             " {opening} waited for {} on {}, and for {} on {}.",
-            leader_wait.in_words(),
+            winner_wait.in_words(),
             contenders.name_of(step.to),
-            trailer_wait.in_words(),
+            loser_wait.in_words(),
             contenders.name_of(step.from),
         );
     }

@@ -180,19 +180,19 @@ fn latency_against_throughput(points: &[&Point], saturated: &[&Point]) -> Option
         (series(points, &[RATE], Style::Measured, &|point| at_its_rate(point).into_iter().collect()), WHISKERS)
     } else {
         let all = || points.iter().chain(saturated).copied();
-        // A cloud's label holds no setting, so it names the wait even where the durability would.
+        // These labels hold no settings, so they name what was waited for even where `durability` would show it.
         let targets = Labels { names_ack_wait: distinct_waits(all()).len() > 1, ..Labels::of(all()) };
-        let mut clouds = Vec::new();
+        let mut scatters = Vec::new();
         for (load, points) in [("fixed rate", points), ("saturated (queueing)", saturated)] {
             for ((target, _), points) in group_by(points.iter().copied(), |point| (&point.target, point.ack_wait())) {
                 let label =
                     if targets.varies(TARGET) { format!("{}, {load}", crate::printable(target)) } else { load.into() };
                 let label = targets.with_ack_wait(&label, &points);
                 let marks = points.iter().filter_map(|point| at_its_rate(point)).collect();
-                clouds.push(Series { label, colour: clouds.len(), style: Style::Scattered, marks });
+                scatters.push(Series { label, colour: scatters.len(), style: Style::Scattered, marks });
             }
         }
-        let panels = clouds.chunks(panels::MAX_LINES).map(|clouds| (String::new(), clouds.to_vec()));
+        let panels = scatters.chunks(panels::MAX_LINES).map(|scatters| (String::new(), scatters.to_vec()));
         (panels.collect(), "Each mark is one configuration. Latency at saturation is the producer's own queue.")
     };
     let x = Axis::fitting("achieved records/s", marks(&panels).map(|mark| mark.x), units::rate)?;

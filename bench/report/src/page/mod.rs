@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use self::chart::Chart;
 use crate::{
-    Named, Point, Report, Setting,
+    NamedReport, Point, Report, Setting,
     compare::{Comparison, Question},
     disk, findings,
     kind::Kind,
@@ -60,14 +60,14 @@ struct Facts {
 }
 
 /// Renders a page that needs no network and no script. With several reports, each is a contender in the same charts.
-pub fn render_page(all_reports: &[Named]) -> String {
+pub fn render_page(all_reports: &[NamedReport]) -> String {
     let trend = Trend::of(all_reports);
     let reports = &match trend.as_ref().map(|trend| &trend.reports[..]) {
         Some([oldest, .., latest]) if all_reports.len() > MAX_CONTENDERS => vec![(*oldest).clone(), (*latest).clone()],
         _ => all_reports.to_vec(),
     };
     let names: Vec<String> = reports.iter().map(|named| printable(&named.name)).collect();
-    let merged = Named { name: "this report".into(), report: Named::merge(reports) };
+    let merged = NamedReport { name: "this report".into(), report: NamedReport::merge(reports) };
     let report = &merged.report;
     let disk_points = || reports.iter().flat_map(|named| &named.report.disk_points);
     let runs: Vec<usize> =
@@ -127,7 +127,7 @@ fn trend_section(trend: &Trend, contenders: usize) -> Section {
 }
 
 /// `number` tells the report from others on the page.
-fn disk_section(Named { name, report }: &Named, number: Option<usize>) -> Option<Section> {
+fn disk_section(NamedReport { name, report }: &NamedReport, number: Option<usize>) -> Option<Section> {
     let points = &report.disk_points;
     let findings = if number.is_some() { disk::findings(points) } else { Vec::new() };
     Some(Section {
@@ -141,7 +141,7 @@ fn disk_section(Named { name, report }: &Named, number: Option<usize>) -> Option
     })
 }
 
-fn contests(merged: &Named) -> Option<Contests> {
+fn contests(merged: &NamedReport) -> Option<Contests> {
     let points = &merged.report.points;
     points.iter().find(|point| point.target != points[0].target)?;
     let comparison = Comparison::within(merged, &[], &Question::default()).ok()?;
@@ -152,7 +152,7 @@ fn contests(merged: &Named) -> Option<Contests> {
     })
 }
 
-fn environment(Named { name, report }: &Named, name_the_report: bool) -> Vec<Facts> {
+fn environment(NamedReport { name, report }: &NamedReport, name_the_report: bool) -> Vec<Facts> {
     let facts = |title: String, facts: Vec<Setting>| Facts {
         title: printable(&if name_the_report { format!("{title} in {name}") } else { title }),
         facts: facts.into_iter().map(|fact| (fact.name, fact.value)).collect(),

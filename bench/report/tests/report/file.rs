@@ -1,6 +1,6 @@
 use std::fs;
 
-use logwheel_report::{MAX_REPORT_BYTES, Named, Report};
+use logwheel_report::{MAX_REPORT_BYTES, NamedReport, Report};
 
 use crate::synthetic::*;
 
@@ -70,7 +70,7 @@ fn reports_get_distinct_names() {
     let directory = tempfile::tempdir().unwrap();
     let paths = ["old.json", "new.json", "new.bak", "new.json"].map(|name| directory.path().join(name));
     paths.iter().for_each(|path| Report::default().save(path).unwrap());
-    let names: Vec<_> = Named::load_all(&paths).unwrap().into_iter().map(|named| named.name).collect();
+    let names: Vec<_> = NamedReport::load_all(&paths).unwrap().into_iter().map(|named| named.name).collect();
     assert_eq!(names[0], "old");
     assert!(names[1].ends_with("/new.json") && names[2].ends_with("/new.bak") && names[3].ends_with("/new.json (4)"));
 }

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use logwheel_report::{
-    AckWait, Durability, Named, Report,
+    AckWait, Durability, NamedReport, Report,
     compare::{Comparison, Question},
     render_page, render_tables,
 };
@@ -51,7 +51,7 @@ fn schema_1_loads_with_every_field() {
 
 #[test]
 fn schema_1_is_compared_with_a_report_that_knows_its_durability() {
-    let mut reports = Named::load_all(&[schema_1(), schema_1()]).unwrap();
+    let mut reports = NamedReport::load_all(&[schema_1(), schema_1()]).unwrap();
     for point in &mut reports[1].report.points {
         assert_eq!((point.params.durability, point.ack_waited_for), (Durability::Default, AckWait::Unknown));
         point.ack_waited_for = AckWait::Disk;
@@ -63,7 +63,7 @@ fn schema_1_is_compared_with_a_report_that_knows_its_durability() {
 
 #[test]
 fn schema_1_is_compared_and_drawn() {
-    let reports = Named::load_all(&[schema_1()]).unwrap();
+    let reports = NamedReport::load_all(&[schema_1()]).unwrap();
     let comparison = Comparison::within(&reports[0], &[], &Question::default()).unwrap();
     // The saturated point is compared in two metrics, and the one at a fixed rate in three.
     assert_eq!(Vec::from_iter(comparison.changes().map(|change| change.runs)), [2; 5]);

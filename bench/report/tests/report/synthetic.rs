@@ -150,8 +150,8 @@ pub fn report(grid: &[Params], repeats: u32) -> Report {
     Machine::quiet().run(&[("logwheel", 1.0)], grid, repeats)
 }
 
-pub fn named(name: &str, report: Report) -> Named {
-    Named { name: name.into(), report }
+pub fn named(name: &str, report: Report) -> NamedReport {
+    NamedReport { name: name.into(), report }
 }
 
 /// Changes every run, and the summaries with them.

@@ -1,11 +1,11 @@
 //! The trend over many reports.
 
-use logwheel_report::{AckWait, Named, Report, render_page};
+use logwheel_report::{AckWait, NamedReport, Report, render_page};
 
 use crate::synthetic::*;
 
 /// Each day has a build of its own, and the last day's is half as fast. The reports come newest first.
-fn daily(days: u32) -> Vec<Named> {
+fn daily(days: u32) -> Vec<NamedReport> {
     let on = |day: u32| {
         let cost = if day == days { 2.0 } else { 1.0 };
         let report = Machine::quiet().run(&[(&format!("build-{day}"), cost)], &[saturated()], 3);

@@ -11,7 +11,7 @@ use logwheel_client::{Admin, Assignment, ClientError, ElectionType};
 use logwheel_harness::units::show_time;
 
 use super::{
-    observation::{View, room_bytes},
+    observation::{ClusterView, room_bytes},
     outages::{HOW_TO_RESUME, Outages},
     progress::{Progress, reasons},
     task::{Phase, Task},
@@ -20,7 +20,7 @@ use super::{
 use crate::{cluster::flags::MoveFlags, output::warn, planner::Obstacle};
 
 /// So many tasks that copy nothing are worked on at a time, beside those that `--max-moves` allows.
-const MAX_FREE_TASKS: usize = 500;
+const MAX_TASKS_WITHOUT_COPY: usize = 500;
 /// A broker's metadata is taken to show a change within this time.
 const METADATA_DELAY: Duration = Duration::from_secs(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
@@ -74,7 +74,7 @@ impl<'a> Executor<'a> {
         self.fill_window();
         let topics = BTreeSet::from_iter(self.window.iter().map(|task| task.id.topic.clone()));
         let copies = self.window.iter().filter(|task| task.copies()).map(|task| (&task.id, &task.destinations[..]));
-        let view = View::take(self.admin, &Vec::from_iter(topics), copies)?;
+        let view = ClusterView::take(self.admin, &Vec::from_iter(topics), copies)?;
         self.live = Some(view.live.clone());
         self.follow(&view);
         let starting = self.choose_starts(&view);
@@ -88,7 +88,7 @@ impl<'a> Executor<'a> {
             };
             (!sides[1].is_empty()).then_some((&task.id, sides))
         });
-        self.throttle.cover(self.admin, &view.live, &Vec::from_iter(copies))?;
+        self.throttle.apply_to(self.admin, &view.live, &Vec::from_iter(copies))?;
         self.start(starting)?;
         self.elect(&view)
     }
@@ -96,7 +96,7 @@ impl<'a> Executor<'a> {
     fn fill_window(&mut self) {
         let mut copying = self.window.iter().filter(|task| task.copies()).count();
         for _ in 0..self.queue.len() {
-            if copying >= self.flags.max_moves.into() || self.window.len() - copying >= MAX_FREE_TASKS {
+            if copying >= self.flags.max_moves.into() || self.window.len() - copying >= MAX_TASKS_WITHOUT_COPY {
                 break;
             }
             let Some(mut task) = self.queue.pop_front() else { break };
@@ -113,19 +113,19 @@ impl<'a> Executor<'a> {
     }
 
     /// Notes how far each task has come, and takes those that have ended out of the window.
-    fn follow(&mut self, view: &View) {
+    fn follow(&mut self, view: &ClusterView) {
         for mut task in mem::take(&mut self.window) {
             let phase = task.phase(view);
             task.obstacle = None;
             let has_ended = match phase {
                 Phase::Done => true,
                 Phase::NotStarted | Phase::Moving => {
-                    task.doubtful_since = None;
+                    task.unexpected_since = None;
                     false
                 }
                 Phase::Arrived | Phase::Deleted | Phase::Diverted => {
                     self.progress.note_progress();
-                    task.doubtful_since.get_or_insert_with(Instant::now).elapsed() > METADATA_DELAY
+                    task.unexpected_since.get_or_insert_with(Instant::now).elapsed() > METADATA_DELAY
                 }
             };
             if phase == Phase::Moving {
@@ -148,7 +148,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn follow_copy(&mut self, task: &mut Task, view: &View) {
+    fn follow_copy(&mut self, task: &mut Task, view: &ClusterView) {
         let target = view.active[&task.id].target();
         task.is_started |= target == task.to;
         task.obstacle = task.outage(view, &target);
@@ -160,7 +160,7 @@ impl<'a> Executor<'a> {
     }
 
     /// Returns the moves that are safe to start now. The other tasks that have not started make way for those in the queue.
-    fn choose_starts(&mut self, view: &View) -> Assignment {
+    fn choose_starts(&mut self, view: &ClusterView) -> Assignment {
         let mut rooms: BTreeMap<_, _> =
             view.dirs.iter().map(|(broker, dirs)| (*broker, room_bytes(dirs, self.flags.max_disk_fill))).collect();
         let take_room = |rooms: &mut BTreeMap<i32, i64>, task: &Task| {
@@ -226,7 +226,7 @@ impl<'a> Executor<'a> {
     }
 
     /// An election that fails is asked for again in the next round, so its outcome is not looked at.
-    fn elect(&mut self, view: &View) -> Result<(), ClientError> {
+    fn elect(&mut self, view: &ClusterView) -> Result<(), ClientError> {
         let arrived = self.window.iter().filter(|task| task.phase(view) == Phase::Arrived);
         let partitions = BTreeSet::from_iter(arrived.map(|task| task.id.clone()));
         if !partitions.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logwheel_client::{Admin, ClientError, LogDir, PartitionState, Reassignments, TopicPartition};
 
-use super::outages::may_pass;
+use super::outages::is_transient;
 use crate::planner::{Broker, Cluster, Partition};
 
 const MIN_ISR: &str = "min.insync.replicas";
@@ -67,7 +67,7 @@ pub fn cluster(admin: &mut Admin, max_fill: f64) -> Result<Cluster, ClientError>
 }
 
 /// What the cluster shows of the partitions that are being worked on.
-pub struct View {
+pub struct ClusterView {
     pub live: BTreeSet<i32>,
     pub active: Reassignments,
     pub states: BTreeMap<TopicPartition, PartitionState>,
@@ -75,7 +75,7 @@ pub struct View {
     pub dirs: BTreeMap<i32, Vec<LogDir>>,
 }
 
-impl View {
+impl ClusterView {
     /// `copies` has the partitions that are to be copied, each with the brokers that are to get it.
     pub fn take<'a>(
         admin: &mut Admin,
@@ -94,7 +94,7 @@ impl View {
         let mut dirs = BTreeMap::new();
         for (broker, partitions) in asked.into_iter().filter(|(broker, _)| live.contains(broker)) {
             match admin.log_dirs(broker, Some(&partitions)) {
-                Err(error) if may_pass(&error) => {}
+                Err(error) if is_transient(&error) => {}
                 result => drop(dirs.insert(broker, result?)),
             }
         }

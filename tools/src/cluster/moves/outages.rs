@@ -31,13 +31,13 @@ impl Outages {
         Self { interrupted, timeout, warned: HashSet::new() }
     }
 
-    /// Repeats an attempt while it fails for a reason that may pass, until the timeout or an interrupt.
+    /// Repeats an attempt while it fails with a transient error, until the timeout or an interrupt.
     pub fn retry<T>(&mut self, mut attempt: impl FnMut() -> Result<T, ClientError>) -> Result<T> {
         let start = Instant::now();
         loop {
             ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted\n  {HOW_TO_RESUME}");
             match attempt() {
-                Err(error) if may_pass(&error) && start.elapsed() < self.timeout => {
+                Err(error) if is_transient(&error) && start.elapsed() < self.timeout => {
                     if self.warned.insert(error.to_string()) {
                         warn(format_args!("{error}\n  Trying again."));
                     }
@@ -50,6 +50,6 @@ impl Outages {
 }
 
 /// A broker that has just gone down is not found, and a socket that has just been reset gives an I/O error.
-pub fn may_pass(error: &ClientError) -> bool {
-    error.may_pass() || matches!(error, ClientError::NotFound(_) | ClientError::Io(_))
+pub fn is_transient(error: &ClientError) -> bool {
+    error.is_transient() || matches!(error, ClientError::NotFound(_) | ClientError::Io(_))
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Instant};
 
 use logwheel_client::TopicPartition;
 
-use super::observation::{View, leader};
+use super::observation::{ClusterView, leader};
 use crate::planner::{Cluster, Goal, Move, Obstacle, Plan};
 
 pub struct Task {
@@ -23,7 +23,7 @@ pub struct Task {
     /// The fewest bytes that the destinations together have been seen to lack.
     pub least_lag_bytes: Option<u64>,
     /// Since when the cluster has shown something that a broker with old metadata would explain.
-    pub doubtful_since: Option<Instant>,
+    pub unexpected_since: Option<Instant>,
     /// Why the task could make no progress when it was last looked at.
     pub obstacle: Option<String>,
 }
@@ -69,7 +69,7 @@ impl Task {
             replaces_move: partition.is_moving() && partition.replicas.iter().any(is_unusable),
             is_started: false,
             least_lag_bytes: None,
-            doubtful_since: None,
+            unexpected_since: None,
             obstacle: None,
         }
     }
@@ -82,7 +82,7 @@ impl Task {
         self.partition_bytes * self.destinations.len() as u64
     }
 
-    pub fn phase(&self, view: &View) -> Phase {
+    pub fn phase(&self, view: &ClusterView) -> Phase {
         let Some(state) = view.states.get(&self.id) else { return Phase::Deleted };
         let is_unchanged = |replicas: &[i32]| !self.is_started && replicas == self.from;
         if let Some(target) = view.active.get(&self.id).map(|active| active.target()) {
@@ -103,7 +103,7 @@ impl Task {
     }
 
     /// Returns what keeps a move to these replicas from ending, if it is a missing leader, broker or replica.
-    pub fn outage(&self, view: &View, target: &[i32]) -> Option<String> {
+    pub fn outage(&self, view: &ClusterView, target: &[i32]) -> Option<String> {
         let Some(state) = view.states.get(&self.id).filter(|state| leader(state).is_some()) else {
             return Some(Obstacle::NoLeader.to_string());
         };
@@ -115,13 +115,13 @@ impl Task {
     }
 
     /// Returns the partition's size on its leader, or else the size that was planned with.
-    pub fn current_bytes(&self, view: &View) -> u64 {
+    pub fn current_bytes(&self, view: &ClusterView) -> u64 {
         let leader = view.states.get(&self.id).and_then(leader);
         leader.and_then(|leader| view.replica_bytes(leader, &self.id)).unwrap_or(self.partition_bytes)
     }
 
     /// Returns the bytes that each destination lacks.
-    pub fn lag_bytes(&self, view: &View) -> impl Iterator<Item = (i32, u64)> {
+    pub fn lag_bytes(&self, view: &ClusterView) -> impl Iterator<Item = (i32, u64)> {
         let bytes = self.current_bytes(view);
         let lag = move |broker| bytes.saturating_sub(view.replica_bytes(broker, &self.id).unwrap_or(0));
         self.destinations.iter().map(move |broker| (*broker, lag(*broker)))

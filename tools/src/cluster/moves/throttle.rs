@@ -39,7 +39,7 @@ impl Throttle {
 
     /// Throttles these copies and no others. The writes to a listed partition count against the rate, so listing the whole
     /// plan could leave nothing for the copies.
-    pub fn cover(
+    pub fn apply_to(
         &mut self,
         admin: &mut Admin,
         live: &BTreeSet<i32>,

@@ -69,7 +69,7 @@ impl Coordinator {
         let brokers = router.next_metadata_sources();
         match lookup::find(router.endpoint(), &brokers, transactional_id) {
             Ok(found) => coordinator.connect(found)?,
-            Err(error) if may_pass(&error) => {}
+            Err(error) if is_transient(&error) => {}
             Err(error) => return Err(error),
         }
         Ok(coordinator)
@@ -122,7 +122,7 @@ impl Coordinator {
         let result = self.poll(config, now).transpose()?;
         let pending = self.pending.as_mut()?;
         if let Err(error) = &result
-            && may_pass(error)
+            && is_transient(error)
             && now < pending.started + nanos(config.max_block)
         {
             let usual = nanos(config.retry_backoff);
@@ -165,7 +165,7 @@ impl Coordinator {
     }
 }
 
-fn may_pass(error: &ClientError) -> bool {
+fn is_transient(error: &ClientError) -> bool {
     error.is_retriable()
         || error.code() == Some(ErrorCode::ConcurrentTransactions)
         || matches!(error, ClientError::Unreachable { .. })

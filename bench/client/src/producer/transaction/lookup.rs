@@ -25,7 +25,10 @@ pub(super) struct FoundCoordinator {
 pub(super) fn find(endpoint: &Endpoint, brokers: &[String], transactional_id: &str) -> Result<FoundCoordinator> {
     let mut connection = endpoint.dial_any(brokers)?;
     if connection.writer.version::<EndTxnRequest>().is_err() {
-        return Err(ClientError::NotFound(format!("the broker at {} does not offer transactions", connection.address)));
+        return Err(ClientError::Unsupported(format!(
+            "the broker at {} does not offer transactions",
+            connection.address
+        )));
     }
     let address = ask_for_address(&mut connection, transactional_id)?;
     if address != connection.address {

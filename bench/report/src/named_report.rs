@@ -6,14 +6,14 @@ use crate::{FileError, Report};
 
 /// A report and what to call it.
 #[derive(Clone, Debug)]
-pub struct Named {
+pub struct NamedReport {
     pub name: String,
     pub report: Report,
 }
 
-impl Named {
+impl NamedReport {
     /// Loads reports, and names each after its file, with as much of the path as it takes to tell them apart.
-    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Named>, FileError> {
+    pub fn load_all(paths: &[PathBuf]) -> Result<Vec<NamedReport>, FileError> {
         let load = |(index, path): (usize, &PathBuf)| {
             let name = if paths[..index].contains(path) {
                 format!("{} ({})", path.display(), index + 1)
@@ -22,19 +22,19 @@ impl Named {
             } else {
                 path.file_stem().unwrap_or_default().display().to_string()
             };
-            Ok(Named { name, report: Report::load(path)? })
+            Ok(NamedReport { name, report: Report::load(path)? })
         };
         paths.iter().enumerate().map(load).collect()
     }
 
     /// Merges the reports into one, in which each of them is a target, or several.
-    pub(crate) fn merge(reports: &[Named]) -> Report {
+    pub(crate) fn merge(reports: &[NamedReport]) -> Report {
         if let [only] = reports {
             return only.report.clone();
         }
         let mut merged = Report { complete: true, ..Report::default() };
         let mut first_round = 0u32;
-        for Named { name, report } in reports {
+        for NamedReport { name, report } in reports {
             if !report.complete {
                 merged.complete = false;
                 merged.stopped_because =
