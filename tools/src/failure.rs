@@ -40,8 +40,12 @@ pub struct Failures {
 
 impl Failures {
     pub fn note<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
-        let failed = result.as_ref().err().filter(|error| !is_closed_pipe(error));
-        self.any |= failed.inspect(|error| report(error)).is_some();
+        if let Err(error) = &result
+            && !is_closed_pipe(error)
+        {
+            report(error);
+            self.any = true;
+        }
         result.ok()
     }
 

@@ -63,8 +63,9 @@ impl ClientFile {
         grid.overlay(&self.topic_settings);
         let mut ended_sweeps = Vec::new();
         for (_, name) in ALSO_SETTINGS.into_iter().filter(|(key, _)| self.properties.explicit(key).is_some()) {
-            ended_sweeps
-                .extend(grid.lengths().any(|(setting, values)| setting.name == name && values > 1).then_some(name));
+            if grid.lengths().any(|(setting, values)| setting.name == name && values > 1) {
+                ended_sweeps.push(name);
+            }
             grid.remove(name);
         }
         ended_sweeps

@@ -123,7 +123,8 @@ impl Counts {
     pub(crate) fn infer_batches(&mut self, sample: BatchSample) {
         if sample.records > 0 {
             let scaled = |count: u64| (count as f64 * self.records as f64 / sample.records as f64).round() as u64;
-            (self.batches, self.wire_bytes) = (scaled(sample.batches), scaled(sample.wire_bytes));
+            self.batches = scaled(sample.batches);
+            self.wire_bytes = scaled(sample.wire_bytes);
             self.requests = self.batches;
         }
     }

@@ -76,7 +76,8 @@ impl Log {
         if batch.record_count() > 1
             && let Some(tampered) = fault.and_then(|fault| tamper(&batch, fault))
         {
-            (batch, *fault) = (tampered, None);
+            batch = tampered;
+            *fault = None;
         }
         batch.set_offset_and_leader_epoch(self.end(), 0);
         self.batches.push(batch);

@@ -41,7 +41,7 @@ impl<'a> Contenders<'a> {
 
     /// Returns the base's point with the same configuration, if there are several contenders.
     pub fn base_of(&self, point: &Point) -> Option<&'a Point> {
-        let (_, base) = self.all.first().filter(|_| self.all.len() > 1)?;
+        let [(_, base), _, ..] = &self.all[..] else { return None };
         let broker_config = if self.has_variants { Default::default() } else { point.params.broker_config.clone() };
         let params = Params { broker_config, ..point.params.clone() };
         base.iter().copied().find(|base| base.params == params)

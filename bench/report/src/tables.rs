@@ -244,7 +244,11 @@ fn transactions(points: &[&Point]) -> Table {
     let metric = |heading, metric| metric_column(heading, &rows, metric);
     let contenders = Contenders::of(points);
     let ratio = |point: &&Point| {
-        let base = contenders.base_of(point).filter(|_| point.params.rate.is_none())?;
+        // At a fixed rate every contender commits as often, so a ratio would show nothing.
+        if point.params.rate.is_some() {
+            return None;
+        }
+        let base = contenders.base_of(point)?;
         Some(units::times(Metric::Transactions.of(&point.summary)? / Metric::Transactions.of(&base.summary)?))
     };
     let aborted_reads = |point: &&Point| {

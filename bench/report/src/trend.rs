@@ -110,11 +110,13 @@ impl<'a> Trend<'a> {
             let heading = format!("{}{}", metric.name(), prefixed("\n", &line.label.replace(' ', "\n")));
             Column::figures(&heading, &rows, |(row, _)| {
                 let (_, point) = line.points.iter().find(|(index, _)| index == row)?;
-                let wait = point
-                    .ack_wait()
-                    .filter(|_| line.differs_in_durability())
-                    .map(|wait| format!(" (ack: {})", wait.name()));
-                Some(metric.format(metric.of(&point.summary)?) + &wait.unwrap_or_default())
+                let mut cell = metric.format(metric.of(&point.summary)?);
+                if let Some(wait) = point.ack_wait()
+                    && line.differs_in_durability()
+                {
+                    cell += &format!(" (ack: {})", wait.name());
+                }
+                Some(cell)
             })
         });
         Table::of_filled(about.into_iter().chain(figures))

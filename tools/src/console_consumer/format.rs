@@ -48,7 +48,9 @@ impl Format {
     pub fn new(mut options: Options) -> Result<Self> {
         let mut columns = Vec::new();
         for (property, column) in COLUMNS {
-            columns.extend(options.switch(property, column == Column::Value)?.then_some(column));
+            if options.switch(property, column == Column::Value)? {
+                columns.push(column);
+            }
         }
         let format = Self {
             columns,

@@ -66,7 +66,8 @@ impl LineProducer {
     /// Blocks until every record that was sent is acknowledged or has failed.
     pub fn flush(&mut self) -> Result<()> {
         // The first wait has a timeout of zero: it only notices connections that were closed while the user was typing.
-        let (mut next_call, mut has_warned): (Nanos, _) = (0, false);
+        let mut next_call: Nanos = 0;
+        let mut has_warned = false;
         let began = self.clock.now();
         while self.producer.oldest_incomplete().is_some() {
             self.poller.wait(Duration::from_nanos(next_call.saturating_sub(self.clock.now())))?;

@@ -63,7 +63,8 @@ impl FromStr for DateFormat {
         let mut is_quoted = false;
         let characters = Vec::from_iter(pattern.chars());
         for run in characters.chunk_by(char::eq) {
-            let (letter, width) = (run[0], run.len());
+            let letter = run[0];
+            let width = run.len();
             if letter == '\'' {
                 is_quoted ^= width % 2 == 1;
                 out += &"'".repeat(width / 2);

@@ -87,7 +87,10 @@ fn write_records(batch: &Batch<&[u8]>, args: &Args, scratch: &mut Vec<u8>, out: 
             write!(out, " key: {key} payload: {value}")?;
         } else if args.print_data_log && !batch.is_control() {
             for (label, bytes) in [(" key: ", record.key), (" payload: ", record.value)] {
-                bytes.map_or(Ok(()), |bytes| out.write_all(label.as_bytes()).and_then(|()| out.write_all(bytes)))?;
+                if let Some(bytes) = bytes {
+                    out.write_all(label.as_bytes())?;
+                    out.write_all(bytes)?;
+                }
             }
         }
         out.write_all(b"\n")?;

@@ -24,7 +24,9 @@ use crate::{
 pub fn execute(args: &Args) -> CommandResult {
     let configs = args.check().and_then(|()| key_values("--config", &args.config)).map_err(usage_error)?;
     let admin = &mut args.connection.connect()?;
-    if let (true, Some(name)) = (args.create, &args.topic) {
+    if args.create
+        && let Some(name) = &args.topic
+    {
         change::create(admin, args, name, &configs)?;
         return Ok(ExitCode::SUCCESS);
     }

@@ -128,8 +128,10 @@ impl Admin {
                 }
             }
             // A broker that lost its controller may say so for each partition, and not for the request.
-            if outcomes.values().all(|outcome| outcome.as_ref().is_err_and(is_controller_change)) {
-                outcomes.pop_first().map(|(_, outcome)| outcome).transpose()?;
+            if outcomes.values().all(|outcome| outcome.as_ref().is_err_and(is_controller_change))
+                && let Some((_, Err(error))) = outcomes.pop_first()
+            {
+                return Err(error);
             }
             Ok(outcomes)
         })

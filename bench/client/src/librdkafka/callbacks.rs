@@ -107,7 +107,9 @@ impl ProducerContext for Callbacks {
         };
         let delivery = Delivery { sequence, partition: message.partition() as usize, result, now: self.clock.now() };
         let mut events = self.events();
-        events.outage.take_if(|_| result.is_ok());
+        if result.is_ok() {
+            events.outage = None;
+        }
         events.deliveries.push(delivery);
         let is_first = events.deliveries.len() == 1;
         drop(events);

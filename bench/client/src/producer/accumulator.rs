@@ -199,7 +199,8 @@ impl Accumulator {
     pub fn drain(&mut self, link: usize, now: Nanos) -> Vec<(DrainedBatch, Bytes)> {
         let mut drained = Vec::new();
         let mut request_bytes = 0;
-        let (start, count) = (self.leaders[link].cursor, self.leaders[link].partitions.len());
+        let start = self.leaders[link].cursor;
+        let count = self.leaders[link].partitions.len();
         for cursor in (start..count).chain(0..start) {
             self.leaders[link].cursor = cursor;
             let partition = self.leaders[link].partitions[cursor];

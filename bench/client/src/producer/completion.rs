@@ -33,7 +33,10 @@ impl Accumulator {
             listener.on_retry();
             // As in Java, the compression estimate that let the batch grow so large is reset.
             self.expected_ratio = self.expected_ratio.max(1.0);
-            return batch.split(self.config.compression).into_iter().for_each(|half| partition.requeue(half));
+            for half in batch.split(self.config.compression) {
+                partition.requeue(half);
+            }
+            return;
         }
         // A broker forgets a producer when retention deletes its last record. The broker has not stored this batch, so
         // it is safe to send again in a new epoch (KIP-360). In a transaction only the coordinator can start one.

@@ -46,9 +46,13 @@ impl StickyPartitioner {
             (Some(_), false) => 1,
         };
         let mut draw = self.random.random_range(0..partitions.iter().map(weight).sum::<usize>().max(1));
-        let drawn = partitions
-            .iter()
-            .position(|partition| draw.checked_sub(weight(partition)).map(|rest| draw = rest).is_none());
-        drawn.unwrap_or(self.partition)
+        for (index, partition) in partitions.iter().enumerate() {
+            match draw.checked_sub(weight(partition)) {
+                Some(rest) => draw = rest,
+                None => return index,
+            }
+        }
+        // No partition has a leader, so there is none to switch to.
+        self.partition
     }
 }

@@ -22,6 +22,8 @@ pub fn congestion_override() -> Option<&'static str> {
     // The probe is connected, because only a connected socket shows a congestion control that the route sets.
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).ok()?;
     let probe = TcpStream::connect(listener.local_addr().ok()?).ok()?;
-    tcp_congestion(&probe).ok().filter(|default| distorts_loopback(default))?;
+    if !distorts_loopback(&tcp_congestion(&probe).ok()?) {
+        return None;
+    }
     ["cubic", "reno"].into_iter().find(|name| set_tcp_congestion(&probe, name).is_ok())
 }

@@ -35,9 +35,12 @@ pub fn events(text: &str) -> Result<Option<Vec<Vec<u8>>>> {
     for value in &values {
         let is_laid_out = value.get().contains(['\n', '\r']);
         // Lists that each have a line to themselves are events, as rows of a table are.
-        match items(value).filter(|_| is_laid_out || values.len() == 1) {
-            Some(items) => events.extend(items.into_iter().map(on_one_line)),
-            None => events.push(on_one_line(value)),
+        if (is_laid_out || values.len() == 1)
+            && let Some(items) = items(value)
+        {
+            events.extend(items.into_iter().map(on_one_line));
+        } else {
+            events.push(on_one_line(value));
         }
     }
     Ok(Some(events))
@@ -57,7 +60,10 @@ fn wrapped_list(object: &RawValue, depth: usize) -> Option<String> {
     let (name, value) = fields.iter().max_by_key(|(_, value)| value.get().len())?;
     let is_nearly_all = 5 * value.get().len() >= 4 * object.get().len();
     let Some(items) = items(value) else {
-        let inner = wrapped_list(value, depth.checked_sub(1)?).filter(|_| is_nearly_all)?;
+        if !is_nearly_all {
+            return None;
+        }
+        let inner = wrapped_list(value, depth.checked_sub(1)?)?;
         return Some(format!("{name}.{inner}"));
     };
     let is_wrapped = (fields.len() == 1 && items.len() > 1) || (is_nearly_all && items.len() >= MIN_WRAPPED_EVENTS);

@@ -110,7 +110,9 @@ impl Plan {
         }
         notes.extend(setups().find_map(small_sample));
         notes.extend(setups().find_map(idle_hosts));
-        notes.extend(self.trials().find_map(early_end).filter(|_| self.refusal.is_none()));
+        if self.refusal.is_none() {
+            notes.extend(self.trials().find_map(early_end));
+        }
         notes
     }
 }

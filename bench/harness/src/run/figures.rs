@@ -145,7 +145,10 @@ impl FinishedRun<'_> {
                 (p99.end_to_end_us, p99.ack_us, *records, topic, partition)
             }));
         }
-        let (end_to_end_p99_us, ack_p99_us, records, topic, partition) = *all.iter().max().filter(|_| all.len() > 1)?;
+        if all.len() < 2 {
+            return None;
+        }
+        let (end_to_end_p99_us, ack_p99_us, records, topic, partition) = all.into_iter().max()?;
         Some(WorstPartition { topic, partition, records_per_sec: self.per_sec(records), ack_p99_us, end_to_end_p99_us })
     }
 

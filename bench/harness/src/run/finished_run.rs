@@ -49,7 +49,7 @@ impl FinishedRun<'_> {
         let all = || self.hosts().iter().chain([local]);
         let of_others = |times: &CpuTimes| {
             let on_its_machine = all().filter(|other| other.machine_id == times.machine_id).map(|other| other.own);
-            let broker = self.usage.broker_cpu.filter(|_| times.machine_id == local.machine_id);
+            let broker = if times.machine_id == local.machine_id { self.usage.broker_cpu } else { None };
             let time = times.busy.saturating_sub(on_its_machine.chain(broker).sum());
             (time, (time.div_duration_f64(self.outcome.measured) / times.cpus as f64).min(1.0))
         };

@@ -76,12 +76,23 @@ impl<'a> RunMonitor<'a> {
     ) -> Self {
         cpus.sort_unstable();
         cpus.dedup();
-        let (start, usage, stopped_leader, error) = Default::default();
-        Self { brokers, cpus, actions, stop, show_second, start, usage, stopped_leader, error }
+        Self {
+            brokers,
+            cpus,
+            actions,
+            stop,
+            show_second,
+            start: OnceLock::new(),
+            usage: OnceLock::new(),
+            stopped_leader: OnceLock::new(),
+            error: OnceLock::new(),
+        }
     }
 
     pub fn finish(self) -> Result<(Usage, Option<StoppedLeader>)> {
-        self.error.into_inner().map_or(Ok(()), Err)?;
+        if let Some(error) = self.error.into_inner() {
+            return Err(error);
+        }
         Ok((self.usage.into_inner().unwrap_or_default(), self.stopped_leader.into_inner()))
     }
 
@@ -109,7 +120,8 @@ impl Observer for RunMonitor<'_> {
     }
 
     fn measured(&self) {
-        let (Some(start), end) = (self.start.get(), self.read()) else { return };
+        let Some(start) = self.start.get() else { return };
+        let end = self.read();
         let spent = |clock: fn(&Snapshot) -> Option<Duration>| clock(&end)?.checked_sub(clock(start)?);
         let available = (end.at - start.at) * self.cpus.len() as u32;
         let disk_bytes = start.disk_bytes.zip(end.disk_bytes);

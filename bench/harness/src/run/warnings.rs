@@ -78,7 +78,10 @@ fn generator_limited(run: &FinishedRun, figures: &Measurement) -> Option<String>
 
 fn rate_missed(FinishedRun { setup, outcome, .. }: &FinishedRun, figures: &Measurement) -> Option<String> {
     // A ramp is meant to go past what can be done.
-    let due = outcome.offered_records.filter(|_| setup.ramp.is_none())?;
+    if setup.ramp.is_some() {
+        return None;
+    }
+    let due = outcome.offered_records?;
     let rate = due / outcome.measured.as_secs_f64();
     // Poisson arrivals and batches that straddle the end of the period do not count as a shortfall.
     let slack = 0.02 * due + 4.0 * due.sqrt();
@@ -94,9 +97,11 @@ fn rate_missed(FinishedRun { setup, outcome, .. }: &FinishedRun, figures: &Measu
 }
 
 fn consumers_behind(FinishedRun { setup, outcome, .. }: &FinishedRun, figures: &Measurement) -> Option<String> {
-    // In the other kinds of run, consumers are meant to be behind for a time.
-    let is_steady = setup.ramp.is_none() && setup.backlog_bytes == 0 && setup.failover.is_none();
-    let lag = figures.detail.consumer_lag.filter(|_| is_steady)?;
+    // In these kinds of run, consumers are meant to be behind for a time.
+    if setup.ramp.is_some() || setup.backlog_bytes > 0 || setup.failover.is_some() {
+        return None;
+    }
+    let lag = figures.detail.consumer_lag?;
     if outcome.busiest_consumer_share >= FULL_CONSUMER_SHARE {
         return Some(format!(
             "a consumer spent {} of its time on records, so its lag does not shrink, and end-to-end latency grows with \
@@ -198,7 +203,10 @@ fn warmup_cut(FinishedRun { setup, outcome, .. }: &FinishedRun, _: &Measurement)
 }
 
 fn payload_repeats(FinishedRun { setup, .. }: &FinishedRun, figures: &Measurement) -> Option<String> {
-    let distinct = setup.samples.as_ref().filter(|_| setup.producer.compression != Codec::None)?.distinct;
+    if setup.producer.compression == Codec::None {
+        return None;
+    }
+    let distinct = setup.samples.as_ref()?.distinct;
     // Each partition goes through the whole file, unless the file's keys or librdkafka deal its records out.
     let sharing = if setup.key_field.is_some() || (setup.librdkafka && setup.keys > 0) { setup.partitions } else { 1 };
     let needed = figures.records_per_batch? * f64::from(sharing);

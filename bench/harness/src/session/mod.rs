@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use logwheel_report::{Labels, Params, Point, Report, Run, SCHEMA_VERSION, Second};
 
 pub use self::report_file::{now, report_path};
@@ -111,7 +111,10 @@ impl<'a> Session<'a> {
         }
         self.report_file.record(point, run.clone())?;
         self.progress.run_finished(&label, &run, share);
-        run::failure(outcome).map_or(cleaned_up, |failure| Err(anyhow!("{label}: {failure}")))?;
+        if let Some(failure) = run::failure(outcome) {
+            bail!("{label}: {failure}");
+        }
+        cleaned_up?;
         Ok(run)
     }
 

@@ -152,7 +152,8 @@ impl<'a> Runner<'a> {
             Broker::Running { bootstrap, processes: named } => {
                 properties = (*self.properties).clone();
                 endpoint = properties.endpoint(bootstrap);
-                (processes, own) = (named.clone(), None);
+                processes = named.clone();
+                own = None;
             }
             Broker::Own { binary, nodes } => {
                 let mut config = config.clone();
@@ -168,7 +169,8 @@ impl<'a> Runner<'a> {
                 let addresses = cluster.await_ready(&cluster.ids(), START_TIMEOUT, self.stop)?.join(",");
                 properties = cluster.client_properties(&self.properties)?;
                 endpoint = Endpoint { congestion: config.remove(CONGESTION_KEY), ..properties.endpoint(&addresses) };
-                (processes, own) = (cluster.processes(), Some(cluster));
+                processes = cluster.processes();
+                own = Some(cluster);
             }
         }
         let congestion = CancellableAdmin { endpoint: &endpoint, cancel: self.stop }.tcp_congestion()?;

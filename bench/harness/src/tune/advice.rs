@@ -63,11 +63,11 @@ pub fn properties(
     }));
     comments.push(workload(params));
     comments.extend(durability(point));
-    let clock_error_us = figures.detail.clock_error_us.filter(|_| params.consumers > 0);
-    comments.extend(
-        clock_error_us
-            .map(|error| format!("The load hosts' clocks may move the p99 by up to {}.", micros(error as f64))),
-    );
+    if let Some(error_us) = figures.detail.clock_error_us
+        && params.consumers > 0
+    {
+        comments.push(format!("The load hosts' clocks may move the p99 by up to {}.", micros(error_us as f64)));
+    }
     if asked.samples.is_some() && tried.iter().all(|other| other.params.compression == params.compression) {
         comments.push(
             "No other compression was tried. --compression none,lz4,zstd weighs its CPU against the bytes saved."

@@ -72,7 +72,10 @@ impl Tuning {
         let mut plan = plan_with(searched.clone())?;
         let first = &plan.trials().next().expect("a grid has a point").setup;
         ensure!(first.ramp.is_none(), "tune takes a steady --rate; `bench run` takes a ramp");
-        if let Some(rate) = first.rate.filter(|_| !first.process_time.is_zero() && !request.flags.has("partitions")) {
+        if let Some(rate) = first.rate
+            && !first.process_time.is_zero()
+            && !request.flags.has("partitions")
+        {
             let busy_consumers = rate as f64 * first.process_time.as_secs_f64() / f64::from(first.topics);
             for multiple in CONSUMER_MULTIPLES {
                 searched.add("partitions", &(busy_consumers * multiple).ceil().to_string())?;

@@ -73,7 +73,9 @@ pub fn neighbours(chosen: &Point, tried: &[Point]) -> Vec<String> {
 /// Says how many partitions and consumers to have, and what the next fewer did at best.
 pub fn sizing(chosen: &Point, tried: &[Point]) -> Option<String> {
     let size_of = |point: &Point| (point.params.partitions, point.params.consumers);
-    tried.iter().find(|point| size_of(point) != size_of(chosen))?;
+    if tried.iter().all(|point| size_of(point) == size_of(chosen)) {
+        return None;
+    }
     let in_words = |point: &Point| match size_of(point) {
         (partitions, 0) => counted(partitions as usize, "partition"),
         (partitions, consumers) => {
@@ -134,9 +136,11 @@ pub fn costs(chosen: &Point, tried: &[Point]) -> Vec<String> {
         }),
         column("broker CPU", &|point| point.summary.broker_cpu_ns_per_record.map(nanos)),
         column("requests", &|point| {
-            requests_per_record(&point.summary)
-                .filter(|_| point.summary.broker_cpu_ns_per_record.is_none())
-                .map(|requests| format!("{requests:.4}"))
+            // Requests stand in for the broker's CPU time where that is not known.
+            if point.summary.broker_cpu_ns_per_record.is_some() {
+                return None;
+            }
+            requests_per_record(&point.summary).map(|requests| format!("{requests:.4}"))
         }),
         column("client CPU", &|point| point.summary.client_cpu_ns_per_record.map(nanos)),
         column("bytes", &|point| bytes_per_record(&point.summary).map(number)),

@@ -82,7 +82,9 @@ impl Fetcher {
             match connection.flush().and_then(|_| connection.next_reply::<FetchRequest>()) {
                 Ok(Some((sent, response))) => {
                     connection.throttle(response.throttle_time_ms, now);
-                    responses.extend((sent.number > self.outdated_fetches).then_some(response))
+                    if sent.number > self.outdated_fetches {
+                        responses.push(response);
+                    }
                 }
                 Ok(None) => {
                     let last_progress = connection.last_progress(now);

@@ -119,7 +119,8 @@ impl ColdReader<'_> {
                     }
                     check_code(data.error_code, None, format_args!("read old records of topic {topic}"))?;
                     for batch in whole_batches(data.records.as_deref().unwrap_or_default()) {
-                        (unread.start, bytes) = (batch.last_offset() + 1, bytes + batch.size() as u64);
+                        unread.start = batch.last_offset() + 1;
+                        bytes += batch.size() as u64;
                     }
                 }
             }

@@ -193,7 +193,8 @@ impl RunController<'_> {
             let visible = ends.iter().flatten().sum::<i64>() as u64;
             let now = self.shared.clock.now();
             if visible > most {
-                (most, grew_at) = (visible, now);
+                most = visible;
+                grew_at = now;
             }
             if visible >= self.shared.progress().records_written || now >= grew_at + END_OFFSET_TIMEOUT {
                 self.change(StateChange::EndOffsets(ends));

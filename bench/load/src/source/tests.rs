@@ -84,7 +84,8 @@ fn a_users_keys_stay_with_their_records() {
 
 /// Returns how often each of four keys comes up in 12,000 draws.
 fn key_counts(keys: Keys) -> [usize; 4] {
-    let (mut source, mut counts) = (KeySource::new(keys, 1), [0; 4]);
+    let mut source = KeySource::new(keys, 1);
+    let mut counts = [0; 4];
     for _ in 0..12_000 {
         let key = str::from_utf8(source.current().unwrap()).unwrap();
         assert_eq!(key.len(), 10);

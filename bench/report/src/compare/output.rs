@@ -209,7 +209,7 @@ impl Contest {
                 change.interval_percent.map(|(low, high)| format!("{} to {}", percent(low), percent(high)))
             }),
             Column::figures("limit", &self.changes, |change| {
-                change.limit_percent.filter(|_| self.has_several_limits()).map(percent)
+                if self.has_several_limits() { change.limit_percent.map(percent) } else { None }
             }),
             words("verdict", |change| Some(change.verdict.in_words().into())),
             column("repeats\nto tell", |change| match change.repeats_needed {

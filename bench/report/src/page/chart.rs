@@ -68,7 +68,10 @@ pub fn over_time(
         };
         seconds.chunks(seconds.len().div_ceil(MAX_STEPS).max(1)).filter_map(step).flatten().collect()
     });
-    panels.iter().flat_map(|(_, series)| series).find(|series| series.marks.len() > 2)?;
+    // Each step gives two marks, and a single step shows no change over time.
+    if panels.iter().flat_map(|(_, series)| series).all(|series| series.marks.len() <= 2) {
+        return None;
+    }
     let x = Axis::from_zero("seconds", span(marks(&panels).map(|mark| mark.x))?.1, units::number);
     lines(name, "The median run of each point.", &panels, &x, unit)
 }

@@ -156,8 +156,7 @@ fn bars(name: Name, points: &[&Point], metric: Metric) -> Option<Chart> {
 
 /// Draws bars only if some point has transactions. The others get a bar too if they have the metric, to show the cost.
 fn transaction_bars(name: Name, points: &[&Point], metric: Metric) -> Option<Chart> {
-    points.iter().find(|point| point.params.has_transactions())?;
-    bars(name, points, metric)
+    if points.iter().any(|point| point.params.has_transactions()) { bars(name, points, metric) } else { None }
 }
 
 fn against_partitions(name: Name, points: &[&Point], metric: Metric, unit: &'static str) -> Option<Chart> {

@@ -143,7 +143,9 @@ fn disk_section(NamedReport { name, report }: &NamedReport, number: Option<usize
 
 fn contests(merged: &NamedReport) -> Option<Contests> {
     let points = &merged.report.points;
-    points.iter().find(|point| point.target != points[0].target)?;
+    if points.iter().all(|point| point.target == points[0].target) {
+        return None;
+    }
     let comparison = Comparison::within(merged, &[], &Question::default()).ok()?;
     let obstacles = comparison.obstacles.iter().map(|obstacle| format!("Not like for like: {obstacle}."));
     Some(Contests {

@@ -176,7 +176,9 @@ impl<P: Probe> Search<'_, P> {
             for index in std::mem::take(&mut alive) {
                 let sample = self.sample(choices[index])?;
                 samples[index].push(sample.p99_us);
-                alive.extend(self.is_within_goal(sample).then_some(index));
+                if self.is_within_goal(sample) {
+                    alive.push(index);
+                }
             }
         }
         alive.sort_unstable();

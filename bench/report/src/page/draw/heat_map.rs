@@ -31,7 +31,8 @@ pub struct Cell {
 pub fn heat_map(heading: Heading, scale: &HeatScale, cells: &[Cell]) -> String {
     let columns = scale.columns.1.len() as i32;
     let rows = scale.rows.1.len() as i32;
-    let (width, height) = (((WIDTH - LEFT - MARGIN) / columns).max(3), (160 / rows).clamp(36, 56));
+    let width = ((WIDTH - LEFT - MARGIN) / columns).max(3);
+    let height = (160 / rows).clamp(36, 56);
     let centre = |column: i32, row: i32| (LEFT + column * width + width / 2, TOP + row * height + height / 2);
     let bottom = TOP + rows * height;
     panel(heading, &[], bottom + FOOT, &|area| {
@@ -92,7 +93,8 @@ impl HeatScale {
         const STEP_WIDTH: i32 = 10;
         let left = (LEFT + WIDTH - MARGIN - STEPS * STEP_WIDTH) / 2;
         for step in 0..STEPS {
-            let (x, shade) = (left + step * STEP_WIDTH, self.shade(f64::from(step) / f64::from(STEPS - 1)));
+            let x = left + step * STEP_WIDTH;
+            let shade = self.shade(f64::from(step) / f64::from(STEPS - 1));
             area.draw(&Rectangle::new([(x, y - 5), (x + STEP_WIDTH + 1, y + 4)], shade.filled()))?;
         }
         let (low, high) = self.ends();
