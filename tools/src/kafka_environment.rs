@@ -30,8 +30,8 @@ const NOT_KEYS: [&str; 10] = [
     "TOOLS_LOG4J_LOGLEVEL",
     "VERSION",
 ];
-/// A Kafka broker ignores these keys of clients, and Kafka's own examples set the first. As settings about security they
-/// would stop the start.
+/// A Kafka broker ignores these keys of clients, and Kafka's own examples set the first. As settings about security
+/// they would stop the start.
 const CLIENT_KEYS: [&str; 2] = ["security.protocol", "sasl.mechanism"];
 /// Each of these keys names a file among the secrets, which is the store of the second key or holds its password.
 const SECRET_FILES: [(&str, &str); 5] = [
@@ -92,7 +92,8 @@ impl KafkaEnvironment {
     }
 
     /// The image reads these files if an advertised listener's name ends in `SSL`, and the trust store only if clients'
-    /// certificates are asked for. With TLS under another name, or between brokers, they fill in for keys that are not set.
+    /// certificates are asked for. With TLS under another name, or between brokers, they fill in for keys that are not
+    /// set.
     fn add_secret_files(&self, settings: &mut Settings) -> anyhow::Result<()> {
         let is_named_ssl = get(settings, "advertised.listeners").contains("SSL://");
         let asks_clients = ["required", "requested"].contains(&get(settings, "ssl.client.auth"));

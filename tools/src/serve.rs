@@ -28,7 +28,8 @@ const BASELINE_KERNEL: &str = "LOGWHEEL_TEST_BASELINE_KERNEL";
 pub struct Args {
     #[command(flatten)]
     config: NodeConfigArgs,
-    /// The CPU of each executor; one may be repeated [default: every CPU that the process may use, within its CPU quota]
+    /// The CPU of each executor; one may be repeated [default: every CPU that the process may use, within its CPU
+    /// quota]
     #[arg(long, value_name = "CPUS", value_delimiter = ',')]
     cores: Vec<usize>,
     /// The form of the log lines on standard error.

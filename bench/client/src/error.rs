@@ -50,7 +50,8 @@ impl ClientError {
         self.code().is_some_and(|code| code.is_retriable())
     }
 
-    /// Returns whether the failure may end by itself. A broker that stops during a TLS handshake looks like one that refuses.
+    /// Returns whether the failure may end by itself. A broker that stops during a TLS handshake looks like one that
+    /// refuses.
     pub fn is_transient(&self) -> bool {
         self.is_retriable() || matches!(self, Self::Unreachable { .. } | Self::Denied { action: SET_UP_TLS, .. })
     }

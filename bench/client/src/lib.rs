@@ -2,9 +2,9 @@
 //!
 //! [`ClientProperties`] give an [`Endpoint`], which dials brokers with TLS and SASL. An [`Admin`] makes blocking calls
 //! through it. A [`Producer`] is either the [`NativeProducer`], which batches as Java's does and can use
-//! transactions, or librdkafka. The tools read with a [`Consumer`]. The harness builds its own, which shares a thread, from a
-//! [`Router`], a [`BrokerLink`] to each leader, [`fetch_request`] and [`AbortedTransactions`]. Both get their partitions
-//! from a group through a [`GroupMember`].
+//! transactions, or librdkafka. The tools read with a [`Consumer`]. The harness builds its own, which shares a thread,
+//! from a [`Router`], a [`BrokerLink`] to each leader, [`fetch_request`] and [`AbortedTransactions`]. Both get their
+//! partitions from a group through a [`GroupMember`].
 
 mod aborted;
 mod admin;

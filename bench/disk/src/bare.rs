@@ -1,7 +1,7 @@
 //! The bare disk: one file for each partition, and one write for each batch.
 //!
-//! Synced writes are direct, and go round over space that was written before, which is the least that a disk needs to do.
-//! Cached writes extend their files.
+//! Synced writes are direct, and go round over space that was written before, which is the least that a disk needs to
+//! do. Cached writes extend their files.
 
 use std::cell::Cell;
 

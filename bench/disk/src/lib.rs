@@ -1,5 +1,5 @@
-//! One run of `bench disk`: writes to the bare disk or to the storage engine, on one core and through io_uring. Internal to
-//! Logwheel.
+//! One run of `bench disk`: writes to the bare disk or to the storage engine, on one core and through io_uring.
+//! Internal to Logwheel.
 //!
 //! [`measure`] leaves its ring and its files open, so each run needs a process of its own.
 

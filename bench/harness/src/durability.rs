@@ -1,4 +1,5 @@
-//! What a topic's config makes an acknowledgement wait for, and which config gives the `--durability` that was asked for.
+//! What a topic's config makes an acknowledgement wait for, and which config gives the `--durability` that was asked
+//! for.
 //!
 //! A broker is known only by the keys that DescribeConfigs lists for its topics. Logwheel and Redpanda have
 //! `write.caching`. Apache Kafka and Logwheel's first release have only `flush.messages`.

@@ -1,8 +1,8 @@
 //! The load generator: it paces producers, verifies what consumers read, and counts. It needs no io_uring, and works
 //! against any Kafka broker. Internal to Logwheel.
 //!
-//! [`run`] takes a [`Workload`] and returns an [`Outcome`]. With [`LoadHosts`], the clients run in other processes, each of
-//! which calls [`serve_as_load_host`].
+//! [`run`] takes a [`Workload`] and returns an [`Outcome`]. With [`LoadHosts`], the clients run in other processes,
+//! each of which calls [`serve_as_load_host`].
 
 mod clients;
 mod counts;

@@ -77,7 +77,8 @@ pub struct Interval {
     pub consumed_records: u64,
     /// It is `None` in a run without transactions.
     pub committed_transactions: Option<u64>,
-    /// The records that were acknowledged and not yet processed at the second's end, as the mean over the sets of consumers.
+    /// The records that were acknowledged and not yet processed at the second's end, as the mean over the sets of
+    /// consumers.
     pub lag_records: Option<u64>,
     pub end_to_end_p99_us: Option<u64>,
     /// The median, the 99th percentile and the maximum, if anything was acknowledged.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::histogram::{self, quantile};
 
-/// A run with more partitions does without, since each takes some 20 kB in every load thread.
+/// A run with more partitions keeps no latencies by partition, since each takes some 20 kB in every load thread.
 pub(crate) const MAX_PARTITIONS: usize = 2000;
 const SIGNIFICANT_DIGITS: u8 = 2;
 

@@ -56,7 +56,7 @@ pub(crate) struct Progress {
     pub bytes_written: u64,
     pub records_written: u64,
     pub records_read: u64,
-    /// The times that a consumer got part of a long reply, which shows that a slow link is at work.
+    /// Counts the reads that brought only part of a response, so that a slow link does not look like a stall.
     pub partial_reads: u64,
 }
 

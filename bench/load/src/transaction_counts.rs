@@ -13,7 +13,7 @@ pub struct TransactionCounts {
     pub protocol: TransactionProtocol,
     pub committed: u64,
     pub aborted: u64,
-    /// This and the next are sums over all transactions, the aborted ones too.
+    /// `records` and `partitions` are sums over all transactions, the aborted ones too.
     pub records: u64,
     pub partitions: u64,
     #[serde(with = "histogram")]

@@ -4,8 +4,8 @@
 //! record whose sequence is not above the last one from its producer. In a group a partition may change hands, and its
 //! next owner starts at an offset that the last one tried to commit, so consumers keep their sums between such offsets.
 //!
-//! Under `read_committed`, a record that is to be aborted says so in its stamp. Producers leave it out of their sums, and
-//! a consumer that meets one counts it as a fault.
+//! Under `read_committed`, a record that is to be aborted says so in its stamp. Producers leave it out of their sums,
+//! and a consumer that meets one counts it as a fault.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -31,14 +31,14 @@ pub struct VerificationCounts {
     pub unread: u64,
 }
 
-/// What the offsets count as that the consumers did not reach.
+/// How to count the offsets that the consumers had not reached when the run ended.
 #[derive(Clone, Copy)]
 pub(crate) enum UnreachedOffsets {
-    /// The consumers got nothing more.
+    /// The consumers waited for them in vain, so their records are lost.
     Lost,
-    /// The consumers were stopped while they were still getting on.
+    /// The consumers ran out of time while they were still reading, so each offset is an unread record.
     Unread,
-    /// The same with transactions, whose markers and aborted records take offsets too.
+    /// The consumers ran out of time in a run with transactions, whose markers and aborted records take offsets too.
     UnreadAmongMarkers,
 }
 
@@ -70,7 +70,7 @@ struct ConsumedRange {
     aborted_reads: u64,
 }
 
-/// What one consumer saw in one partition while it owned that.
+/// What one consumer saw in one partition between its assignment and its revocation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ownership {
     pub assigned_at: Nanos,

@@ -100,7 +100,8 @@ pub struct Clients {
     pub member_change: Option<MemberChange>,
     /// What a consumer spends on each record. It waits for that long, and uses no CPU.
     pub process_time: Duration,
-    /// Consumers start once this many bytes are written, counted before compression, and the measured period starts with them.
+    /// Consumers start once this many bytes are written, counted before compression, and the measured period starts
+    /// with them.
     pub backlog_bytes: u64,
     /// If set, one more consumer fetches old records in every other turn of the measured period.
     pub has_cold_reader: bool,

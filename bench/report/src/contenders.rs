@@ -1,5 +1,5 @@
-//! Who is set against whom. A contender is a target. Beside a target that has no broker settings, such as a running
-//! Kafka, each variant of another target's settings is a contender of its own.
+//! Decides what is compared with what. A contender is a target. Beside a target that has no broker settings, such as a
+//! running Kafka, each variant of another target's settings is a contender of its own.
 
 use crate::{
     Labels, Params, Point,

@@ -105,7 +105,8 @@ impl Labels {
         telling.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
     }
 
-    /// Adds ` (ack: disk)` or the like to the text about `points`, if they agree in it and others of these labels do not.
+    /// Adds ` (ack: disk)` or the like to the text about `points`, if they agree in it and others of these labels do
+    /// not.
     pub(crate) fn with_ack_wait(&self, text: &str, points: &[&Point]) -> String {
         match distinct_waits(points.iter().copied())[..] {
             [wait] if self.names_ack_wait => format!("{text} (ack: {})", wait.name()).trim_start().into(),

@@ -34,7 +34,7 @@ impl Latency {
         })
     }
 
-    /// Returns `None` if there is none, or if one is damaged.
+    /// Merges the histograms. Returns `None` if there are none, or if one is damaged.
     pub(crate) fn merged<'a>(all: impl Iterator<Item = &'a Latency>) -> Option<Latency> {
         let mut histograms = all.map(Latency::to_histogram);
         let mut merged = histograms.next()??;

@@ -110,7 +110,7 @@ impl<'a> Runs<'a> {
         Latency::merged(self.each().filter_map(latency))
     }
 
-    /// Returns that of the median run.
+    /// Returns the worst partition of the median run.
     fn worst_partition(self) -> Option<WorstPartition> {
         let mut all: Vec<_> = self.each().filter_map(|run| run.detail.worst_partition).collect();
         all.sort_by_key(|worst| (worst.end_to_end_p99_us, worst.ack_p99_us, worst.records_per_sec as u64));

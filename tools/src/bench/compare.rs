@@ -24,7 +24,8 @@ use crate::{
     figure beyond its limit, 4 when the runs cannot tell, and 5 when the reports are not comparable."
 )]
 pub struct Args {
-    /// The base, then the reports to compare with it. Of a single report, its targets or else its configurations are compared.
+    /// The base, then the reports to compare with it. Of a single report, its targets or else its configurations are
+    /// compared.
     #[arg(required = true, value_name = "REPORT.json")]
     reports: Vec<PathBuf>,
 
@@ -43,8 +44,8 @@ pub struct Args {
     #[arg(long, value_name = "METRIC=VALUE", value_delimiter = ',', value_parser = Limit::minimum)]
     min: Vec<Limit>,
 
-    /// What to compare: throughput, requests, consumed, broker-cpu, client-cpu, p50, p95, p99, p999, e2e-p50, e2e-p99, records-per-batch,
-    /// transactions, commit-p50, commit-p99.
+    /// What to compare: throughput, requests, consumed, broker-cpu, client-cpu, p50, p95, p99, p999, e2e-p50, e2e-p99,
+    /// records-per-batch, transactions, commit-p50, commit-p99.
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     metric: Vec<Metric>,
 

@@ -16,7 +16,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use crate::output::{notice, warn};
 
 const STEPS: u64 = 1_000_000;
-/// A log gets a line for each second of a run that lasts between these times, and for each tenth second of a longer one.
+/// A log gets a line for each second of a run that lasts between these times, and for each tenth second of a longer
+/// one.
 const LOGGED_SECS: RangeInclusive<u64> = 3..=60;
 const BAR: &str = "{bar:24} {percent:>3}% {elapsed:>3} {wide_msg}";
 /// The progress template for a search, whose length is not known in advance.

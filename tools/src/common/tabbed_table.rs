@@ -1,4 +1,5 @@
-//! Tables as kafka-transactions.sh and kafka-metadata-quorum.sh print them: each cell is padded to its column's width, and followed by a tab.
+//! Tables as kafka-transactions.sh and kafka-metadata-quorum.sh print them: each cell is padded to its column's width,
+//! and followed by a tab.
 
 use std::io::{self, Write};
 

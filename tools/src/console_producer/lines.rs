@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use crate::common::Options;
 
 pub struct LineFormat {
-    /// This separator and the next are `None` if lines have no such part.
+    /// `headers_end` and `key_end` are `None` if lines have no such part.
     headers_end: Option<Separator>,
     key_end: Option<Separator>,
     between_headers: Regex,

@@ -36,7 +36,8 @@ impl NodeConfig {
     }
 }
 
-/// Returns whether a client reads this key of a node's file. Others, such as `compression.type`, mean something else there.
+/// Returns whether a client reads this key of a node's file. Others, such as `compression.type`, mean something else
+/// there.
 pub fn is_for_client(key: &str) -> bool {
     ["bootstrap.servers", "client.id", "security.protocol"].contains(&key)
         || key.starts_with("ssl.")

@@ -1,7 +1,7 @@
 //! Evens out what the brokers hold, or what they lead.
 //!
-//! Each step hands some partitions from one broker to a lighter one. It moves at least a quarter of the tolerance and at
-//! most three quarters of the gap between the two, so the sum of the squared loads falls, and the steps are few.
+//! Each step hands some partitions from one broker to a lighter one. It moves at least a quarter of the tolerance and
+//! at most three quarters of the gap between the two, so the sum of the squared loads falls, and the steps are few.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -15,7 +15,8 @@ pub enum Share {
     Leaders,
 }
 
-/// A partition's weight, a hash of its name, and its place. The hash keeps a step from taking one topic's partitions only.
+/// A partition's weight, a hash of its name, and its place. The hash keeps a step from taking one topic's partitions
+/// only.
 type Entry = (u64, u32, usize);
 
 struct Balancer<'a, 'b> {
@@ -71,8 +72,9 @@ impl<'a, 'b> Balancer<'a, 'b> {
         Self { layout, share, loads, entries, nodes, mean, tolerance }
     }
 
-    /// Takes steps, each from the heaviest node to the lightest that it can, and returns whether it took any. A pair that
-    /// has no step is not tried again in the same pass, since finding that out means looking at all of a node's partitions.
+    /// Takes steps, each from the heaviest node to the lightest that it can, and returns whether it took any. A pair
+    /// that has no step is not tried again in the same pass, since finding that out means looking at all of a node's
+    /// partitions.
     fn pass(&mut self) -> bool {
         let mut exhausted = HashSet::new();
         let mut has_changed = false;

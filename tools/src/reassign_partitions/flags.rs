@@ -55,7 +55,8 @@ pub struct Args {
     /// With --execute, the most that a broker copies between its directories, in bytes a second
     #[arg(long, value_name = "RATE", allow_negative_numbers = true, value_parser = rate, conflicts_with_all = NOT_EXECUTE)]
     replica_alter_log_dirs_throttle: Option<i64>,
-    /// With --execute, start although other moves are under way. This also changes the throttle of a plan that has started
+    /// With --execute, start although other moves are under way. This also changes the throttle of a plan that has
+    /// started
     #[arg(long, conflicts_with_all = NOT_EXECUTE)]
     pub additional: bool,
     /// With --execute, have the controller refuse a move that changes the number of replicas

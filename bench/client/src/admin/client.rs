@@ -33,7 +33,7 @@ pub struct Admin {
     connections: Vec<BlockingConnection>,
     /// The brokers and the controller, as of the latest Metadata response.
     routes: Option<Routes>,
-    /// The addresses in that response outlast it, for when no bootstrap broker answers.
+    /// The brokers' last known addresses are kept after `routes` is dropped, in case no bootstrap broker answers.
     known_addresses: Vec<String>,
     /// The id and address of the coordinator of each group and each transactional id.
     coordinators: HashMap<(KeyType, String), (i32, BrokerAddress)>,
@@ -144,8 +144,8 @@ impl Admin {
         self.retry(|admin| call(admin.connection(destination)?))
     }
 
-    /// Asks the controller for a change that it refuses with `already_made` once it has been made. An attempt whose answer
-    /// was lost may have made it, so on a retry that error counts as success.
+    /// Asks the controller for a change that it refuses with `already_made` once it has been made. An attempt whose
+    /// answer was lost may have made it, so on a retry that error counts as success.
     pub(super) fn change_once(
         &mut self,
         already_made: ErrorCode,

@@ -13,7 +13,7 @@ use crate::{
     requests::text,
 };
 
-/// The numbers are those of the request.
+/// The numbers are those that ElectLeaders sends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElectionType {
     Preferred = 0,

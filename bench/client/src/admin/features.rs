@@ -12,7 +12,7 @@ use crate::{
     requests::{api_versions_request, require_api, text},
 };
 
-/// The numbers are those of the request.
+/// The numbers are those that UpdateFeatures sends as its upgrade type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FeatureChange {
     Upgrade = 1,

@@ -28,7 +28,8 @@ impl Admin {
         Ok(groups)
     }
 
-    /// Takes members out of a group, so that it need not wait for their sessions to expire. One that has gone is no error.
+    /// Takes members out of a group, so that it need not wait for their sessions to expire. One that has gone is no
+    /// error.
     pub fn remove_members(&mut self, group: &str, members: &[StrBytes]) -> Result<()> {
         self.call(Destination::Coordinator(group), |broker| {
             for member in members.iter().cloned() {

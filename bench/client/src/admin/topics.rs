@@ -84,8 +84,8 @@ impl Admin {
         Ok(response.topics.into_iter().filter_map(|topic| Some((topic.name.as_ref()?.to_string(), topic))).collect())
     }
 
-    /// Returns the state of each partition of these topics, or of all topics. Topics that do not exist are left out, and a
-    /// leader that is not up is given as -1.
+    /// Returns the state of each partition of these topics, or of all topics. Topics that do not exist are left out,
+    /// and a leader that is not up is given as -1.
     pub fn partition_states(&mut self, topics: Option<&[String]>) -> Result<BTreeMap<TopicPartition, PartitionState>> {
         let request = topics.map_or_else(|| MetadataRequest::default().with_topics(None), Routes::request);
         let request = request.with_allow_auto_topic_creation(false);

@@ -45,7 +45,8 @@ pub struct TransactionDescription {
 }
 
 impl Admin {
-    /// Returns the transactional ids in their order. Each broker is asked, since it knows only those that it coordinates.
+    /// Returns the transactional ids in their order. Each broker is asked, since it knows only those that it
+    /// coordinates.
     pub fn list_transactions(&mut self, filter: &TransactionFilter<'_>) -> Result<Vec<TransactionListing>> {
         let request = ListTransactionsRequest::default()
             .with_producer_id_filters(filter.producer_ids.iter().map(|id| (*id).into()).collect())

@@ -91,7 +91,7 @@ pub struct TransactionConfig {
     pub is_classic: bool,
 }
 
-/// The protocol's crate does without serde.
+/// Mirrors [`Codec`] for serde, which the protocol's crate does not depend on.
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Codec")]
 enum CodecVariants {

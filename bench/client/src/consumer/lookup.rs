@@ -19,7 +19,7 @@ pub(super) struct Lookup {
 
 pub(super) struct Found {
     pub routes: Routes,
-    /// It holds the partitions whose offset was `EARLIEST` or `LATEST`, unless they have no leader.
+    /// The real offsets of the partitions that were to start at `EARLIEST` or `LATEST`, if they have a leader.
     pub starts: Offsets,
     pub matching_topics: Option<Vec<String>>,
 }

@@ -19,8 +19,8 @@ pub(super) struct Membership {
     commit_interval: Option<Duration>,
     /// It is `None` while a commit is under way, so that commits do not pile up for a slow coordinator.
     last_commit: Option<Instant>,
-    /// The consumer had these positions when it lost its partitions. Where the group has no offset it goes on from them,
-    /// since `auto.offset.reset` would skip or repeat records.
+    /// The consumer had these positions when it lost its partitions. Where the group has no offset it goes on from
+    /// them, since `auto.offset.reset` would skip or repeat records.
     lost_positions: Offsets,
     pub joins: u32,
     pub joining: Duration,

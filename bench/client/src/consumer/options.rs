@@ -22,9 +22,9 @@ pub struct ConsumerOptions {
     pub offset_reset: Option<i64>,
     pub checks_crcs: bool,
     pub receive_buffer_bytes: Option<usize>,
-    /// It is told of each failure that the consumer goes on to retry.
+    /// The consumer calls this with each failure that it goes on to retry.
     pub on_outage: fn(&ClientError),
-    /// It is told of each offset that the log does not have, before `offset_reset` is applied.
+    /// The consumer calls this with each offset that the log does not have, before `offset_reset` is applied.
     pub on_out_of_range: fn(&TopicPartition, Offset),
 }
 

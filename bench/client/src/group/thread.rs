@@ -99,7 +99,7 @@ impl HeartbeatThread {
     fn serve(&mut self, commands: &Receiver<Command>) -> Result<()> {
         loop {
             let until_heartbeat = self.until_heartbeat();
-            // A consumer that commits without pause must not starve the heartbeats, nor they its wish to leave.
+            // Each turn takes one command and sends at most one heartbeat, so that neither can starve the other.
             match commands.recv_timeout(until_heartbeat) {
                 Ok(Command::Commit(positions)) => self.commit(positions)?,
                 Ok(Command::Revoked(positions)) => self.finish_revoking(positions)?,
@@ -167,7 +167,7 @@ impl HeartbeatThread {
         self.send_event(GroupEvent::Lost);
     }
 
-    /// Another broker will take over the group. The consumer's own connections notice if none does.
+    /// Returns whether to wait for another coordinator. If none comes, the consumer's own connections fail too.
     fn is_outage(&self, error: &ClientError) -> bool {
         matches!(error, ClientError::Unreachable { .. })
             || (self.coordinator.subscription.waits_out_outages && error.is_transient())

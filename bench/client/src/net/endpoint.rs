@@ -32,7 +32,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Takes a comma-separated list of addresses, as `bootstrap.servers` does. As in Kafka's tools, `:9092` is on this host.
+    /// Takes a comma-separated list of addresses, as `bootstrap.servers` does. As in Kafka's tools, `:9092` is on this
+    /// host.
     pub fn new(bootstrap: &str) -> Self {
         let addresses = bootstrap.split(',').map(str::trim).filter(|address| !address.is_empty());
         let host_and_port = |address: &str| match address.rsplit("://").next().unwrap_or(address) {

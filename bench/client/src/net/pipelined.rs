@@ -40,7 +40,8 @@ pub struct PipelinedConnection<T> {
     incoming: Vec<u8>,
     unread: std::ops::Range<usize>,
     in_flight: VecDeque<(InFlightRequest, T)>,
-    /// Set while the socket is full. Until then a write only fills the kernel's buffer, and shows nothing of the broker.
+    /// Set while the socket is full. Until then a write only fills the kernel's buffer, and shows nothing of the
+    /// broker.
     was_full: bool,
     /// The broker has sent or taken bytes since `last_progress` was brought up to date.
     has_progressed: bool,
@@ -153,8 +154,8 @@ impl<T> PipelinedConnection<T> {
         self.in_flight.into_iter().map(|(_, context)| context)
     }
 
-    /// Returns when the broker was last seen to send or take bytes. Timeouts count from then, so that a slow link does not
-    /// end a request that is getting through. While the client is throttled, they count from the end of that.
+    /// Returns when the broker was last seen to send or take bytes. Timeouts count from then, so that a slow link does
+    /// not end a request that is getting through. While the client is throttled, they count from the end of that.
     pub fn last_progress(&mut self, now: Nanos) -> Nanos {
         if std::mem::take(&mut self.has_progressed) {
             self.last_progress = now;

@@ -45,7 +45,7 @@ pub(super) fn run_worker(job: &Job, should_stop: &dyn Fn() -> bool) -> Result<Di
     }
 }
 
-/// Time that the hypervisor took was not spent waiting for the disk either.
+/// Steal time counts as busy, so that it is not mistaken for waiting for the disk.
 fn read_busy_time(cpu: usize) -> Duration {
     cpu_time::times(&[cpu]).busy + cpu_time::stolen_time(&[cpu]).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Who took the time of some CPUs.
+//! Reads how much time this process, other processes and the hypervisor took on some CPUs.
 
 use std::{fs, time::Duration};
 
@@ -23,7 +23,8 @@ pub fn stolen_time(cpus: &[usize]) -> Option<Duration> {
     sum_of_columns(cpus, &[STEAL])
 }
 
-/// Returns what this process has spent, and all processes on `cpus`. Interrupts are left out, since the load causes them.
+/// Returns what this process has spent, and all processes on `cpus`. Interrupts are left out, since the load causes
+/// them.
 pub fn times(cpus: &[usize]) -> CpuTimes {
     CpuTimes {
         machine_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),

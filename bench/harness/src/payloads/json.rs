@@ -10,7 +10,8 @@ const MAX_WRAPPER_DEPTH: usize = 4;
 /// A list of this many objects, which is nearly all of a file, is more likely its events than a part of one.
 const MIN_WRAPPED_EVENTS: usize = 20;
 
-/// Returns the events, each on one line as a producer would send it. Returns `None` for text whose lines are its records.
+/// Returns the events, each on one line as a producer would send it. Returns `None` for text whose lines are its
+/// records.
 pub fn events(text: &str) -> Result<Option<Vec<Vec<u8>>>> {
     let mut lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
     let Some(first_line) = lines.find(|line| !line.starts_with("//")).filter(|line| line.starts_with(['{', '[']))

@@ -170,7 +170,8 @@ impl FinishedRun<'_> {
     }
 }
 
-/// Returns why the run counts as failed: records that failed, or were lost, doubled, reordered, or read although aborted.
+/// Returns why the run counts as failed: records that failed, or were lost, doubled, reordered, or read although
+/// aborted.
 pub fn failure(outcome: &Outcome) -> Option<String> {
     let mut failed = BTreeMap::<String, u64>::new();
     for (name, count) in outcome.counts.errors.iter().chain(&outcome.errors_outside) {

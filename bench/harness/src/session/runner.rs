@@ -70,8 +70,8 @@ impl<'a> Runner<'a> {
         self.stop.load(Ordering::Relaxed)
     }
 
-    /// Makes a topic of one partition and deletes it. Returns its effective config or why the broker does not show it, and
-    /// its replication factor.
+    /// Makes a topic of one partition and deletes it. Returns its effective config or why the broker does not show it,
+    /// and its replication factor.
     pub fn try_topic(
         &self,
         brokers: &ReadyBrokers,
@@ -177,7 +177,8 @@ impl<'a> Runner<'a> {
         Ok(ReadyBrokers { congestion, own, endpoint, properties, processes })
     }
 
-    /// Creates the topics, does the work, and deletes them and the groups even if it failed. Also returns the result of that.
+    /// Creates the topics, does the work, and deletes them and the groups even if it failed. Also returns the result of
+    /// that.
     fn with_topics<T>(
         &self,
         brokers: &ReadyBrokers,

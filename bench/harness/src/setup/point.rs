@@ -258,8 +258,8 @@ impl Setup {
         Ok(self.workload("check", &[], 0).check()?)
     }
 
-    /// Refuses a point whose byte budget would run out before its measured period has begun, or would cut its ramp, or its
-    /// warm-up at a fixed rate.
+    /// Refuses a point whose byte budget would run out before its measured period has begun, or would cut its ramp, or
+    /// its warm-up at a fixed rate.
     pub fn check_budget(&self) -> Result<()> {
         let budget = show_size(self.max_bytes);
         let bytes_in = |time: Duration| (self.bytes_per_sec().unwrap_or(0.0) * time.as_secs_f64()) as u64;

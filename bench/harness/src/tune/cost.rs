@@ -31,7 +31,8 @@ impl Cost {
         Self { cpu_ns: broker_ns + figures.client_cpu_ns_per_record.unwrap_or(0.0), bytes: bytes * copies }
     }
 
-    /// Only the bytes above the fewest of any setting count, so that what all must carry does not hide a difference in CPU.
+    /// Only the bytes above the fewest of any setting count, so that what all must carry does not hide a difference in
+    /// CPU.
     pub fn in_nanos(self, fewest_bytes: f64) -> f64 {
         self.cpu_ns + (self.bytes - fewest_bytes) * NANOS_PER_BYTE
     }

@@ -1,4 +1,5 @@
-//! The reasons for a piece of advice. Each is something that was counted, or that a run with one setting changed showed.
+//! The reasons for a piece of advice. Each is something that was counted, or that a run with one setting changed
+//! showed.
 
 use logwheel_report::{
     BatchesLeft, Column, Labels, Measurement, Params, Point, Table,

@@ -108,7 +108,7 @@ impl LoadClient for Consumer<'_> {
         if phase == Phase::BuildingBacklog || phase >= Phase::Leaving {
             return self.poll_group(phase, recorder).map(|()| NEVER);
         }
-        // What is left is only checked, so it is read as fast as it can be.
+        // After the measured period records are only verified, so they are read as fast as possible.
         if phase >= Phase::Flushing {
             self.processor.process_time = 0;
             self.processor.uses_polls = false;

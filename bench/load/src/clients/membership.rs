@@ -1,4 +1,5 @@
-//! What a consumer does for its group between two polls: it joins and leaves, takes and gives up partitions, and commits.
+//! What a consumer does for its group between two polls: it joins and leaves, takes and gives up partitions, and
+//! commits.
 
 use logwheel_client::{Endpoint, GroupEvent, GroupMember, NEVER, Nanos, Offsets, Subscription, TopicPartition, nanos};
 
@@ -10,10 +11,10 @@ use crate::{error::LoadError, histogram::record_latency, phase::Phase, recorder:
 
 pub(super) struct Membership {
     endpoint: Endpoint,
-    /// It names one topic.
+    /// The subscription names exactly one topic.
     subscription: Subscription,
     partition_count: usize,
-    /// The change that this member makes, if it is the one that does.
+    /// Set on the one member of its group that joins or leaves under the load.
     change: Option<MemberChange>,
     state: State,
     has_fast_heartbeats: bool,
@@ -71,7 +72,7 @@ impl Membership {
         }
     }
 
-    /// Does what is due, and returns whether the consumer may poll.
+    /// Handles the group's events and auto-commit. Returns false while the consumer must wait for a commit's response.
     pub fn poll_group(
         &mut self,
         phase: Phase,
@@ -82,7 +83,7 @@ impl Membership {
         let now = recorder.clock.now();
         self.join_or_leave(phase, processor, recorder)?;
         let (State::Joined(member) | State::Leaving(member)) = &self.state else { return Ok(true) };
-        // Only rebalances under the load are measured, so the others need not take their real time.
+        // Only rebalances under the load are measured, so fast heartbeats may shorten the others.
         let has_fast_heartbeats = phase == Phase::Connecting || phase >= Phase::Flushing;
         if std::mem::replace(&mut self.has_fast_heartbeats, has_fast_heartbeats) != has_fast_heartbeats {
             member.set_fast_heartbeats(has_fast_heartbeats);

@@ -60,7 +60,7 @@ impl ControllerLink {
     }
 
     pub fn send(message: &FromHost) {
-        // A run controller that has gone shows at the end of the input.
+        // A failed write is ignored, since this process exits anyway when its input ends.
         let _ = write_frame(&mut io::stdout().lock(), message);
     }
 }

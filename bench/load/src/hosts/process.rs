@@ -24,7 +24,7 @@ const PING_INTERVAL: Duration = Duration::from_secs(1);
 /// A process that has not ended this long after its input did is killed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const EXIT_POLL: Duration = Duration::from_millis(2);
-/// So much of a process's output may come before the greeting, and so much of its errors is kept.
+/// This bounds both the output that may come before the greeting and the standard error that is kept.
 const MAX_TEXT_BYTES: u64 = 64 << 10;
 
 /// Where a run's clients are to be.
@@ -87,7 +87,7 @@ impl HostProcess {
 
     pub fn send(&self, message: ToHost) {
         if let Some(outbox) = &self.outbox {
-            // A process that has gone shows at the end of its output.
+            // A failed send is ignored, since the reader reports a process that has gone when its output ends.
             let _ = outbox.send(message);
         }
     }

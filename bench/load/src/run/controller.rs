@@ -35,7 +35,7 @@ pub(super) struct RunController<'a> {
     pub inbox: Inbox<'a>,
 }
 
-/// What the run controller itself saw of a run.
+/// When a run's phases began and why they ended, which only the run controller knows.
 struct RunTimeline {
     warmed_up: Duration,
     is_warmup_cut: bool,
@@ -128,7 +128,7 @@ impl RunController<'_> {
         Ok((start..end, ended_by_bytes))
     }
 
-    /// Lets the consumers read to the end. Returns true if their time ran out while they were still getting on.
+    /// Lets the consumers read to the end. Returns true if their time ran out while they were still reading.
     fn verify(&mut self, measured: Duration) -> Result<bool, LoadError> {
         self.publish_end_offsets()?;
         let start = self.enter(Phase::Verifying);

@@ -17,7 +17,7 @@ use crate::{
     phase::{Phase, Progress, SharedState, StateChange},
 };
 
-/// The run controller learns this late how many bytes have been written.
+/// A load host reports the bytes that it has written at least this often, so that the byte budget holds.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Does one job for the run controller on standard input and output, with a worker thread on each of `cpus`.

@@ -1,5 +1,6 @@
-//! What the bare loops share: one thread on epoll that receives each batch, checksums it, walks its records and hands it
-//! to a [`Store`]. It keeps no index, no producer state and no limit, serves no fetch, and holds one topic at a time.
+//! What the bare loops share: one thread on epoll that receives each batch, checksums it, walks its records and hands
+//! it to a [`Store`]. It keeps no index, no producer state and no limit, serves no fetch, and holds one topic at a
+//! time.
 
 mod connection;
 mod partition_file;

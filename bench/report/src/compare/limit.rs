@@ -51,8 +51,8 @@ impl Limit {
 
     /// Checks the points that the limit applies to. The error is the metric, if one of them did not measure it.
     pub(super) fn check(self, points: &[&Point], labels: &Labels) -> Result<Vec<LimitCheck>, Metric> {
-        // Latency at saturation is queueing, and throughput at a fixed rate is that rate. Each is judged only where there
-        // is no other.
+        // Latency at saturation is queueing, and throughput at a fixed rate is that rate. Each is judged only where
+        // there is no other.
         let is_meaningful = |point: &&Point| match self.metric {
             metric if metric.is_latency() => point.params.rate.is_some(),
             Metric::Throughput | Metric::Requests | Metric::Consumed | Metric::Transactions => {

@@ -67,7 +67,7 @@ impl Comparison {
                 csv.serialize(row).expect("each row has the header's length");
             }
         }
-        // A limit stands where a base would.
+        // In a limit's row, the bound takes the column of the base's value.
         for check in &self.limits {
             let names = ["limit".into(), String::new(), spreadsheet_cell(&check.point)];
             let verdict = if check.is_met { Verdict::Pass } else { Verdict::Regression };

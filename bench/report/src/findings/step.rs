@@ -98,8 +98,8 @@ impl<'a> Step<'a> {
 }
 
 impl BatchesLeft {
-    /// Returns the commonest reason for a send in a word, and its share in percent. A batch that was pulled along had no
-    /// reason of its own, and is not counted.
+    /// Returns the commonest reason for a send in a word, and its share in percent. A batch that was pulled along had
+    /// no reason of its own, and is not counted.
     pub(crate) fn commonest(&self) -> Option<(&'static str, f64)> {
         let reasons =
             [("full", self.full), ("linger", self.linger), ("memory", self.memory), ("commit", self.transaction_end)];

@@ -18,7 +18,7 @@ fn peak(points: &[&Point], labels: &Labels) -> Option<String> {
     ))
 }
 
-/// A fault is told among the report's faults, so this sentence is only for a check that held throughout.
+/// Returns a sentence only if the check held in every run, since the report's faults already name any failure.
 fn hidden_aborts(points: &[Point]) -> Option<String> {
     let mut aborted = 0_u64;
     let mut checked = 0_u64;

@@ -21,7 +21,8 @@ use crate::{
     units,
 };
 
-/// Of more reports than this, only the trend has all. Its oldest and its latest are the contenders on the rest of the page.
+/// Of more reports than this, only the trend has all. Its oldest and its latest are the contenders on the rest of the
+/// page.
 const MAX_CONTENDERS: usize = 4;
 
 #[derive(Serialize)]

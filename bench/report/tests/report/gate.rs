@@ -83,8 +83,8 @@ fn print_the_rates() {
     }
 }
 
-/// Returns how many of 100 comparisons passed and how many regressed. The tail of any run varies about threefold, and that
-/// of the new side is higher by `factor`.
+/// Returns how many of 100 comparisons passed and how many regressed. The tail of any run varies about threefold, and
+/// that of the new side is higher by `factor`.
 fn with_noisy_tails(factor: f64, pairs: u32) -> [usize; 2] {
     let mut machine = Machine::quiet();
     let random = std::cell::RefCell::new(fastrand::Rng::with_seed(2));

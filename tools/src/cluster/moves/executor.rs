@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{cluster::flags::MoveFlags, output::warn, planner::Obstacle};
 
-/// So many tasks that copy nothing are worked on at a time, beside those that `--max-moves` allows.
+/// Tasks that copy nothing do not count towards `--max-moves`, so they have this limit of their own.
 const MAX_TASKS_WITHOUT_COPY: usize = 500;
 /// A broker's metadata is taken to show a change within this time.
 const METADATA_DELAY: Duration = Duration::from_secs(10);
@@ -159,7 +159,8 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Returns the moves that are safe to start now. The other tasks that have not started make way for those in the queue.
+    /// Returns the moves that are safe to start now. The other tasks that have not started make way for those in the
+    /// queue.
     fn choose_starts(&mut self, view: &ClusterView) -> Assignment {
         let mut rooms: BTreeMap<_, _> =
             view.dirs.iter().map(|(broker, dirs)| (*broker, room_bytes(dirs, self.flags.max_disk_fill))).collect();
@@ -195,8 +196,8 @@ impl<'a> Executor<'a> {
         if starting.is_empty() {
             return Ok(());
         }
-        // Metadata that is a moment old shows a partition that has just moved with its old replicas too. A plan that was
-        // made from that would raise its factor for good, unless the controller is told to refuse.
+        // Metadata that is a moment old shows a partition that has just moved with its old replicas too. A plan that
+        // was made from that would raise its factor for good, unless the controller is told to refuse.
         let mut guarded = Assignment::new();
         if self.admin.can_guard_replication_factor()? {
             let keep_factor = self.window.iter().filter(|task| task.from.len() == task.to.len() && !task.replaces_move);

@@ -22,7 +22,7 @@ pub struct Task {
     pub is_started: bool,
     /// The fewest bytes that the destinations together have been seen to lack.
     pub least_lag_bytes: Option<u64>,
-    /// Since when the cluster has shown something that a broker with old metadata would explain.
+    /// When the cluster first showed an unexpected state. That counts only if it lasts, since metadata may be stale.
     pub unexpected_since: Option<Instant>,
     /// Why the task could make no progress when it was last looked at.
     pub obstacle: Option<String>,

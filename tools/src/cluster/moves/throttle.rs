@@ -37,8 +37,8 @@ impl Throttle {
         Self { rate, brokers: BTreeMap::new(), topics: BTreeMap::new() }
     }
 
-    /// Throttles these copies and no others. The writes to a listed partition count against the rate, so listing the whole
-    /// plan could leave nothing for the copies.
+    /// Throttles these copies and no others. The writes to a listed partition count against the rate, so listing the
+    /// whole plan could leave nothing for the copies.
     pub fn apply_to(
         &mut self,
         admin: &mut Admin,

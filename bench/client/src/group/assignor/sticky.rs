@@ -28,7 +28,8 @@ pub(super) fn assign(members: &[MemberSubscription], counts: &PartitionCounts) -
         }
     }
 
-    // The busiest member gives first, and gives what it was handed last, so that owned partitions move only if they must.
+    // The busiest member gives first, and gives what it was handed last, so that owned partitions move only if they
+    // must.
     loop {
         let mut givers: Vec<_> = (0..members.len()).collect();
         givers.sort_by_key(|member| Reverse(held[*member].len()));

@@ -12,7 +12,8 @@ pub(super) struct Boundaries {
     size: u64,
     interval: Nanos,
     abort_share: f64,
-    /// Each transaction adds the share, and an abort takes 1 away, so aborts are evenly spread and their share is exact.
+    /// Each transaction adds the share, and an abort takes 1 away, so aborts are evenly spread and their share is
+    /// exact.
     owed_aborts: f64,
     records: u64,
     /// When the open transaction's interval is up.

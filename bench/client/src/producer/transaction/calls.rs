@@ -19,7 +19,7 @@ use crate::{
     requests::milliseconds,
 };
 
-/// Later versions are for brokers.
+/// Later versions of AddPartitionsToTxn are only for brokers (KIP-890).
 const NEWEST_ADD_PARTITIONS_VERSION: i16 = 3;
 /// This is what Java waits when a transaction's first partitions find the last transaction still ending.
 const CONCURRENT_TRANSACTIONS_BACKOFF: Nanos = 20 * MILLISECOND;

@@ -188,7 +188,8 @@ impl<P: Probe> Search<'_, P> {
         Ok(bounded.filter(|winner| winner.p99_bound_us <= self.goal_us()).collect())
     }
 
-    /// A run that failed while the hypervisor or other processes held the CPUs says little about its setting, and is made once more.
+    /// A run that failed while the hypervisor or other processes held the CPUs says little about its setting, and is
+    /// made once more.
     fn sample(&mut self, choice: Choice) -> Result<Sample> {
         let sample = self.probe.sample(choice)?;
         if sample.disturbed && !self.is_within_goal(sample) { self.probe.sample(choice) } else { Ok(sample) }
