@@ -156,7 +156,8 @@ pub(crate) fn findings(points: &[DiskPoint]) -> Vec<String> {
 }
 
 /// Returns one line for each kind of warning.
-pub(crate) fn warnings(points: &[DiskPoint]) -> Vec<String> {
+pub(crate) fn warnings<'a>(points: impl IntoIterator<Item = &'a DiskPoint>) -> Vec<String> {
+    let points = Vec::from_iter(points);
     let alike = group_by(points.iter().flat_map(|point| &point.summary.warnings), |warning| &warning.code);
     let line = |(code, found): (_, Vec<&Warning>)| {
         printable(&format!("{code}: {} ({} of {} points)", found[0].message, found.len(), points.len()))

@@ -86,7 +86,7 @@ pub fn render_page(all_reports: &[NamedReport]) -> String {
         byline: byline.into_iter().chain(started).filter(|part| !part.is_empty()).collect(),
         faulty: !report.faults().is_empty(),
         findings: findings(report).into_iter().chain(trend.iter().flat_map(Trend::findings)).collect(),
-        warnings: [tables::warnings(&report.points), disk::warnings(&report.disk_points)].concat(),
+        warnings: [tables::warnings(&report.points), disk::warnings(disk_points())].concat(),
         sections: trend.iter().map(|trend| trend_section(trend, reports.len())).chain(kinds).chain(disks).collect(),
         further_tables: tables::further_tables(&report.points),
         comparison: contests(&merged),

@@ -1,4 +1,6 @@
-use logwheel_report::{Params, Point, Report, render_page};
+use logwheel_report::{
+    DiskFigures, DiskLayer, DiskParams, DiskPoint, Durability, Params, Point, Report, Warning, render_page,
+};
 
 use crate::synthetic::*;
 
@@ -50,6 +52,25 @@ fn several_reports_are_contenders_whose_runs_are_not_paired() {
     let page = render_page(&[named("before", slow), named("after", report(&[saturated()], 3))]);
     assert_says(&page, "after led before in throughput");
     assert_says(&page, "3 independent runs a side");
+}
+
+#[test]
+fn a_page_of_several_disk_reports_keeps_their_warnings() {
+    let disk_report = |warnings| {
+        let params = DiskParams {
+            layer: DiskLayer::Bare,
+            write_size: 4096,
+            partitions: 1,
+            durability: Durability::Disk,
+            writes_in_flight: 1,
+        };
+        let mut point = DiskPoint::new(params);
+        point.push_run(DiskFigures { mib_per_sec: 100.0, warnings, ..DiskFigures::default() });
+        Report { complete: true, disk_points: vec![point], ..Report::default() }
+    };
+    let tmpfs = Warning { code: "tmpfs".into(), message: "the data was in memory".into() };
+    let page = render_page(&[named("disk", disk_report(Vec::new())), named("memory", disk_report(vec![tmpfs]))]);
+    assert_says(&page, "tmpfs: the data was in memory (1 of 2 points)");
 }
 
 #[test]
