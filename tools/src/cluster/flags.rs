@@ -148,6 +148,12 @@ impl RetireFlags {
             "a broker cannot be in both --broker and --with\n  \
              One that starts with an empty disk and its old id copies its replicas back by itself."
         );
+        for (place, old) in self.broker.iter().enumerate() {
+            ensure!(
+                successors.is_empty() || !self.broker[..place].contains(old),
+                "--broker names broker {old} twice, but only one broker can take its place"
+            );
+        }
         let leaving = self.broker.iter().enumerate().map(|(place, old)| (*old, successors.get(place).copied()));
         Ok(Goal { leaving: leaving.collect(), ..Goal::default() })
     }

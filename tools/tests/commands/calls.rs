@@ -77,6 +77,7 @@ fn flags_that_do_not_fit_together_are_refused() {
         ("cluster drain", "--broker"),
         ("cluster replace --broker 1 --with 1", "copies its replicas back"),
         ("cluster replace --broker 1,2 --with 3", "as many brokers"),
+        ("cluster replace --broker 1,1 --with 3,4", "names broker 1 twice"),
         ("cluster rebalance --throttle fast", "a size such as"),
         ("cluster rebalance --max-disk-fill 0.85", "from 1 to 100"),
         ("metadata-quorum describe", "--status|--replication"),
