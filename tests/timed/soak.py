@@ -47,7 +47,9 @@ def judge(run: dict[str, Any]) -> bool:
     reading, is_cached = run["cold_reading"], any(warning["code"] == "page_cache_only" for warning in run["warnings"])
     alone, beside = reading["ack_latency_alone_us"]["p99"], reading["ack_latency_beside_us"]["p99"]
     progress(f"p99: {alone:,} µs alone, {beside:,} µs beside the cold reader")
-    findings.append(Finding("cold reads from disk, MiB/s", 0 if is_cached else reading["wire_mib_per_sec"], 50, math.inf))
+    findings.append(
+        Finding("cold reads from disk, MiB/s", 0 if is_cached else reading["wire_mib_per_sec"], 50, math.inf)
+    )
     return print_findings(findings)
 
 

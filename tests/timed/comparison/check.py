@@ -1,9 +1,10 @@
-"""Measures Logwheel with write.caching=true beside a warmed Apache Kafka and the bare loop, and judges the ratios.
+"""Measures Logwheel with write.caching=true beside a warmed Apache Kafka and the bare loops, and judges the ratios.
 
-So all acknowledge from the page cache, except in the shape `fsync`. Each has the same one core and the load another,
-in a network namespace that has only loopback, under cubic. `--out results` renews the published reports and their
-pages, and adds sweeps of Logwheel with its defaults. Exits 1 if a target is missed. Takes about half an hour, holds at
-most 8 GiB under $TMPDIR, and needs a quiet machine. `cargo build --release --bins --examples` builds what it runs.
+So all acknowledge from the page cache, except the journal loop and in the shape `fsync`. Each has the same one core and
+the load another, in a network namespace that has only loopback, under cubic. `--out results` renews the published
+reports and their pages, and adds sweeps of Logwheel with its defaults. Exits 1 if a target is missed. Takes about half
+an hour, holds at most 8 GiB under $TMPDIR, and needs a quiet machine. `cargo build --release --bins --examples` builds
+what it runs.
 """
 
 import subprocess
@@ -16,8 +17,17 @@ from tempfile import TemporaryDirectory
 from tests.support.brokers import SCRIPTS, WRITE_CACHING, Broker, broker_and_load_cpu, logwheel, running
 from tests.support.checks import MeasurementError, argument_parser, print_findings, progress
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
+from tests.timed.bare_loops import bare_loop_program
 from tests.timed.comparison import verdicts
-from tests.timed.comparison.runs import BARE_LOOP, KAFKA, ONE_EXECUTOR, TWO_EXECUTORS, InterleavedRuns, Summaries
+from tests.timed.comparison.runs import (
+    BARE_JOURNAL_LOOP,
+    BARE_LOOP,
+    KAFKA,
+    ONE_EXECUTOR,
+    TWO_EXECUTORS,
+    InterleavedRuns,
+    Summaries,
+)
 from tests.timed.warm_kafka import warm_kafka
 
 PRODUCE, FETCH = "--replay=single,16k,256k,fsync", "--replay=fetch16k,fetch1m"
@@ -25,12 +35,12 @@ MANY_PARTITIONS = "--replay=1000p"
 TIMES = "--warmup=1s --duration=2s"
 LIBRDKAFKA = "--partitions=16 --client=librdkafka --batch-size=16k --linger-ms=5"
 SINGLE_RECORDS = "--partitions=16 --producers=8 --batch-size=0 --linger-ms=0"
-SUSTAINED = "--replay=16k --warmup=4s --duration=6s --max-bytes=6GiB"
 SWEEPS = {
     "batching": "--partitions=16 --batch-size=1k,16k,128k --linger-ms=0,5,20 --rate=max,20k",
     "partitions": "--partitions=1,16,256,1024 --batch-size=16k --linger-ms=5 --rate=max,20k",
 }
 """The advice in docs/performance.md rests on these sweeps."""
+PUBLISHED = ("produce", "1000p", "fetch", *SWEEPS)
 
 
 def on_many_partitions(interleaved: InterleavedRuns, others: dict[str, Broker]) -> Summaries:
@@ -50,10 +60,9 @@ def check() -> bool:
     parser.add_argument("--repeats", type=int, default=5, help="of each run (default: 5)")
     parser.add_argument("--out", type=Path, metavar="DIRECTORY", help="keep the reports and their pages here")
     arguments = parser.parse_args()
-    binary, bare_loop = arguments.binary, arguments.binary.parent / "examples/bare_loop"
+    binary = arguments.binary
+    programs = {name: bare_loop_program(binary, name) for name in (BARE_LOOP, BARE_JOURNAL_LOOP)}
     broker_cpu, load_cpu = broker_and_load_cpu()
-    if not bare_loop.is_file():
-        raise MeasurementError(f"{bare_loop} is missing; cargo build --release --bins --examples makes it")
     out = arguments.out.resolve() if arguments.out else None
     if out:
         out.mkdir(exist_ok=True)
@@ -68,16 +77,18 @@ def check() -> bool:
         stack.enter_context(chdir(scratch))
         loads = (PRODUCE, MANY_PARTITIONS, FETCH, LIBRDKAFKA, f"{SINGLE_RECORDS} --rate=5k")
         kafka = {KAFKA: stack.enter_context(warm_kafka(binary, loads))}
-        bare = {BARE_LOOP: stack.enter_context(running([bare_loop]))}
-        stack.callback(bare[BARE_LOOP].kill)
-        bare[BARE_LOOP].pin(broker_cpu)
+        bare = {name: stack.enter_context(running([program])) for name, program in programs.items()}
+        for loop in bare.values():
+            stack.callback(loop.kill)
+            loop.pin(broker_cpu)
 
         interleaved = InterleavedRuns(binary, scratch, reports, load_cpu, arguments.repeats)
         produce = interleaved.beside_logwheel("produce", f"shapes {PRODUCE}", kafka | bare)
         produce |= on_many_partitions(interleaved, kafka | bare)
         fetch = interleaved.beside_logwheel("fetch", f"shapes {FETCH}", kafka)
-        librdkafka = interleaved.beside_logwheel("librdkafka", f"{LIBRDKAFKA} {TIMES}", kafka | bare)
-        sustained = interleaved.beside_logwheel("sustained", SUSTAINED, kafka)
+        librdkafka = interleaved.beside_logwheel(
+            "librdkafka", f"{LIBRDKAFKA} {TIMES}", kafka | {BARE_LOOP: bare[BARE_LOOP]}
+        )
         # Requests that come one by one cost more than replayed ones, so half of the peak nearly fills Kafka's core.
         peak = produce["single", KAFKA]["records_per_sec"]
         latencies = {
@@ -94,8 +105,7 @@ def check() -> bool:
         for name, flags in SWEEPS.items() if out else ():
             interleaved.alone(name, f"{flags} --keys=100k --warmup=250ms --duration=1s")
         if out:
-            interleaved.publish(out)
+            interleaved.publish(PUBLISHED, out)
 
     findings = verdicts.of_shapes(produce | fetch) + verdicts.of_clients(librdkafka, latencies) + verdicts.of_hop(hop)
-    verdicts.print_sustained(sustained)
     return print_findings(findings)

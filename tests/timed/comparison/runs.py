@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from tests.support.checks import MeasurementError, progress
 from tests.support.harness import draw_page
 from tests.support.jvm import kafka_version
 
-KAFKA, BARE_LOOP, RING, HYBRID = "Apache Kafka", "bare loop", "Logwheel", "Logwheel, hybrid"
+KAFKA, RING, HYBRID = "Apache Kafka", "Logwheel", "Logwheel, hybrid"
+BARE_LOOP, BARE_JOURNAL_LOOP = "bare loop", "bare journal loop"
 ONE_EXECUTOR, TWO_EXECUTORS = "one executor", "two executors"
 
 Summaries = dict[tuple[str | None, str], dict[str, Any]]
@@ -63,11 +64,10 @@ class InterleavedRuns:
         print_warnings([run for point in report["points"] for run in point["runs"]])
         return summaries
 
-    def publish(self, directory: Path) -> None:
-        """Copies the reports to the directory, each with its page."""
-        for path in self.out.glob("*.json"):
-            draw_page(self.binary, path)
-        shutil.copytree(self.out, directory, dirs_exist_ok=True)
+    def publish(self, names: Iterable[str], directory: Path) -> None:
+        """Copies these reports to the directory, each with its page."""
+        for name in names:
+            draw_page(self.binary, Path(shutil.copy(self.out / f"{name}.json", directory)))
 
 
 def print_warnings(runs: list[dict[str, Any]]) -> None:

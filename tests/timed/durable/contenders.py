@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.brokers import broker_and_load_cpu, logwheel, running
-from tests.support.checks import MeasurementError
 from tests.support.harness import bench_run
 from tests.support.jvm import kafka_version
+from tests.timed.bare_loops import bare_loop_program
 from tests.timed.warm_kafka import as_target, warm_kafka
 
 LOGWHEEL, LOGWHEEL_FRESH, LOGWHEEL_CACHED, BASELINE = "logwheel", "logwheel-fresh", "logwheel-cached", "baseline"
@@ -32,13 +32,6 @@ class Contender(NamedTuple):
     flags: str
     """These flags of `bench run` choose the broker, and what its topic waits for."""
     version: str | None = None
-
-
-def bare_loop_program(binary: Path, name: str) -> Path:
-    program = binary.parent / "examples" / name.replace("-", "_")
-    if not program.is_file():
-        raise MeasurementError(f"{program} is missing; cargo build --release --bins --examples makes it")
-    return program
 
 
 def start(

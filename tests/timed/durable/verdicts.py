@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import median
 
 from tests.support.checks import Finding, print_table
-from tests.timed.durable.contenders import BARE_JOURNAL_LOOP, KAFKA, KAFKA_SYNCED, LOGWHEEL, LONE
+from tests.timed.durable.contenders import (
+    BARE_JOURNAL_LOOP,
+    BARE_LOOP,
+    KAFKA,
+    KAFKA_SYNCED,
+    LOGWHEEL,
+    LOGWHEEL_CACHED,
+    LONE,
+)
 from tests.timed.durable.rounds import Results, Run
 
 MULTIPLES: dict[str, dict[str, float]] = {
@@ -13,9 +21,10 @@ MULTIPLES: dict[str, dict[str, float]] = {
     KAFKA_SYNCED: {"single": 10, "16k": 6, "1000p": 80},
 }
 PERCENT_OF_JOURNAL_LOOP = 75
-"""Where a machine does not allow a multiple, this much is enough."""
+"""Every shape needs this much. It also excuses a multiple that the machine does not allow."""
 PERCENT_OF_DISK = 80
 MAX_US_ABOVE_BARE_WRITE = 150
+MAX_LONE_CPU_MULTIPLE = 1.5
 
 
 def _rate(runs: Sequence[Run]) -> float:
@@ -67,7 +76,7 @@ def _median_and_range(figures: Sequence[float]) -> str:
 
 
 def judge(results: Results) -> Iterator[Finding]:
-    """Without Kafka, Logwheel is held against the bare journal loop alone."""
+    """Without Kafka, Logwheel is held against the bare loops alone."""
     for (shape, contender), runs in results.runs.items():
         if contender != LOGWHEEL:
             continue
@@ -76,26 +85,27 @@ def judge(results: Results) -> Iterator[Finding]:
             yield Finding(
                 f"{shape}: ack p50, µs above a bare synced write", above_us, -math.inf, MAX_US_ABOVE_BARE_WRITE
             )
-        elif shape == "256k":
+            continue
+        yield from _judge_rates(shape, {name: _rate(each) for (of, name), each in results.runs.items() if of == shape})
+        if shape == "256k":
             percent = 100 * median(run["wire_mib_per_sec"] or 0 for run in runs) / median(results.disk_mib_per_sec)
             yield Finding(f"{shape}: % of a bare synced sequential write", percent, PERCENT_OF_DISK, math.inf)
-        else:
-            yield from _judge_multiples(
-                shape, {name: _rate(each) for (of, name), each in results.runs.items() if of == shape}
-            )
+    costs = {name: _cpu_us_per_request(runs) for (shape, name), runs in results.runs.items() if shape == LONE}
+    for ours, loop in ((LOGWHEEL, BARE_JOURNAL_LOOP), (LOGWHEEL_CACHED, BARE_LOOP)):
+        if ours in costs and loop in costs:
+            yield Finding(f"{LONE}: CPU of {ours}, times {loop}'s", costs[ours] / costs[loop], 0, MAX_LONE_CPU_MULTIPLE)
 
 
-def _judge_multiples(shape: str, rates: dict[str, float]) -> Iterator[Finding]:
-    def against_loop(subject: str) -> Finding:
-        percent = 100 * rates[LOGWHEEL] / rates[BARE_JOURNAL_LOOP]
-        return Finding(f"{subject}% of the bare journal loop", percent, PERCENT_OF_JOURNAL_LOOP, math.inf)
-
-    peers = [peer for peer in MULTIPLES if peer in rates]
-    for peer in peers:
-        multiple, needed = rates[LOGWHEEL] / rates[peer], MULTIPLES[peer][shape]
+def _judge_rates(shape: str, rates: dict[str, float]) -> Iterator[Finding]:
+    excused = ""
+    for peer, targets in MULTIPLES.items():
+        if peer not in rates or shape not in targets:
+            continue
+        multiple, needed = rates[LOGWHEEL] / rates[peer], targets[shape]
         if multiple >= needed or BARE_JOURNAL_LOOP not in rates:
             yield Finding(f"{shape}: times {peer}", multiple, needed, math.inf)
         else:
-            yield against_loop(f"{shape}: {multiple:.2f} times {peer} and not {needed}, so ")
-    if not peers and BARE_JOURNAL_LOOP in rates:
-        yield against_loop(f"{shape}: ")
+            excused += f", at {multiple:.2f} times {peer} and not {needed}"
+    if BARE_JOURNAL_LOOP in rates:
+        percent = 100 * rates[LOGWHEEL] / rates[BARE_JOURNAL_LOOP]
+        yield Finding(f"{shape}: % of the bare journal loop{excused}", percent, PERCENT_OF_JOURNAL_LOOP, math.inf)
