@@ -27,6 +27,7 @@ COMMANDS = {
     ),
     "topic-cost": ("timed.topic_cost", "the CPU for one more topic, beside many topics or many groups"),
     "idle-partitions": ("timed.idle_partitions", "what 10,000 idle partitions cost a cluster, at rest and for a write"),
+    "many-executors": ("timed.many_executors", "the CPU for a request among 64 executors, beside that on one"),
     "log-costs": ("timed.log_costs", "compaction, rolls and DeleteRecords, at one size and at ten times that"),
     "shapes": ("timed.shapes", "the seven request shapes beside an earlier build"),
     "compare-kafka": ("timed.durable.check", "throughput and latency with every record on disk, beside Apache Kafka"),
