@@ -181,7 +181,7 @@ impl ReplicaManager {
             is_from_follower: partition.replica.is_follower_in(route.leader_epoch),
             throttling: query.throttling,
             step_bytes: query.step_bytes,
-            is_left_out: !has_room && !plan.is_idle,
+            is_left_out: !has_room && query.may_read && !plan.is_idle,
             is_idle: plan.is_idle && preferred_read_replica.is_none(),
         })
     }

@@ -108,3 +108,12 @@ fn a_client_that_finds_no_free_slot_fetches_without_a_session() {
     let client = &mut broker.connect();
     assert_eq!(["a", "b"].map(|name| Session::open(client, name, 2).id != 0), [true, false]);
 }
+
+#[test]
+fn a_partition_that_is_named_many_times_takes_one_place_in_the_cache() {
+    let broker = Broker::start(&[]);
+    let client = &mut broker.connect();
+    let topic = client.create("repeated", 1, &[]);
+    let request = topic.fetch(std::iter::repeat_n((0, 0, MAX_BYTES), 90_000)).with_session_epoch(0).with_max_wait_ms(0);
+    assert_eq!([(); 6].map(|()| client.call(&request).session_id != 0), [true; 6]);
+}

@@ -130,7 +130,9 @@ impl<D: Disk> Log<D> {
         state.segment(segment)?;
         let length = (range_end - position) as usize;
         let (file_bytes, from_memory) = if length <= bytes_read.len() {
-            (0, bytes_read.slice(..length))
+            // Only the range counts towards a response's memory, so a short one must not keep a long read alive.
+            let is_short = length < HEADER_SCAN_BYTES.max(bytes_read.len() / 2);
+            (0, if is_short { Bytes::copy_from_slice(&bytes_read[..length]) } else { bytes_read.slice(..length) })
         } else {
             let (file_bytes, from_tail) = state.split_at_tail(segment, position..range_end);
             (file_bytes, from_tail.into())
@@ -201,9 +203,11 @@ impl<D: Disk> Log<D> {
         let path = || self.path(FileKind::Log, segment.base_offset);
         let (before, after) = self.search_offsets(segment, |last_offset, _| last_offset < offset).await?;
         let before = before.unwrap_or(0);
+        // A sector that cannot be read must not hide the batches before it.
+        let is_damaged = self.state.borrow().next_damaged_position(segment, before).is_some();
         let reader_at = |start: u64, scan_bytes: usize| {
             let wanted_bytes = wanted_bytes.min(end.saturating_sub(start) as usize);
-            let read_ahead_bytes = if wanted_bytes <= MAX_COPIED_RANGE_BYTES { wanted_bytes } else { 0 };
+            let read_ahead_bytes = if wanted_bytes <= MAX_COPIED_RANGE_BYTES && !is_damaged { wanted_bytes } else { 0 };
             BatchReader::new(file, start, end, scan_bytes + read_ahead_bytes)
         };
         let found = |reader: BatchReader<'_, _>, size| FoundBatch {

@@ -95,6 +95,19 @@ fn a_damaged_batch_is_not_served_once_it_is_known_and_the_others_are() {
 }
 
 #[test]
+fn a_small_fetch_does_not_read_ahead_into_known_damage() {
+    let log = TestLog::new(logwheel_storage::LogConfig::KAFKA_DEFAULTS);
+    for number in 0..200 {
+        log.append(numbered(number)).unwrap();
+    }
+    log.disk.damage(FIRST_LOG, |bytes| bytes[10_080] ^= 1);
+    assert!(matches!(log.run(log.log.check_read(100, 150)), Err(LogError::Damaged { position: 10_000, .. })));
+    log.disk.0.borrow_mut().bytes_read = 0;
+    assert_eq!(log.run(log.log.locate(1, 16_000, log.log.log_end())).unwrap().unwrap().length, 9_900);
+    assert!(log.disk.0.borrow().bytes_read < 10_000);
+}
+
+#[test]
 fn a_damaged_base_offset_does_not_pass_for_a_gap() {
     let log = TestLog::with_numbered(25);
     log.disk.damage(FIRST_LOG, |bytes| bytes[307] ^= 4);

@@ -139,7 +139,8 @@ impl FetchSessionCache {
         drop(by_id);
         let mut in_use = SessionInUse { cache: self, id, entry, session: Some(Box::default()) };
         in_use.update(request);
-        Some(in_use)
+        // The request may have named a partition more than once.
+        in_use.try_count_partitions().then_some(in_use)
     }
 
     fn take(
