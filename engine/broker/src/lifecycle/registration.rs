@@ -23,8 +23,9 @@ pub(crate) async fn register(
         match committed.and_then(|mut committed| Ok((committed.outcomes.remove(0)?, committed.offset))) {
             Ok((Outcome::Registered(epoch), offset)) => {
                 let mut images = quorum.images();
-                let image = images.wait_for(|image| image.offset >= offset).await.expect("the quorum lives on");
-                return (epoch, image.clone());
+                let image = images.wait_for(|image| image.offset >= offset).await.expect("the quorum lives on").clone();
+                quorum.until_voter_may_vote().await;
+                return (epoch, image);
             }
             Err(rejection) if rejection.code != ErrorCode::RequestTimedOut && !has_warned => {
                 let is_duplicate = rejection.code == ErrorCode::DuplicateBrokerRegistration;

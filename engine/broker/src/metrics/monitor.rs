@@ -96,6 +96,7 @@ impl Monitor {
             if let Some(status) = self.quorum_status().await {
                 let mut images = self.quorum.images();
                 let _ = images.wait_for(|image| image.offset + 1 >= status.high_watermark).await;
+                self.quorum.until_voter_may_vote().await;
                 return self.mark_serving();
             }
             sleep(PING_INTERVAL).await;

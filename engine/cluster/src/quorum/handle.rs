@@ -189,6 +189,17 @@ impl Quorum {
         self.network.members.borrow().voters.contains(&self.network.config.node)
     }
 
+    /// A voter with a new log has no vote at first. It must not be taken for ready until then, or the next step of a rolling
+    /// restart would leave the quorum without a majority. The node must have the quorum's current image.
+    pub fn until_voter_may_vote(&self) -> BoxFuture<'static, ()> {
+        match self.mode.clone() {
+            Mode::Raft(node) if self.is_voter() && !self.network.database.identity().may_vote => {
+                self.run(async move { *node.joined.wait().await })
+            }
+            _ => ready(()).boxed(),
+        }
+    }
+
     /// Returns the likeliest reason why this node has not been let in.
     pub fn diagnose(&self) -> BoxFuture<'static, String> {
         let Mode::Raft(node) = self.mode.clone() else { return ready(String::new()).boxed() };

@@ -37,6 +37,7 @@ pub(super) async fn join_cluster(node: Arc<Node>) {
     }
     node.network.database.change_identity(|identity| identity.may_vote = true);
     node.raft.runtime_config().elect(true);
+    let _ = node.joined.set(());
     // A node that has a log refuses to be initialised, and it is safe to initialise several that have none.
     if let Cluster::New { voters } = cluster
         && node.raft.initialize(BTreeSet::from_iter(voters.iter().map(|voter| *voter as u64))).await.is_ok()

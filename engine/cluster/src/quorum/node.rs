@@ -55,6 +55,8 @@ pub(super) struct Node {
     pub sessions: Mutex<Sessions>,
     /// This is set once it is clear that the other nodes will never let this one in.
     pub rejection: SetOnce<QuorumError>,
+    /// This is set once the node has found its place in the cluster, and may vote.
+    pub joined: SetOnce<()>,
     pub known_processes: KnownProcesses,
     /// A node that knows its cluster to exist has sent this one a request.
     pub has_heard_from_cluster: AtomicBool,
@@ -120,6 +122,7 @@ impl Node {
             controller,
             sessions: Mutex::default(),
             rejection: SetOnce::new(),
+            joined: SetOnce::new(),
             known_processes: KnownProcesses::default(),
             log,
             idle_leader_connection: Mutex::default(),
