@@ -7,7 +7,7 @@ Each round has three runs of the soak scenario, each with a reader in every othe
                 from the broker's CPU to the load's
   Apache Kafka  its defaults, so nothing is synced, with the harness's cold reader. It has no target
 
-Takes about a quarter of an hour, holds at most 5 GiB under $TMPDIR, and needs a quiet machine.
+Takes about seven minutes, holds at most 5 GiB under $TMPDIR, and needs a quiet machine.
 """
 
 import math

@@ -2,8 +2,8 @@
 
 So all acknowledge from the page cache, except the journal loop and in the shape `fsync`. Each has the same one core and
 the load another, in a network namespace that has only loopback, under cubic. `--out results` renews the published
-reports and their pages, and adds sweeps of Logwheel with its defaults. Exits 1 if a target is missed. Takes about half
-an hour, holds at most 8 GiB under $TMPDIR, and needs a quiet machine. `cargo build --release --bins --examples` builds
+reports and their pages, and adds sweeps of Logwheel with its defaults. Exits 1 if a target is missed. Takes about 25
+minutes, holds at most 8 GiB under $TMPDIR, and needs a quiet machine. `cargo build --release --bins --examples` builds
 what it runs.
 """
 
