@@ -36,7 +36,7 @@ from tests.support.harness import draw_page
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
 from tests.timed.comparison.runs import print_warnings
 from tests.timed.durable import contenders, verdicts
-from tests.timed.durable.contenders import BASELINE, CONTENDERS, KAFKA, KAFKA_SYNCED, SHAPES
+from tests.timed.durable.contenders import BASELINE, CONTENDERS, KAFKA, KAFKA_SYNCED, LONE, SHAPES
 from tests.timed.durable.rounds import Rounds
 
 REPORT_NAME = "durable"
@@ -58,7 +58,7 @@ def parse_arguments() -> argparse.Namespace:
         help="of each run (default: 0.5; 1000p: 2 or more)",
     )
     add("--duration", type=positive_number, default=1.5, metavar="SECS", help="of each run (default: 1.5)")
-    add("--out", type=Path, metavar="DIRECTORY", help=f"keep {REPORT_NAME}.json and its page here")
+    add("--out", type=Path, metavar="DIRECTORY", help=f"keep {REPORT_NAME}.json, {LONE}.json and their pages here")
     return parser.parse_args()
 
 
@@ -87,10 +87,12 @@ def check() -> bool:
         results = Rounds(binary, arguments.warmup, arguments.duration).measure(shapes, started, arguments.repeats)
 
     print_warnings([run for runs in results.runs.values() for run in runs])
-    if out:
-        report = out / f"{REPORT_NAME}.json"
-        report.write_text(json.dumps(results.as_report(REPORT_NAME), separators=(",", ":")) + "\n")
-        draw_page(binary, report)
+    # A page leads with latency where it has a fixed rate, so the lone requests get their own.
+    for name, its_shapes in ((REPORT_NAME, set(shapes) - {LONE}), (LONE, set(shapes) & {LONE})):
+        if out and its_shapes:
+            report = out / f"{name}.json"
+            report.write_text(json.dumps(results.as_report(name, its_shapes), separators=(",", ":")) + "\n")
+            draw_page(binary, report)
     verdicts.print_figures(results, shapes, names)
     findings = list(verdicts.judge(results))
     return not findings or print_findings(findings)

@@ -14,7 +14,8 @@ from tests.timed.warm_kafka import as_target, warm_kafka
 LOGWHEEL, LOGWHEEL_FRESH, LOGWHEEL_CACHED, BASELINE = "logwheel", "logwheel-fresh", "logwheel-cached", "baseline"
 KAFKA, KAFKA_SYNCED = "kafka", "kafka-synced"
 BARE_LOOP, BARE_JOURNAL_LOOP = "bare-loop", "bare-journal-loop"
-CONTENDERS = (LOGWHEEL, LOGWHEEL_FRESH, LOGWHEEL_CACHED, KAFKA, KAFKA_SYNCED, BARE_LOOP, BARE_JOURNAL_LOOP)
+CONTENDERS = (LOGWHEEL, KAFKA, KAFKA_SYNCED, LOGWHEEL_FRESH, LOGWHEEL_CACHED, BARE_LOOP, BARE_JOURNAL_LOOP)
+"""A page compares the first with each of the others, in this order."""
 
 LONE, LONE_RECORDS_PER_SEC = "lone", 2000
 SHAPES = {shape: f"--replay={shape}" for shape in ("single", "16k", "256k", "1000p")} | {

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,8 @@ class Results:
     disk_mib_per_sec: list[float] = field(default_factory=list)
     disk_write_us: list[float] = field(default_factory=list)
 
-    def as_report(self, name: str) -> dict[str, Any]:
-        """Returns all runs as one report, whose targets are the contenders. Its reader works out the summaries.
+    def as_report(self, name: str, shapes: Collection[str]) -> dict[str, Any]:
+        """Returns their runs as one report, whose targets are the contenders. Its reader works out the summaries.
 
         A shape's points get equal params, so that the page shows them together. Each keeps its `ack_waited_for` and
         `durability_config`, and each run its own `warmup_ms` and `measured_secs`.
@@ -45,6 +45,8 @@ class Results:
         targets, points = {}, []
         params: dict[str, dict[str, Any]] = {}
         for (shape, contender), report in self.reports.items():
+            if shape not in shapes:
+                continue
             targets[contender] = report["targets"][0] | {"name": contender}
             [point] = report["points"]
             params.setdefault(shape, point["params"] | {"durability": "default"})
