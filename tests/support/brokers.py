@@ -149,6 +149,11 @@ def logwheel_with_listeners(binary: Path, cores: Sequence[int], properties: Sequ
     return [binary, "serve", "--cores", ",".join(map(str, cores)), *(f"--override={line}" for line in properties)]
 
 
+def on_broker_cpu(command: Sequence[str | Path]) -> list[str | Path]:
+    """The command then has all its threads on the broker's CPU from its start."""
+    return ["taskset", "--cpu-list", str(broker_and_load_cpu()[0]), *command]
+
+
 def apache_kafka() -> list[str | Path]:
     return [SCRIPTS / "start-kafka"]
 

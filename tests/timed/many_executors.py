@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from tests.support.brokers import WRITE_CACHING, broker_and_load_cpu, logwheel, running
+from tests.support.brokers import WRITE_CACHING, broker_and_load_cpu, logwheel, on_broker_cpu, running
 from tests.support.checks import Finding, argument_parser, positive_count, print_findings, print_table
 from tests.support.harness import bench_run, only_run
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
@@ -27,7 +27,7 @@ def cost(binary: Path, executors: int) -> tuple[float, float]:
     """Returns the µs of CPU for a request, and the MiB of anonymous memory."""
     broker_cpu, load_cpu = broker_and_load_cpu()
     command = logwheel(binary, [broker_cpu] * executors, [WRITE_CACHING])
-    with running(["taskset", "--cpu-list", str(broker_cpu), *command]) as broker:
+    with running(on_broker_cpu(command)) as broker:
         clients = f"--topics={PRODUCERS_PER_EXECUTOR * executors} --command-config={CLIENT_FILE}"
         with bench_run(binary, f"{LOAD} {clients} --load-cores={load_cpu} {as_target(broker)}"):
             pass

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from tests.support.brokers import SCRIPTS, WRITE_CACHING, Broker, broker_and_load_cpu, logwheel, running
 from tests.support.checks import MeasurementError, argument_parser, print_findings, progress
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
-from tests.timed.bare_loops import bare_loop_program
+from tests.timed.bare_loops import running_bare_loop
 from tests.timed.comparison import verdicts
 from tests.timed.comparison.runs import (
     BARE_JOURNAL_LOOP,
@@ -61,7 +61,6 @@ def check() -> bool:
     parser.add_argument("--out", type=Path, metavar="DIRECTORY", help="keep the reports and their pages here")
     arguments = parser.parse_args()
     binary = arguments.binary
-    programs = {name: bare_loop_program(binary, name) for name in (BARE_LOOP, BARE_JOURNAL_LOOP)}
     broker_cpu, load_cpu = broker_and_load_cpu()
     out = arguments.out.resolve() if arguments.out else None
     if out:
@@ -75,12 +74,9 @@ def check() -> bool:
         reports = scratch / "reports"
         reports.mkdir()
         stack.enter_context(chdir(scratch))
+        bare = {name: stack.enter_context(running_bare_loop(binary, name)) for name in (BARE_LOOP, BARE_JOURNAL_LOOP)}
         loads = (PRODUCE, MANY_PARTITIONS, FETCH, LIBRDKAFKA, f"{SINGLE_RECORDS} --rate=5k")
         kafka = {KAFKA: stack.enter_context(warm_kafka(binary, loads))}
-        bare = {name: stack.enter_context(running([program])) for name, program in programs.items()}
-        for loop in bare.values():
-            stack.callback(loop.kill)
-            loop.pin(broker_cpu)
 
         interleaved = InterleavedRuns(binary, scratch, reports, load_cpu, arguments.repeats)
         produce = interleaved.beside_logwheel("produce", f"shapes {PRODUCE}", kafka | bare)

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.brokers import broker_and_load_cpu, logwheel, running
+from tests.support.brokers import broker_and_load_cpu, logwheel, on_broker_cpu, running
 from tests.support.harness import bench_run
 from tests.support.jvm import kafka_version
-from tests.timed.bare_loops import bare_loop_program
+from tests.timed.bare_loops import running_bare_loop
 from tests.timed.warm_kafka import as_target, warm_kafka
 
 LOGWHEEL, LOGWHEEL_FRESH, LOGWHEEL_CACHED, BASELINE = "logwheel", "logwheel-fresh", "logwheel-cached", "baseline"
@@ -49,18 +49,15 @@ def start(
     }
     versions = {}
     if LOGWHEEL in names:
-        command: list[str | Path] = ["taskset", "--cpu-list", str(broker_cpu)]
-        targets[LOGWHEEL] = as_target(stack.enter_context(running(command + logwheel(binary, [broker_cpu], overrides))))
+        command = on_broker_cpu(logwheel(binary, [broker_cpu], overrides))
+        targets[LOGWHEEL] = as_target(stack.enter_context(running(command)))
         # A disk is slower at blocks that it has never written, so the journal grows before it is measured.
         method = f"--warmup=0s --duration=4s --repeats=1 --load-cores={load_cpu}"
         with bench_run(binary, f"{SHAPES['16k']} {method} {targets[LOGWHEEL]}"):
             pass
     for name in (BARE_LOOP, BARE_JOURNAL_LOOP):
         if name in names:
-            command = ["taskset", "--cpu-list", str(broker_cpu), str(bare_loop_program(binary, name))]
-            loop = stack.enter_context(running(command))
-            stack.callback(loop.kill)
-            targets[name] = as_target(loop)
+            targets[name] = as_target(stack.enter_context(running_bare_loop(binary, name)))
     if KAFKA in names or KAFKA_SYNCED in names:
         kafka = stack.enter_context(warm_kafka(binary, kafka_loads))
         targets |= dict.fromkeys((KAFKA, KAFKA_SYNCED), as_target(kafka))

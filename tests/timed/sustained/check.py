@@ -14,7 +14,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
-from tests.support.brokers import SCRIPTS, broker_and_load_cpu, free_port, logwheel, running
+from tests.support.brokers import SCRIPTS, broker_and_load_cpu, free_port, logwheel, on_broker_cpu, running
 from tests.support.checks import MeasurementError, argument_parser, list_of, positive_number, print_findings, progress
 from tests.support.harness import REPORT, draw_page
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
@@ -53,9 +53,7 @@ def measure_logwheel(method: Method, shape: str, overrides: list[str]) -> Outcom
     broker_cpu, _ = broker_and_load_cpu()
     port = free_port()
     properties = [RETENTION_CHECKS, f"metrics.listen=127.0.0.1:{port}", *overrides]
-    with running(
-        ["taskset", "--cpu-list", str(broker_cpu), *logwheel(method.binary, [broker_cpu], properties)]
-    ) as broker:
+    with running(on_broker_cpu(logwheel(method.binary, [broker_cpu], properties))) as broker:
         return measure(method, shape, broker, port)
 
 
