@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Event
 
 from tests.crashes.history import Send
 from tests.faults import power
@@ -18,12 +17,14 @@ from tests.faults.settings import MAX_LAG_SECS
 from tests.support.checks import MeasurementError
 from tests.support.cluster import NODES
 from tests.support.journal import JOURNAL
+from tests.support.threads import repeating
 
 HANDOVER_TIMEOUT_SECS = 40
 # The writes of a round use up the preallocated space of a segment well within this time.
 FILLING_TIMEOUT_SECS = 120
 NO_SPACE = os.strerror(errno.ENOSPC)
-WRITE_PAUSE_SECS, REFILL_PAUSE_SECS = 0.02, 0.1
+WRITE_PAUSE_SECS = 0.02
+REFILL_PAUSE_SECS = 0.1
 
 
 def wipe(injector: Injector, nodes: Sequence[int]) -> None:
@@ -136,23 +137,15 @@ def _left_behind(injector: Injector, nodes: Sequence[int]) -> Iterator[None]:
 @contextmanager
 def _kept_full(injector: Injector, node: int) -> Iterator[None]:
     """Whatever space the node frees is taken too, as another program on its disk would."""
-    disk, has_ended = injector.hosts.disks[node], Event()
-
-    def refill() -> None:
-        while not has_ended.wait(REFILL_PAUSE_SECS):
-            disk.fill()
-
+    disk = injector.hosts.disks[node]
     injector.log(f"filling the disk of node {node}")
     disk.fill()
-    with ThreadPoolExecutor(1) as thread:
-        refilling = thread.submit(refill)
-        try:
+    try:
+        with repeating(disk.fill, REFILL_PAUSE_SECS):
             yield
-        finally:
-            has_ended.set()
-            refilling.result()
-            injector.log(f"freeing the disk of node {node}")
-            disk.free()
+    finally:
+        injector.log(f"freeing the disk of node {node}")
+        disk.free()
 
 
 def _choose_leader(injector: Injector, nodes: Sequence[int]) -> tuple[int, list[int]]:

@@ -13,10 +13,7 @@ Takes about seven minutes, holds at most 5 GiB under $TMPDIR, and needs a quiet 
 import math
 import os
 import subprocess
-import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, chdir, suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -26,6 +23,7 @@ from tests.support.brokers import SCRIPTS, Broker, broker_and_load_cpu
 from tests.support.checks import Finding, argument_parser, positive_count, print_findings, print_table, progress
 from tests.support.harness import bench_run, only_run
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
+from tests.support.threads import repeating
 from tests.timed.cold_reader.control import control_reader
 from tests.timed.warm_kafka import as_target, warm_kafka
 
@@ -57,28 +55,20 @@ def beside_control(binary: Path, flags: str, mib_per_sec: float) -> Figures:
     return Figures(reading.mib / reading.secs, only_run()["ack_latency_us"]["p99"])
 
 
-@contextmanager
-def evicting_sealed_segments(broker: Broker) -> Iterator[None]:
+def evicting_sealed_segments(broker: Broker) -> AbstractContextManager[None]:
     """The harness does this only for a broker of its own."""
-    stop = threading.Event()
+    _, load_cpu = broker_and_load_cpu()
 
     def evict() -> None:
-        os.sched_setaffinity(0, [broker_and_load_cpu()[1]])
-        while not stop.wait(EVICTION_INTERVAL_SECS):
-            for partition in broker.data_dir.glob("logwheel-bench-*"):
-                # Kafka deletes the topic at the end of the run.
-                with suppress(FileNotFoundError):
-                    for path in sorted(partition.glob("*.log"))[:-1]:
-                        with path.open("rb") as segment:
-                            os.posix_fadvise(segment.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        os.sched_setaffinity(0, [load_cpu])
+        for partition in broker.data_dir.glob("logwheel-bench-*"):
+            # Kafka deletes the topic at the end of the run.
+            with suppress(FileNotFoundError):
+                for path in sorted(partition.glob("*.log"))[:-1]:
+                    with path.open("rb") as segment:
+                        os.posix_fadvise(segment.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    with ThreadPoolExecutor(1) as thread:
-        evicting = thread.submit(evict)
-        try:
-            yield
-        finally:
-            stop.set()
-        evicting.result()
+    return repeating(evict, EVICTION_INTERVAL_SECS)
 
 
 def check() -> bool:
