@@ -30,7 +30,7 @@ const FILES_PER_LOG: usize = 3;
 
 pub(crate) struct Engine {
     partitions: Vec<Partition>,
-    progress: &'static Progress,
+    progress: &'static JournalProgress,
     batch: Vec<u8>,
     is_synced: bool,
     now_ms: i64,
@@ -43,13 +43,13 @@ struct Partition {
 }
 
 #[derive(Default)]
-struct Progress {
+struct JournalProgress {
     /// It is notified whenever an append may have become safe.
     changed: Signal,
     journaled_bytes: Cell<u64>,
 }
 
-impl JournalHost for &'static Progress {
+impl JournalHost for &'static JournalProgress {
     fn on_journal_write(self, bytes: usize, _: Option<Duration>) {
         self.journaled_bytes.update(|sum| sum + bytes as u64);
         self.changed.notify();
@@ -70,7 +70,7 @@ impl Engine {
         std::fs::create_dir(&journal_directory)?;
         let files = LogFiles::new(RingDisk { inline_write_bytes: 0 }, job.params.partitions * FILES_PER_LOG);
         let logs = &*Box::leak(Box::new(LogManager::new(files, journal_directory, 0, JournalConfig::for_cores(1))));
-        let progress = &*Box::leak(Box::<Progress>::default());
+        let progress = &*Box::leak(Box::<JournalProgress>::default());
         JournalTasks { logs, host: progress }.start();
 
         let now_ms = timestamp_ms(SystemTime::now());

@@ -35,6 +35,6 @@ pub use machine::{cpus::parse as parse_cpus, process::ignores_sighup};
 pub use payloads::read_payloads;
 pub use plan::{Plan, PlanRequest};
 pub use scenario::Scenario;
-pub use session::{Progress, Session, report_path};
+pub use session::{ProgressListener, Session, report_path};
 pub use settings::{Form, SETTINGS, Settings};
 pub use test_bed::{TestBed, TestBedOptions};

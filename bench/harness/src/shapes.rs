@@ -9,31 +9,31 @@ pub const FETCH_FILL_BYTES: u64 = 256 * MIB;
 const FLUSH_EVERY_APPEND: (&str, &str) = ("flush.messages", "1");
 
 #[derive(Debug, PartialEq)]
-pub struct Shape {
+pub struct ReplayShape {
     pub name: &'static str,
     pub partitions: u32,
     pub topic_config: &'static [(&'static str, &'static str)],
     pub replay: Replay,
 }
 
-pub static SHAPES: [Shape; 7] = [
+pub static SHAPES: [ReplayShape; 7] = [
     plain("single", produce(100, 1)),
     plain("16k", produce(100, 148)),
     plain("256k", produce(1024, 253)),
-    Shape { partitions: 1000, ..plain("1000p", Replay { batches_per_request: 100, ..produce(100, 3) }) },
-    Shape { partitions: 1, topic_config: &[FLUSH_EVERY_APPEND], ..plain("fsync", produce(1024, 1)) },
+    ReplayShape { partitions: 1000, ..plain("1000p", Replay { batches_per_request: 100, ..produce(100, 3) }) },
+    ReplayShape { partitions: 1, topic_config: &[FLUSH_EVERY_APPEND], ..plain("fsync", produce(1024, 1)) },
     plain("fetch16k", fetch(16 << 10)),
     plain("fetch1m", fetch(1 << 20)),
 ];
 
-impl Shape {
+impl ReplayShape {
     pub fn always_syncs(&self) -> bool {
         self.topic_config.contains(&FLUSH_EVERY_APPEND)
     }
 }
 
-const fn plain(name: &'static str, replay: Replay) -> Shape {
-    Shape { name, partitions: 16, topic_config: &[], replay }
+const fn plain(name: &'static str, replay: Replay) -> ReplayShape {
+    ReplayShape { name, partitions: 16, topic_config: &[], replay }
 }
 
 const fn produce(record_size: usize, records_per_batch: usize) -> Replay {

@@ -27,7 +27,9 @@ pub use clients::MARKER_BYTES;
 pub use counts::Counts;
 pub use error::LoadError;
 pub use hosts::{LoadHost, LoadHosts, WORKER_COMMAND};
-pub use outcome::{ColdReading, CpuTimes, Drain, GroupOutcome, HostsOutcome, Interval, Observer, Outcome, Step};
+pub use outcome::{
+    ColdReading, CpuTimes, Drain, GroupOutcome, HostsOutcome, Interval, Observer, Outcome, RampStepOutcome,
+};
 pub use partition_latency::PartitionP99;
 pub use rate::RateShape;
 pub use run::{run, serve_as_load_host};

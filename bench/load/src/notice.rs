@@ -9,7 +9,7 @@ use crate::{
     counts::Counts,
     error::LoadError,
     outcome::CpuTimes,
-    phase::{Phase, Progress},
+    phase::{Phase, RunProgress},
     totals::Totals,
     verifier::SetPartition,
 };
@@ -54,7 +54,7 @@ pub(crate) enum FromHost {
     },
     /// The job has this many worker threads.
     Started(usize),
-    Progress(Progress),
+    Progress(RunProgress),
     Event(Event),
     Measured(CpuTimes),
     Failed(String),

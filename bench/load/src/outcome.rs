@@ -43,7 +43,7 @@ pub struct Outcome {
     pub counts: Counts,
     pub series: Vec<Interval>,
     /// The stretches of a ramp, or none for another shape.
-    pub steps: Vec<Step>,
+    pub steps: Vec<RampStepOutcome>,
     /// The 99th percentiles by topic and partition. Only a run at a fixed rate with up to 2,000 partitions has them.
     pub partition_p99s: BTreeMap<(usize, usize), PartitionP99>,
     pub ended_by_bytes: bool,
@@ -89,7 +89,7 @@ pub struct Interval {
 
 /// One stretch of a ramp.
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct RampStepOutcome {
     pub length: Duration,
     pub offered_records: f64,
     pub counts: Counts,

@@ -52,7 +52,7 @@ pub(crate) enum StateChange {
 
 /// Sums over the whole run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Progress {
+pub(crate) struct RunProgress {
     pub bytes_written: u64,
     pub records_written: u64,
     pub records_read: u64,
@@ -114,7 +114,7 @@ impl SharedState {
     }
 
     /// Returns whether this has taken the bytes written past the limit.
-    pub fn add_progress(&self, more: Progress) -> bool {
+    pub fn add_progress(&self, more: RunProgress) -> bool {
         self.records_read.fetch_add(more.records_read, SeqCst);
         self.partial_reads.fetch_add(more.partial_reads, SeqCst);
         self.records_written.fetch_add(more.records_written, SeqCst);
@@ -122,17 +122,17 @@ impl SharedState {
         (before + 1..=before + more.bytes_written).contains(&self.byte_limit.load(SeqCst))
     }
 
-    pub fn progress(&self) -> Progress {
+    pub fn progress(&self) -> RunProgress {
         self.read_progress(|sum| sum.load(SeqCst))
     }
 
     /// Returns the progress since the last call. A load host passes that on, and keeps no sums.
-    pub fn take_progress(&self) -> Progress {
+    pub fn take_progress(&self) -> RunProgress {
         self.read_progress(|sum| sum.swap(0, SeqCst))
     }
 
-    fn read_progress(&self, read: fn(&AtomicU64) -> u64) -> Progress {
-        Progress {
+    fn read_progress(&self, read: fn(&AtomicU64) -> u64) -> RunProgress {
+        RunProgress {
             bytes_written: read(&self.bytes_written),
             records_written: read(&self.records_written),
             records_read: read(&self.records_read),

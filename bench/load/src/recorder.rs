@@ -11,7 +11,7 @@ use crate::{
     error::LoadError,
     histogram::record_latency,
     notice::{Event, Notice, SecondEnd},
-    phase::{Phase, Progress, SharedState},
+    phase::{Phase, RunProgress, SharedState},
     totals::Totals,
 };
 
@@ -21,7 +21,7 @@ pub(crate) struct Recorder<'a> {
     pub counts: Counts,
     pub totals: Totals,
     /// What the other threads have not been told yet.
-    pub unpublished: Progress,
+    pub unpublished: RunProgress,
     shared: &'a SharedState,
     notices: mpsc::Sender<Notice>,
     period: Period,
@@ -46,7 +46,7 @@ impl<'a> Recorder<'a> {
             clock: shared.clock,
             counts: Counts::for_partitions(&shared.partition_counts),
             totals: Totals::default(),
-            unpublished: Progress::default(),
+            unpublished: RunProgress::default(),
             shared,
             notices,
             period: Period::Before,
@@ -149,7 +149,7 @@ impl<'a> Recorder<'a> {
         let progress = std::mem::take(&mut self.unpublished);
         self.records_written += progress.records_written;
         self.records_read += progress.records_read;
-        if progress != Progress::default() && self.shared.add_progress(progress) {
+        if progress != RunProgress::default() && self.shared.add_progress(progress) {
             let _ = self.notices.send(Notice::ByteLimitReached);
         }
     }

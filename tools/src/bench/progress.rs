@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use logwheel_harness::{Plan, Progress, Session, TestBed, ignores_sighup};
+use logwheel_harness::{Plan, ProgressListener, Session, TestBed, ignores_sighup};
 use logwheel_report::{Report, Run, Second, units};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -63,7 +63,7 @@ impl Display {
     }
 }
 
-impl Progress for Display {
+impl ProgressListener for Display {
     fn note(&self, text: &str) {
         self.0.suspend(|| warn(text));
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use logwheel_client::SendReason;
-use logwheel_load::{Drain, Interval, Outcome, Step, VerificationCounts};
+use logwheel_load::{Drain, Interval, Outcome, RampStepOutcome, VerificationCounts};
 use logwheel_report::{
     BacklogDrain, BatchesLeft, ColdReading, ConsumerLag, Detail, GroupFigures, Knee, Latency, LatencySplit,
     Measurement, RampStep, Run, Second, TransactionFigures, Verification, WorstPartition, printable, units::counted,
@@ -152,7 +152,7 @@ impl FinishedRun<'_> {
         Some(WorstPartition { topic, partition, records_per_sec: self.per_sec(records), ack_p99_us, end_to_end_p99_us })
     }
 
-    fn ramp_step(&self, Step { length, offered_records, counts }: &Step) -> RampStep {
+    fn ramp_step(&self, RampStepOutcome { length, offered_records, counts }: &RampStepOutcome) -> RampStep {
         let sets = f64::from(self.setup.consumer_sets);
         RampStep {
             secs: length.as_secs_f64(),

@@ -29,7 +29,7 @@ const TOUCH_MARGIN: f64 = 1.3;
 const FASTEST_BYTES_PER_SEC: f64 = 3e9;
 
 /// Receives a session's progress, to show it to the user.
-pub trait Progress: Sync {
+pub trait ProgressListener: Sync {
     fn note(&self, text: &str);
     fn phase(&self, name: &str);
     fn run_started(&self, label: &str);
@@ -43,7 +43,7 @@ pub struct Session<'a> {
     runner: Runner<'a>,
     preflight: Preflight,
     report_file: ReportFile,
-    progress: &'a dyn Progress,
+    progress: &'a dyn ProgressListener,
     /// The bytes a second that each saturated point wrote when it last ran.
     speeds: Vec<(usize, Params, f64)>,
 }
@@ -55,7 +55,7 @@ impl<'a> Session<'a> {
         test_bed: &'a TestBed,
         path: PathBuf,
         stop: &'a AtomicBool,
-        progress: &'a dyn Progress,
+        progress: &'a dyn ProgressListener,
     ) -> Result<Self> {
         let runner = Runner::new(test_bed, plan.properties.clone(), stop)?;
         let preflight = Preflight::run(plan, &runner)?;
@@ -137,7 +137,7 @@ impl<'a> Session<'a> {
         self.runner.test_bed
     }
 
-    pub(crate) fn progress(&self) -> &'a dyn Progress {
+    pub(crate) fn progress(&self) -> &'a dyn ProgressListener {
         self.progress
     }
 

@@ -12,7 +12,7 @@ use crate::{
     failover::Failover,
     payloads::{RecordKeys, Samples},
     rate::{AskedRate, Burst},
-    shapes::{FETCH_FILL_BYTES, Shape},
+    shapes::{FETCH_FILL_BYTES, ReplayShape},
     units::{GIB, MIB, show_count, show_size, show_time},
 };
 
@@ -36,7 +36,7 @@ pub const TRANSACTION_TIMEOUT_KEY: &str = "transaction.timeout.ms";
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    pub shape: Option<&'static Shape>,
+    pub shape: Option<&'static ReplayShape>,
     pub producer: ProducerConfig,
     /// The client file's properties, for all that `producer` does not hold.
     pub properties: Rc<ClientProperties>,
@@ -239,7 +239,7 @@ impl Setup {
             "--producers times all partitions may be at most {}; lower one of them",
             show_count(MAX_QUEUES)
         );
-        if let Some(Shape { name, replay, .. }) = self.shape {
+        if let Some(ReplayShape { name, replay, .. }) = self.shape {
             let needed = replay.batches_per_request;
             ensure!(self.partitions as usize >= needed, "--replay {name} needs --partitions {needed} or more");
         }

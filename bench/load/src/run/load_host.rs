@@ -14,7 +14,7 @@ use crate::{
     hosts::{ControllerLink, FromController, Job},
     notice::{FromHost, Notice},
     outcome::CpuTimes,
-    phase::{Phase, Progress, SharedState, StateChange},
+    phase::{Phase, RunProgress, SharedState, StateChange},
 };
 
 /// A load host reports the bytes that it has written at least this often, so that the byte budget holds.
@@ -66,7 +66,7 @@ fn forward(notices: &Receiver<Notice>, shared: &SharedState) {
         let notice = notices.recv_timeout(PROGRESS_INTERVAL);
         // The progress goes first, so that it is complete when the run controller learns that a phase is done.
         let progress = shared.take_progress();
-        if progress != Progress::default() {
+        if progress != RunProgress::default() {
             ControllerLink::send(&FromHost::Progress(progress));
         }
         match notice {

@@ -8,7 +8,7 @@ use crate::{
     counts::Counts,
     histogram::quantile,
     notice::SecondEnd,
-    outcome::{Interval, Observer, Step},
+    outcome::{Interval, Observer, RampStepOutcome},
     rate::RateProfile,
     workload::Clients,
 };
@@ -90,7 +90,7 @@ impl<'a> Series<'a> {
         )
     }
 
-    pub fn finish(mut self, measured: Duration) -> (Counts, Vec<Interval>, Vec<Step>) {
+    pub fn finish(mut self, measured: Duration) -> (Counts, Vec<Interval>, Vec<RampStepOutcome>) {
         while self.close_oldest().is_some() {}
         for interval in &mut self.closed {
             interval.length = interval.length.min(measured.saturating_sub(interval.start));
@@ -105,7 +105,7 @@ impl<'a> Series<'a> {
             for (seconds, counts) in self.closed[..planned].chunks(step_secs as usize).zip(self.steps) {
                 let length = seconds.iter().map(|second| second.length).sum();
                 let offered_records = seconds.iter().filter_map(|second| second.offered_records).sum();
-                steps.push(Step { length, offered_records, counts });
+                steps.push(RampStepOutcome { length, offered_records, counts });
             }
         }
         (self.total, self.closed, steps)

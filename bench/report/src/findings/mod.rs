@@ -1,7 +1,7 @@
 //! What a report shows, in a few sentences.
 
+mod contrast;
 mod sizing;
-mod step;
 mod sweep;
 mod transactions;
 

@@ -1,6 +1,6 @@
 //! What the points of one kind show together: the best of them, which target won, and what each setting did.
 
-use super::step::Step;
+use super::contrast::Contrast;
 use crate::{
     Labels, Metric, Point,
     contenders::Contenders,
@@ -87,40 +87,43 @@ impl<'a> Sweep<'a> {
 
     fn contest(&self, other: &[&Point]) -> Option<String> {
         let metric = self.kind.headline();
-        let mut steps: Vec<Step> =
-            other.iter().filter_map(|to| Step::new(metric, self.contenders.base_of(to)?, to)).collect();
+        let mut contrasts: Vec<Contrast> =
+            other.iter().filter_map(|to| Contrast::new(metric, self.contenders.base_of(to)?, to)).collect();
         let improved = |ratio: f64| (ratio > 1.0) == metric.higher_is_better();
-        if !improved(median(steps.iter().map(Step::ratio))?) {
-            steps = steps.iter().filter_map(|step| Step::new(metric, step.to, step.from)).collect();
+        if !improved(median(contrasts.iter().map(Contrast::ratio))?) {
+            contrasts =
+                contrasts.iter().filter_map(|contrast| Contrast::new(metric, contrast.to, contrast.from)).collect();
         }
-        steps.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
-        let typical = &steps[steps.len() / 2];
+        contrasts.sort_by(|a, b| a.ratio().total_cmp(&b.ratio()));
+        let typical = &contrasts[contrasts.len() / 2];
         let winner = self.contenders.name_of(typical.to);
         let loser = self.contenders.name_of(typical.from);
-        let clear = Step::beyond_noise(&steps, steps.len());
+        let clear = Contrast::beyond_noise(&contrasts, contrasts.len());
         let clearly = |better| {
-            steps
+            contrasts
                 .iter()
                 .zip(&clear)
-                .filter(|(step, clear)| **clear == Some(true) && improved(step.ratio()) == better)
+                .filter(|(contrast, clear)| **clear == Some(true) && improved(contrast.ratio()) == better)
                 .count()
         };
-        let [lowest, highest] = [&steps[0], &steps[steps.len() - 1]].map(|step| units::times(step.ratio()));
+        let [lowest, highest] =
+            [&contrasts[0], &contrasts[contrasts.len() - 1]].map(|contrast| units::times(contrast.ratio()));
         let configurations = self.contenders.configurations(&self.labels);
-        let size = match steps.len() {
+        let size = match contrasts.len() {
             1 => format!(
                 "{} against {} ({lowest})",
                 metric.format_with_unit(typical.after),
                 metric.format(typical.before)
             ),
             ..=MAX_LISTED if self.kind == Kind::Replayed => {
-                let shape =
-                    |step: &Step| format!("{} with {}", units::times(step.ratio()), configurations.label(step.to));
-                steps.iter().rev().map(shape).collect::<Vec<_>>().join(", ")
+                let shape = |contrast: &Contrast| {
+                    format!("{} with {}", units::times(contrast.ratio()), configurations.label(contrast.to))
+                };
+                contrasts.iter().rev().map(shape).collect::<Vec<_>>().join(", ")
             }
             points => format!("{lowest} to {highest} over {points} configurations"),
         };
-        let durability = unequal_durability(&steps, &self.contenders);
+        let durability = unequal_durability(&contrasts, &self.contenders);
         let certainty = match (clearly(true), clearly(false)) {
             (0, 0) if clear.contains(&Some(false)) => {
                 return Some(format!(
@@ -129,12 +132,12 @@ impl<'a> Sweep<'a> {
                 ));
             }
             (0, 0) => String::new(),
-            (wins, _) if wins == steps.len() => String::new(),
+            (wins, _) if wins == contrasts.len() => String::new(),
             (wins, 0) => format!(", beyond the noise in {wins}"),
             (wins, losses) => format!(", clearly ahead in {wins} and clearly behind in {losses}"),
         };
         let place = prefixed(" with ", &configurations.label(typical.to));
-        let cost = Step::new(Metric::BrokerCpu, typical.from, typical.to).map(|cpu| {
+        let cost = Contrast::new(Metric::BrokerCpu, typical.from, typical.to).map(|cpu| {
             format!(
                 " {} took {} of broker CPU per record against {}{place}.",
                 if durability.is_empty() { "It" } else { winner },
@@ -159,22 +162,23 @@ impl<'a> Sweep<'a> {
         let mut sentences = Vec::new();
         let mut unclear = Vec::new();
         for setting in self.labels.without(&[TARGET, REPLAY]).varying {
-            let Some((step, clear)) = self.largest_step(&setting) else { continue };
-            let metric = step.metric;
-            let change = units::change(step.ratio());
+            let Some((contrast, clear)) = self.largest_contrast(&setting) else { continue };
+            let metric = contrast.metric;
+            let change = units::change(contrast.ratio());
             if clear == Some(false) {
                 unclear.push(format!("{setting} (up to {change} in {})", metric.in_words()));
                 continue;
             }
-            let [from, to] = [step.from, step.to].map(|point| value_of(&point.settings(), &setting).to_string());
+            let [from, to] =
+                [contrast.from, contrast.to].map(|point| value_of(&point.settings(), &setting).to_string());
             let others = self.labels.without(&[&setting]);
             sentences.push(format!(
                 "{load}, {setting} {from} → {to} took {} from {} to {} ({change}){}{}.",
                 metric.in_words(),
-                metric.format(step.before),
-                metric.format_with_unit(step.after),
-                prefixed(" with ", &others.with_ack_wait(&others.label(step.to), &[step.from, step.to])),
-                prefixed(": ", &step.reasons().join(", and ")),
+                metric.format(contrast.before),
+                metric.format_with_unit(contrast.after),
+                prefixed(" with ", &others.with_ack_wait(&others.label(contrast.to), &[contrast.from, contrast.to])),
+                prefixed(": ", &contrast.reasons().join(", and ")),
             ));
         }
         if !unclear.is_empty() {
@@ -187,7 +191,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Returns the largest change that `setting` made with all else equal, preferring one that is beyond the noise.
-    fn largest_step(&self, setting: &str) -> Option<(Step<'_>, Option<bool>)> {
+    fn largest_contrast(&self, setting: &str) -> Option<(Contrast<'_>, Option<bool>)> {
         let has_consumers = self.points.iter().all(|point| point.params.consumers > 0);
         let has_slow_consumers = self.points.iter().all(|point| point.params.process_time_us > 0);
         let metric = match (self.kind, setting) {
@@ -199,35 +203,35 @@ impl<'a> Sweep<'a> {
             (kind, _) => kind.headline(),
         };
         let slices = self.labels.without(&[setting]).group(&self.points);
-        let steps = slices.iter().filter_map(|(_, slice)| {
+        let contrasts = slices.iter().filter_map(|(_, slice)| {
             let (lowest, highest) = extremes(slice, metric).filter(|(lowest, highest)| lowest != highest)?;
-            Step::new(metric, slice[lowest.min(highest)], slice[lowest.max(highest)])
+            Contrast::new(metric, slice[lowest.min(highest)], slice[lowest.max(highest)])
         });
-        let steps: Vec<Step> = steps.collect();
-        // The step is the largest of many, so it is corrected for all the pairs that could have been chosen.
+        let contrasts: Vec<Contrast> = contrasts.collect();
+        // The contrast is the largest of many, so it is corrected for all the pairs that could have been chosen.
         let tests = slices.iter().map(|(_, slice)| slice.len() * (slice.len() - 1) / 2).sum();
-        let clear = Step::beyond_noise(&steps, tests);
-        steps.into_iter().zip(clear).max_by(|a, b| a.1.cmp(&b.1).then(a.0.factor().total_cmp(&b.0.factor())))
+        let clear = Contrast::beyond_noise(&contrasts, tests);
+        contrasts.into_iter().zip(clear).max_by(|a, b| a.1.cmp(&b.1).then(a.0.factor().total_cmp(&b.0.factor())))
     }
 }
 
 /// Returns a sentence for each way in which two targets' acknowledgements waited for different things.
-fn unequal_durability(steps: &[Step], contenders: &Contenders) -> String {
-    let unequal = steps.iter().filter_map(|step| Some((unequal_waits(step.to, step.from)?, step)));
+fn unequal_durability(contrasts: &[Contrast], contenders: &Contenders) -> String {
+    let unequal = contrasts.iter().filter_map(|contrast| Some((unequal_waits(contrast.to, contrast.from)?, contrast)));
     let mut sentences = String::new();
     for ((winner_wait, loser_wait), alike) in group_by(unequal, |(waits, _)| *waits) {
-        let (_, step) = alike[0];
-        let opening = if alike.len() == steps.len() {
+        let (_, contrast) = alike[0];
+        let opening = if alike.len() == contrasts.len() {
             "Acknowledgements".into()
         } else {
-            format!("In {} of the {} configurations, acknowledgements", alike.len(), steps.len())
+            format!("In {} of the {} configurations, acknowledgements", alike.len(), contrasts.len())
         };
         sentences += &format!(
             " {opening} waited for {} on {}, and for {} on {}.",
             winner_wait.in_words(),
-            contenders.name_of(step.to),
+            contenders.name_of(contrast.to),
             loser_wait.in_words(),
-            contenders.name_of(step.from),
+            contenders.name_of(contrast.from),
         );
     }
     sentences

@@ -13,7 +13,7 @@ use logwheel_harness::units::show_time;
 use super::{
     observation::{ClusterView, room_bytes},
     outages::{HOW_TO_RESUME, Outages},
-    progress::{Progress, reasons},
+    progress::{MoveProgress, reasons},
     task::{Phase, Task},
     throttle::Throttle,
 };
@@ -30,7 +30,7 @@ pub struct Executor<'a> {
     admin: &'a mut Admin,
     flags: &'a MoveFlags,
     throttle: Throttle,
-    progress: Progress,
+    progress: MoveProgress,
     /// The tasks that are being worked on.
     window: Vec<Task>,
     queue: VecDeque<Task>,
@@ -41,7 +41,7 @@ pub struct Executor<'a> {
 
 impl<'a> Executor<'a> {
     pub fn new(admin: &'a mut Admin, flags: &'a MoveFlags, tasks: Vec<Task>) -> Self {
-        let progress = Progress::new(&tasks);
+        let progress = MoveProgress::new(&tasks);
         let (window, queue): (Vec<_>, Vec<_>) = tasks.into_iter().partition(|task| task.was_moving);
         let throttle = Throttle::new(flags.throttle);
         Self { admin, flags, throttle, progress, window, queue: queue.into(), live: None, failed: 0 }

@@ -17,7 +17,7 @@ const SLOW_WARNING: Duration = Duration::from_secs(30);
 const SLOW: &str = "a target replica does not catch up; if the throttle is below the rate of writes, raise it";
 const NAMES_SHOWN: usize = 5;
 
-pub struct Progress {
+pub struct MoveProgress {
     total: usize,
     total_bytes: u64,
     ended: usize,
@@ -28,7 +28,7 @@ pub struct Progress {
     warned: HashSet<String>,
 }
 
-impl Progress {
+impl MoveProgress {
     pub fn new(tasks: &[Task]) -> Self {
         Self {
             total: tasks.len(),

@@ -10,7 +10,7 @@ use crate::{
 /// A figure explains a difference only if it moved by this factor itself.
 const NOTABLE: f64 = 1.15;
 
-pub struct Step<'a> {
+pub struct Contrast<'a> {
     pub metric: Metric,
     pub from: &'a Point,
     pub to: &'a Point,
@@ -19,10 +19,10 @@ pub struct Step<'a> {
     estimate: Estimate,
 }
 
-impl<'a> Step<'a> {
-    pub fn new(metric: Metric, from: &'a Point, to: &'a Point) -> Option<Step<'a>> {
+impl<'a> Contrast<'a> {
+    pub fn new(metric: Metric, from: &'a Point, to: &'a Point) -> Option<Contrast<'a>> {
         let estimate = Estimate::interleaved(&metric.samples(from), &metric.samples(to))?;
-        Some(Step { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)?, estimate })
+        Some(Contrast { metric, from, to, before: metric.of(&from.summary)?, after: metric.of(&to.summary)?, estimate })
     }
 
     pub fn ratio(&self) -> f64 {
@@ -37,9 +37,9 @@ impl<'a> Step<'a> {
         (self.after > self.before) == self.metric.higher_is_better()
     }
 
-    /// Returns whether each step is beyond the noise, as one of `tests` two-sided tests. A single run gives `None`.
-    pub fn beyond_noise(steps: &[Step], tests: usize) -> Vec<Option<bool>> {
-        let mut estimates: Vec<Estimate> = steps.iter().map(|step| step.estimate).collect();
+    /// Returns whether each contrast is beyond the noise, as one of `tests` two-sided tests. A single run gives `None`.
+    pub fn beyond_noise(contrasts: &[Contrast], tests: usize) -> Vec<Option<bool>> {
+        let mut estimates: Vec<Estimate> = contrasts.iter().map(|contrast| contrast.estimate).collect();
         share_noise(&mut estimates);
         let differs = |estimate: &Estimate| Some(estimate.log.abs() > estimate.margin(RISK / 2.0 / tests as f64)?);
         estimates.iter().map(differs).collect()
@@ -49,13 +49,14 @@ impl<'a> Step<'a> {
     pub fn reasons(&self) -> Vec<String> {
         let moved = |metric: Metric| {
             // A figure that got worse does not explain one that got better.
-            let explains = |step: &Step| step.factor() >= NOTABLE && step.is_better() == self.is_better();
-            let step = Step::new(metric, self.from, self.to).filter(explains)?;
+            let explains =
+                |contrast: &Contrast| contrast.factor() >= NOTABLE && contrast.is_better() == self.is_better();
+            let contrast = Contrast::new(metric, self.from, self.to).filter(explains)?;
             Some(format!(
                 "{} went from {} to {}",
                 metric.in_words(),
-                metric.format(step.before),
-                metric.format(step.after)
+                metric.format(contrast.before),
+                metric.format(contrast.after)
             ))
         };
         let reasons = match self.metric {
