@@ -20,6 +20,13 @@ fn summaries(directory: &TestDirectory) -> Vec<Measurement> {
     directory.report().points.into_iter().map(|point| point.summary).collect()
 }
 
+/// Returns the id of the broker's only group, once that has committed an offset in all six partitions.
+fn group_that_has_committed(admin: &mut Admin) -> Option<String> {
+    let group = admin.groups().ok()?.into_keys().next()?;
+    let partitions = admin.committed_offsets(&group).unwrap().values().filter(|committed| committed.offset > 0).count();
+    (partitions == 6).then_some(group)
+}
+
 #[track_caller]
 fn assert_each_set_read_everything(summary: &Measurement, sets: u64) {
     let verification = summary.detail.verification.unwrap();
@@ -75,12 +82,29 @@ fn a_running_broker_sees_the_commits_and_keeps_no_group_after_ctrl_c() {
     let admin = std::cell::RefCell::new(Admin::connect(&Endpoint::new(&address)).unwrap());
     let port = address.trim_start_matches("127.0.0.1");
     let harness = directory.start(&format!("{GROUP} --consumers 2 --bootstrap-server {port}"));
-    wait_until("the group has committed", || {
-        let admin = &mut *admin.borrow_mut();
-        let Some(group) = admin.groups().ok().and_then(|groups| groups.into_keys().next()) else { return false };
-        admin.committed_offsets(&group).unwrap().values().filter(|committed| committed.offset > 0).count() == 6
-    });
+    wait_until("the group has committed", || group_that_has_committed(&mut admin.borrow_mut()).is_some());
     harness.signal(Signal::INT);
     assert_eq!(harness.wait().status, Some(1));
     assert_eq!(admin.borrow_mut().groups().unwrap().len(), 0);
+}
+
+#[test]
+fn with_the_consumer_protocol_the_broker_sees_a_kip_848_group_that_commits() {
+    let directory = TestDirectory::new();
+    directory.write("quick.properties", "auto.commit.interval.ms=100");
+    let (_broker, address) = directory.serve();
+    let admin = std::cell::RefCell::new(Admin::connect(&Endpoint::new(&address)).unwrap());
+    let run = GROUP.replace("--group-protocol classic", "--group-protocol consumer");
+    // A second member would wait for the first one's next heartbeat, which is due only after 5 s.
+    let harness = directory.start(&format!("{run} --consumers 1 --bootstrap-server {address}"));
+    wait_until("the group has committed", || group_that_has_committed(&mut admin.borrow_mut()).is_some());
+
+    let admin = &mut admin.into_inner();
+    let id = group_that_has_committed(admin).unwrap();
+    let group = admin.describe_group(&id).unwrap().unwrap();
+    assert!(group.epochs.is_some(), "only a classic group has no group epoch");
+    let members = Vec::from_iter(group.members.iter().map(|member| (member.is_upgraded, member.assignment.len())));
+    assert_eq!(members, [(Some(true), 6)]);
+    harness.signal(Signal::INT);
+    assert_eq!(harness.wait().status, Some(1));
 }
