@@ -42,8 +42,8 @@ pub enum Command {
         node: NodeId,
         epoch: BrokerEpoch,
     },
-    /// These brokers are fenced in one step, so that none leaves an ISR on the strength of another that is dead too. One
-    /// that has registered again is skipped.
+    /// These brokers are fenced in one step, so that a dead one is never counted as an ISR member while another is removed.
+    /// A broker that has registered again is skipped.
     FenceBrokers(Vec<(NodeId, BrokerEpoch)>),
     CreateTopic(Arc<Topic>),
     DeleteTopic {

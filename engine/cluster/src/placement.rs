@@ -80,6 +80,7 @@ impl Rack {
 
 impl Racks {
     fn of(image: &MetadataImage) -> Self {
+        // The key is the rack's name, or the node id of a broker that names no rack.
         let mut by_name = BTreeMap::<Result<&str, NodeId>, Rack>::new();
         let mut fenced_without_rack = Vec::new();
         for (&node, broker) in &image.brokers {

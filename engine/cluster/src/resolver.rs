@@ -1,4 +1,4 @@
-//! Looks up the host names of other nodes, so that trouble with the name service does not part nodes that have met.
+//! Looks up the host names of other nodes, and keeps each host's last addresses for when the name service fails.
 //!
 //! Each look-up has a thread of its own, and a host has one at a time, so a look-up that hangs holds up nothing else.
 

@@ -14,8 +14,8 @@ use crate::re2::from_re2;
 
 const MAX_PATTERN_BYTES: usize = 8 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
-/// The time that compiling takes grows with this.
-const MAX_COMPILER_BYTES: usize = 256 << 10;
+/// This bounds the working memory of building the DFA, and with it the time that compiling takes.
+const MAX_DETERMINIZER_BYTES: usize = 256 << 10;
 
 /// The pattern is compiled whole, to a table with one step for each byte, so no pattern can make matching slow.
 #[derive(Clone, Debug)]
@@ -45,8 +45,9 @@ fn compile(pattern: &Hir) -> Option<Box<DFA<Vec<u32>>>> {
         .configure(nfa.nfa_size_limit(Some(MAX_COMPILED_BYTES)))
         .build_from_hir(pattern)
         .ok()?;
-    let limits =
-        dense::Config::new().dfa_size_limit(Some(MAX_COMPILED_BYTES)).determinize_size_limit(Some(MAX_COMPILER_BYTES));
+    let limits = dense::Config::new()
+        .dfa_size_limit(Some(MAX_COMPILED_BYTES))
+        .determinize_size_limit(Some(MAX_DETERMINIZER_BYTES));
     dense::Builder::new().configure(limits.start_kind(StartKind::Anchored)).build_from_nfa(&nfa).ok().map(Box::new)
 }
 

@@ -36,7 +36,7 @@ fn take_item<'a>(rest: &mut &'a str) -> &'a str {
     item
 }
 
-/// The text follows an opening brace.
+/// Whether the text after an opening brace is a repetition count, such as `2,5}`.
 fn is_repetition(text: &str) -> bool {
     let after_counts = text.trim_start_matches(|character: char| character.is_ascii_digit() || character == ',');
     text.starts_with(|character: char| character.is_ascii_digit()) && after_counts.starts_with('}')

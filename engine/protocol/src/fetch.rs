@@ -29,7 +29,7 @@ pub const THROTTLE_STEP_TAG: u32 = 10_000;
 pub struct FetchRequest<'a> {
     /// A follower sends its node id and its broker epoch. A consumer sends neither.
     pub follower: Option<(i32, i64)>,
-    /// A follower that has a throttle wants about this much, in all, of the partitions in whose ISR it is not.
+    /// A throttled follower asks for about this many bytes in total from the partitions where it is outside the ISR.
     pub throttle_step_bytes: Option<usize>,
     pub max_wait_ms: i32,
     pub min_bytes: i32,
@@ -62,7 +62,7 @@ pub struct FetchPartition {
 impl<'a> FetchRequest<'a> {
     pub fn read(body: &'a [u8], version: i16) -> Result<Self, Malformed> {
         let mut reader = Reader::new(body, version >= FIRST_FLEXIBLE_VERSION);
-        if version <= 14 {
+        if version < FIRST_VERSION_WITH_REPLICA_STATE {
             let _replica_id = reader.i32()?;
         }
         let mut request = Self {
@@ -92,7 +92,8 @@ impl<'a> FetchRequest<'a> {
             }
             reader.skip_tagged_fields()?;
         }
-        for _ in 0..if version >= 7 { reader.count()? } else { 0 } {
+        let forgotten_topics = if version >= 7 { reader.count()? } else { 0 };
+        for _ in 0..forgotten_topics {
             let topic = TopicRef::read(&mut reader, version)?;
             let indexes = (0..reader.count()?).map(|_| reader.i32()).collect::<Result<_, _>>()?;
             request.forgotten.push((topic, indexes));
@@ -218,6 +219,7 @@ pub fn write_response<'a>(
     frame.finish(out, record_bytes);
 }
 
+/// Returns the number of record bytes that must follow what this has written.
 fn write_partition(
     writer: &mut Writer<'_>,
     context: ResponseContext,

@@ -104,7 +104,7 @@ impl TransactionCoordinator {
         self.describe(id).ok_or(ErrorCode::InvalidProducerIdMapping)
     }
 
-    /// Every change but an expiry ends here.
+    /// Stores an id's new metadata, and adds its record and any markers to the effects.
     pub(crate) fn store(&mut self, now: Now, id: &str, mut metadata: TransactionMetadata) {
         let id = self.transactions.get_key_value(id).map_or_else(|| id.into(), |(known, _)| known.clone());
         metadata.last_update_ms = now.wall_ms;

@@ -25,7 +25,7 @@ impl TransactionCoordinator {
         self.remove_ids_idle_since(now.wall_ms - self.config.id_expiration_ms, usize::MAX);
     }
 
-    /// Flink takes new ids at every checkpoint, and would fill the table long before they expire.
+    /// Makes room in a full table. Flink takes new ids at every checkpoint, and would fill it long before they expire.
     pub(crate) fn remove_oldest_idle_ids(&mut self, now: Now) {
         self.remove_ids_idle_since(now.wall_ms - MIN_IDLE_MS_BEFORE_EVICTION, self.config.max_ids.div_ceil(100));
     }

@@ -61,7 +61,7 @@ impl TransactionCoordinator {
         Ok(producer)
     }
 
-    /// A recovering producer whose id has expired starts anew too.
+    /// Adds a transactional id that is new, or that has expired and whose producer is recovering.
     fn add_transactional_id(
         &mut self,
         now: Now,

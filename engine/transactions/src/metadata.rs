@@ -59,7 +59,7 @@ impl TransactionState {
 pub struct TransactionMetadata {
     /// In the Prepare states, the markers carry this id and epoch.
     pub producer: Producer,
-    /// The id ran out of epochs, and a retry may still name it.
+    /// The producer had this id until it ran out of epochs, and a retry may still name it.
     pub previous_producer_id: Option<i64>,
     /// This id takes over once the markers are written, since the current one has run out of epochs.
     pub next_producer_id: Option<i64>,

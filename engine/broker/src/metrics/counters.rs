@@ -18,7 +18,7 @@ pub(super) const LATENCY_BOUNDS_US: [u32; 13] =
 pub(crate) struct CoreMetrics {
     pub connections: Cell<u64>,
     pub appended_batches: Count,
-    /// Each append takes all the batches that were waiting.
+    /// One append writes all the batches that were waiting for its partition.
     pub appends: Count,
     pub syncs: Count,
     pub journal_bytes: Count,
@@ -95,7 +95,7 @@ impl Count {
 }
 
 impl CoreMetrics {
-    /// Requests are timed by the core's turns, so one that takes a single turn reads as zero.
+    /// The core's clock advances once in each turn of its main loop, so a request that takes a single turn reads as zero.
     pub fn record_request(&self, api: ApiKey, arrival: Instant) {
         self.latencies_by_api.borrow_mut().entry(api as i16).or_default().record(logwheel_runtime::now() - arrival);
     }

@@ -186,8 +186,8 @@ mod tests {
 
     impl MonitoredCores for PausableCores {
         fn ping(&self) -> BoxFuture<'static, ()> {
-            let mut turns = self.0.clone();
-            async move { drop(turns.wait_for(|turns| *turns).await) }.boxed()
+            let mut is_running = self.0.clone();
+            async move { drop(is_running.wait_for(|is_running| *is_running).await) }.boxed()
         }
 
         fn snapshot(&self) -> BoxFuture<'static, BrokerSnapshot> {
@@ -222,15 +222,15 @@ mod tests {
         };
         assert_eq!(statuses(), [200, 503, 200]);
 
-        let (turns, cores) = watch::channel(true);
+        let (is_running, cores) = watch::channel(true);
         monitor.add_cores(PausableCores(cores));
         monitor.mark_serving();
         assert_eq!(statuses(), [200, 200, 200]);
 
-        turns.send_replace(false);
+        is_running.send_replace(false);
         await_health(503);
         assert_eq!(statuses(), [503, 200, 503]);
-        turns.send_replace(true);
+        is_running.send_replace(true);
         await_health(200);
 
         monitor.mark_stopping();

@@ -1,4 +1,4 @@
-//! What a node knows of itself: whether its threads turn, whether it serves, and how its quorum stands.
+//! What a node knows of itself: whether its threads respond, whether it serves, and whether its quorum has a leader.
 
 use std::{
     sync::{
@@ -15,14 +15,14 @@ use tokio::time::sleep;
 use super::snapshot::{BrokerSnapshot, NodeSnapshot};
 
 const PING_INTERVAL: Duration = Duration::from_millis(500);
-/// A thread that has not answered a ping for this long hangs.
+/// A thread counts as hung once it has not answered a ping for this long.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// Without a leader every scrape waits this long, so it is less than the shortest usual scrape interval.
 const QUORUM_TIMEOUT: Duration = Duration::from_millis(750);
 /// This is less than the voters wait before an election, so a leader that is cut off stops counting before another starts.
 const MAX_VOTER_SILENCE: Duration = Duration::from_secs(1);
 
-/// A broker's cores, as a thread that is none of them reaches them.
+/// The metrics thread reaches a broker's cores through this trait.
 pub(crate) trait MonitoredCores: Send + Sync {
     /// Ends once every core has run a task.
     fn ping(&self) -> BoxFuture<'static, ()>;

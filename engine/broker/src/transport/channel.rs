@@ -34,7 +34,8 @@ impl Channel {
         Self { tls: tls.map(|connection| Rc::new(TlsSession::new(socket.clone(), connection))), socket }
     }
 
-    /// With TLS this must come first, and returns what `inspect` makes of the peer.
+    /// Runs the TLS handshake, which must precede any receive or send, and returns what `inspect` reads from the session.
+    /// A plaintext channel returns `None` at once.
     pub async fn shake_hands<T>(&self, inspect: impl FnOnce(&CommonState) -> T) -> io::Result<Option<T>> {
         match &self.tls {
             Some(tls) => tls.shake_hands(inspect).await.map(Some),

@@ -23,7 +23,7 @@ pub(super) struct TlsSession {
     connection: RefCell<Connection>,
     /// These bytes have been received, and not yet decrypted.
     ciphertext: RefCell<BytesMut>,
-    /// The last receive left the socket empty.
+    /// This is set if the last receive left the socket empty, so that the next one waits before it tries to read.
     is_drained: Cell<bool>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct TlsReceiving {
 
 impl TlsSession {
     pub fn new(socket: Socket, mut connection: Connection) -> Self {
-        // The pieces bound what is buffered.
+        // `send_all` hands rustls at most `MAX_PIECE_BYTES` at a time, which bounds what it buffers.
         connection.set_buffer_limit(None);
         Self { socket, connection: connection.into(), ciphertext: RefCell::default(), is_drained: false.into() }
     }
@@ -46,7 +46,9 @@ impl TlsSession {
             if !self.connection.borrow().is_handshaking() {
                 return Ok(inspect(&self.connection.borrow()));
             }
-            if self.ciphertext.borrow().is_empty() && self.take(self.receive(HANDSHAKE_BUFFER_BYTES).await)? == 0 {
+            if self.ciphertext.borrow().is_empty()
+                && self.store_received(self.receive(HANDSHAKE_BUFFER_BYTES).await)? == 0
+            {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             if let Err(error) = self.process_ciphertext() {
@@ -57,26 +59,29 @@ impl TlsSession {
         }
     }
 
-    /// No ciphertext may be left. Each receive has a buffer of its own, so an idle connection keeps no large one.
+    /// The caller must have processed all the ciphertext, since this drops its buffer. Each receive has a buffer of its
+    /// own, so an idle connection keeps no large one.
     fn receive(&self, wanted_bytes: usize) -> Receiving {
         self.ciphertext.take();
         self.socket
             .receive(BytesMut::with_capacity(wanted_bytes.min(MAX_PIECE_BYTES) + OVERHEAD_BYTES), self.is_drained.get())
     }
 
-    fn take(&self, (received, buffer): (io::Result<usize>, BytesMut)) -> io::Result<usize> {
+    /// Keeps the bytes of a finished receive as the ciphertext, and returns their number.
+    fn store_received(&self, (received, buffer): (io::Result<usize>, BytesMut)) -> io::Result<usize> {
         self.is_drained.set(buffer.len() < buffer.capacity());
         self.ciphertext.replace(buffer);
         received
     }
 
-    /// Gives rustls as much as it takes at once. Returns 0 after the peer has closed the session.
-    fn process_ciphertext(&self) -> io::Result<usize> {
-        let (mut connection, mut ciphertext) = (self.connection.borrow_mut(), self.ciphertext.borrow_mut());
+    /// Gives rustls as much of the ciphertext as it takes at once.
+    fn process_ciphertext(&self) -> io::Result<()> {
+        let mut connection = self.connection.borrow_mut();
+        let mut ciphertext = self.ciphertext.borrow_mut();
         let count = connection.read_tls(&mut &ciphertext[..])?;
         ciphertext.advance(count);
         connection.process_new_packets().map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
-        Ok(count)
+        Ok(())
     }
 
     /// Returns `None` if more must be received first, and 0 at the end of the stream.
@@ -135,7 +140,9 @@ impl TlsReceiving {
     }
 
     pub fn cancel(&self) {
-        self.from_socket.iter().for_each(Receiving::cancel);
+        if let Some(receiving) = &self.from_socket {
+            receiving.cancel();
+        }
     }
 
     pub fn poll(&mut self, context: &mut Context<'_>) -> Poll<(io::Result<usize>, BytesMut)> {
@@ -147,7 +154,7 @@ impl TlsReceiving {
         loop {
             // Frames carry their lengths, so a stream that ends without TLS's own closing message cuts none unnoticed.
             if let Some(receiving) = &mut self.from_socket
-                && self.session.take(ready!(receiving.poll_unpin(context)))? == 0
+                && self.session.store_received(ready!(receiving.poll_unpin(context)))? == 0
             {
                 return Poll::Ready(Ok(0));
             }

@@ -54,7 +54,7 @@ impl Controller {
             return Err(Rejection::new(ErrorCode::UnsupportedVersion, message));
         }
         let duplicate = |message: String| Err(Rejection::new(ErrorCode::DuplicateBrokerRegistration, message));
-        // A process with the same directory is a restart, or a copy that the quorum's leader has refused before this.
+        // A process with the same directory id is a restart. The quorum's leader refuses a copied directory before this check.
         if image.is_active(node) && image.brokers[&node].registration.directory_id != registration.directory_id {
             return duplicate(format!("Another broker is active with node.id {node}."));
         }
@@ -67,14 +67,15 @@ impl Controller {
         Ok(())
     }
 
-    /// The broker's logs may be gone for good. One that held a last complete copy is still awaited, since it may register again.
+    /// The broker's logs may be gone for good, so this counts as an unclean shutdown. An election still waits for a broker
+    /// that held a last complete copy, since it may register again.
     pub(super) fn unregister_broker(&mut self, node: NodeId) -> Result<(), Rejection> {
-        // A former voter that is no broker has no other way to stop being an observer.
-        if !self.image().brokers.contains_key(&node) && self.image().controllers.contains_key(&node) {
-            self.emit(MetadataRecord::UnregisterController(node));
-            return Ok(());
-        }
         if !self.image().brokers.contains_key(&node) {
+            // A former voter that is no broker has no other way to stop being an observer.
+            if self.image().controllers.contains_key(&node) {
+                self.emit(MetadataRecord::UnregisterController(node));
+                return Ok(());
+            }
             let message = format!("Broker ID {node} is not currently registered.");
             return Err(Rejection::new(ErrorCode::BrokerIdNotRegistered, message));
         }

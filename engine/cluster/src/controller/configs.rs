@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use logwheel_protocol::ErrorCode;
+use logwheel_protocol::{ErrorCode, MAX_STRING_BYTES};
 
 use super::state::Controller;
 use crate::{
@@ -13,8 +13,6 @@ use crate::{
 /// Brokers keep keys that they do not know, so the number of keys needs a bound.
 const MAX_CONFIGS: usize = 1_000;
 const MAX_GROUPS_WITH_CONFIGS: usize = 10_000;
-/// A longer string does not fit in the responses of Kafka's older versions.
-const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
 /// Checks a topic's own configs against each other, each of which has been accepted alone.
 pub fn check_topic_configs(configs: &Configs) -> Result<(), Rejection> {
@@ -53,7 +51,7 @@ impl Controller {
             };
             configs.insert(key.clone(), value);
         }
-        // Format 1 made these checks before it logged a command, and not on the values that the command then met.
+        // Format 1 checked a command before it logged it, and never the edited values, so its migration must not either.
         if self.image().metadata_version != FORMAT_1_METADATA_VERSION {
             check_values(resource, &configs)?;
         }
@@ -77,7 +75,8 @@ impl Controller {
 
 fn check_values(resource: &ConfigResource, configs: &Configs) -> Result<(), Rejection> {
     let is_topic = matches!(resource, ConfigResource::Topic { .. });
-    if let Some((key, _)) = configs.iter().find(|(_, value)| value.len() > MAX_VALUE_BYTES) {
+    // A longer value would not fit in the older versions of a DescribeConfigs response.
+    if let Some((key, _)) = configs.iter().find(|(_, value)| value.len() > MAX_STRING_BYTES) {
         // Kafka's code for a bad value depends on whose it is.
         let code = if is_topic { ErrorCode::InvalidConfig } else { ErrorCode::InvalidRequest };
         return Err(Rejection::new(code, format!("The value of {key:.200} is longer than 32,767 bytes.")));

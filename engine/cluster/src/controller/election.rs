@@ -5,7 +5,7 @@ use super::election_context::ElectionContext;
 use crate::image::{LogEnd, LogReport, NodeId, PartitionState};
 
 impl PartitionState {
-    /// This follows every change: fenced brokers leave the ISR, and a partition without a leader gets one if it can.
+    /// The controller calls this after every change: fenced brokers leave the ISR, and a partition without a leader gets one if it can.
     pub(super) fn maybe_elect_leader(&mut self, context: ElectionContext<'_>) {
         self.record_write_caching(context);
         self.shrink_isr(|node| !context.is_active(node));
@@ -77,7 +77,7 @@ impl PartitionState {
         self.log_reports.retain(|_, report| report.is_fault());
     }
 
-    /// Returns false if no replica is alive.
+    /// Elects the best live replica, even if it lacks committed records. Returns false if no replica is alive.
     pub(super) fn elect_uncleanly(&mut self, context: ElectionContext<'_>) -> bool {
         let preference = |node: &NodeId| {
             let log =
@@ -104,6 +104,7 @@ impl PartitionState {
         self.replicas.iter().copied().find(|node| self.is_usable(context, *node) && is_candidate(*node))
     }
 
+    /// Returns a live replica that holds every committed record: one from the ISR, or else an eligible leader replica.
     fn complete_replica(&self, context: ElectionContext<'_>) -> Option<NodeId> {
         let in_isr = self.first_usable(context, |node| self.isr.contains(&node));
         // An only replica need not report how much a crash has left of its log, since no other can have more.

@@ -10,7 +10,8 @@ const BROKER_FLUSH_MESSAGES: &str = "log.flush.interval.messages";
 /// A registration must carry these keys where the broker's config file sets them.
 pub const ELECTION_KEYS: [&str; 4] = [MIN_ISR, UNCLEAN_ELECTION, BROKER_WRITE_CACHING, BROKER_FLUSH_MESSAGES];
 
-/// With a smaller ISR, `leader` commits nothing. Elections rest on that, so leaders and the controller both ask here.
+/// Returns the partition's `min.insync.replicas`. With a smaller ISR, `leader` commits nothing. Elections rely on that
+/// (KIP-966), so leaders and the controller both use this function.
 pub fn min_isr(image: &MetadataImage, topic: &Topic, partition: &PartitionState, leader: NodeId) -> usize {
     ElectionContext::new(image, topic).min_isr(partition, leader)
 }
@@ -45,7 +46,7 @@ impl<'a> ElectionContext<'a> {
     }
 
     /// Whether the replica on `node` may count a record as durable before it has synced it. Format 1 had no such key, and
-    /// its brokers are distrusted after a crash because they name no crash epoch.
+    /// its brokers name no crash epoch, so every crash of theirs counts as an unclean shutdown.
     pub fn caches_writes(self, node: NodeId) -> bool {
         let flush_messages = || self.config(node, "flush.messages", BROKER_FLUSH_MESSAGES)?.parse::<i64>().ok();
         !self.is_format_1()

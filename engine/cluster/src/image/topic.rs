@@ -28,7 +28,7 @@ pub struct PartitionState {
     /// The first replica is the preferred leader.
     pub replicas: Vec<NodeId>,
     pub leader: Option<NodeId>,
-    /// The leader epoch rises with every election (KIP-101).
+    /// The leader epoch rises with every election (KIP-101), and when a replica is removed or reports its log offline.
     pub leader_epoch: i32,
     /// The partition epoch rises with every change (KIP-497).
     pub partition_epoch: i32,
@@ -94,7 +94,7 @@ impl PartitionState {
         self.replicas[0]
     }
 
-    /// Whether a log that the broker finds at its start is one to go on with.
+    /// Whether the broker keeps a log of this partition that it finds at start-up.
     pub fn keeps_log_on(&self, node: NodeId) -> bool {
         self.replicas.contains(&node) && !self.former_replicas.contains(&node)
     }
@@ -113,7 +113,7 @@ impl PartitionState {
         self.replicas.iter().copied().filter(|node| !self.removing_replicas.contains(node))
     }
 
-    /// As in Kafka, a replica that is being added is not missed in the ISR.
+    /// As in Kafka, a replica that is being added does not make the partition under-replicated.
     pub fn is_under_replicated(&self) -> bool {
         self.isr.len() < self.replication_factor()
     }

@@ -40,6 +40,7 @@ pub(super) fn decompress(body: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Re
     }
 }
 
+/// Reads all that the library can, including what Kafka refuses.
 pub(super) fn decompress_any(body: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Result<(), DecompressError> {
     read_bounded(MultiGzDecoder::new(body), max_bytes, out)
 }

@@ -56,6 +56,7 @@ pub(super) fn decompress(mut rest: &[u8], max_bytes: usize, out: &mut Vec<u8>) -
     Ok(())
 }
 
+/// Reads all that the library can, including what Kafka refuses.
 pub(super) fn decompress_any(body: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Result<(), DecompressError> {
     read_bounded(FrameDecoder::new(body), max_bytes, out)
 }

@@ -27,13 +27,13 @@ pub(super) fn decompress(mut rest: &[u8], max_bytes: usize, out: &mut Vec<u8>) -
     if !rest.starts_with(&MAGIC) {
         return decompress_block(rest, max_bytes, out);
     }
-    read_version(&mut rest)?;
+    read_header(&mut rest)?;
     let mut empty_streams = 0;
     // Java ignores a tail that is too short for a length.
     while rest.len() >= size_of::<u32>() {
         if rest.starts_with(&MAGIC) {
             // Streams may follow each other, and Java checks the version of all but the first.
-            ensure(read_version(&mut rest)? >= VERSION, "a stream's version is too old")?;
+            ensure(read_header(&mut rest)? >= VERSION, "a stream's version is too old")?;
             empty_streams += usize::from(rest.starts_with(&MAGIC));
             ensure(empty_streams <= MAX_EMPTY_STREAMS, "too many streams are empty")?;
         } else {
@@ -44,8 +44,8 @@ pub(super) fn decompress(mut rest: &[u8], max_bytes: usize, out: &mut Vec<u8>) -
     Ok(())
 }
 
-/// Takes a stream's whole header.
-fn read_version(rest: &mut &[u8]) -> io::Result<i32> {
+/// Takes a stream's header, and returns its version.
+fn read_header(rest: &mut &[u8]) -> io::Result<i32> {
     take(rest, MAGIC.len())?;
     let version = i32::from_be_bytes(take_array(rest)?);
     let _oldest_compatible_version = take(rest, size_of::<i32>())?;

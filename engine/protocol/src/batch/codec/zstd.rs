@@ -45,11 +45,12 @@ pub(super) fn decompress(body: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Re
     })
 }
 
+/// Reads all that the library can, including what Kafka refuses.
 pub(super) fn decompress_any(body: &[u8], max_bytes: usize, out: &mut Vec<u8>) -> Result<(), DecompressError> {
     read_bounded(Decoder::with_buffer(body)?, max_bytes, out)
 }
 
-/// The library reads the old formats too, if any crate of the build asks for them.
+/// Refuses the formats from before version 0.8, which the library reads if any crate of the build turns them on.
 fn check_formats(mut rest: &[u8]) -> Result<(), DecompressError> {
     while let Some(magic) = rest.first_chunk() {
         let is_current = matches!(u32::from_le_bytes(*magic), MAGIC | FIRST_SKIPPABLE_MAGIC..=LAST_SKIPPABLE_MAGIC);
