@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, fs, io, ops::Deref, path::Path};
 use bytes::Bytes;
 use logwheel_runtime::{File, Mapping, unblock};
 
+/// ext4 keeps up to this many of the free blocks for its own metadata, even from root.
 const EXT4_MAX_OWN_BLOCKS: u64 = 4096;
 
 pub trait Disk: 'static {
@@ -137,7 +138,9 @@ fn list_files(directory: &Path) -> io::Result<BTreeMap<String, u64>> {
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         match entry.metadata() {
-            Ok(metadata) => drop(sizes.insert(entry.file_name().to_string_lossy().into_owned(), metadata.len())),
+            Ok(metadata) => {
+                sizes.insert(entry.file_name().to_string_lossy().into_owned(), metadata.len());
+            }
             // All cores share the journals' directory, and callers take this error to mean that the directory is missing.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(error),

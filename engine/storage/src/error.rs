@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rustix::io::Errno;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
     #[error("{}: {cause}", .path.display())]
@@ -26,10 +28,10 @@ pub enum LogError {
 impl LogError {
     /// Whether the disk has lost the file or a part of it. Other errors, such as a lack of descriptors, may pass.
     pub(crate) fn is_unreadable_file(&self) -> bool {
-        /// A disk returns `EIO`, and a file system that finds its own data corrupt `EBADMSG` or `EUCLEAN`.
-        const UNREADABLE: [i32; 3] = [5, 74, 117];
         let Self::Io { cause, .. } = self else { return false };
-        cause.kind() == io::ErrorKind::NotFound || cause.raw_os_error().is_some_and(|code| UNREADABLE.contains(&code))
+        // A disk returns `EIO`, and a file system that finds its own data corrupt returns `EBADMSG` or `EUCLEAN`.
+        cause.kind() == io::ErrorKind::NotFound
+            || matches!(Errno::from_io_error(cause), Some(Errno::IO | Errno::BADMSG | Errno::UCLEAN))
     }
 
     pub fn is_out_of_space(&self) -> bool {
@@ -41,9 +43,13 @@ pub(crate) fn is_out_of_space(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
+pub(crate) fn is_out_of_descriptors(cause: &io::Error) -> bool {
+    matches!(Errno::from_io_error(cause), Some(Errno::NFILE | Errno::MFILE))
+}
+
 /// Returns the error of a full disk, for a write that is refused because the space is needed for something else.
 pub(crate) fn out_of_space() -> io::Error {
-    rustix::io::Errno::NOSPC.into()
+    Errno::NOSPC.into()
 }
 
 /// This error says why a batch was not appended. The log is as it was before.

@@ -1,4 +1,4 @@
-//! The tasks that write a core's journals, write its logs behind, and make checkpoints.
+//! These tasks write a core's journals, write its logs' tails to their segments, and make the journals' checkpoints.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,8 @@ use crate::{JournalMode, JournalWrite, LogId, LogManager, RingDisk};
 
 /// While one synced write waits for the disk, the next can already gather and start.
 const SYNCED_WRITES_IN_FLIGHT: usize = 2;
-/// One turn saved a tenth of the CPU of single records, and three a little more.
+/// A small entry of the cached journal waits this many turns of the core for more records. With one record in each
+/// request, one turn saved a tenth of the CPU, and three a little more.
 const MAX_GATHERING_TURNS: usize = 3;
 const ENOUGH_GATHERED_BYTES: usize = 64 << 10;
 /// A record waits about this long at most before it is written to its segment.
@@ -26,11 +27,11 @@ const SUSTAINED_LOAD_GAP: Duration = Duration::from_secs(1);
 /// A journal that has filled no file for this long gives its free files back to the disk.
 const SHRINK_DELAY: Duration = Duration::from_secs(600);
 
-/// The owner of a core's logs, which the tasks tell what has happened.
+/// The host owns a core's logs, and the tasks tell it what has happened.
 pub trait JournalHost: Copy + 'static {
     /// An entry's write has ended, well or badly. Only a synced write has a latency.
     fn on_journal_write(self, bytes: usize, sync_latency: Option<Duration>);
-    /// Returns the sum of those bytes.
+    /// Returns the sum of the bytes that [`Self::on_journal_write`] has been given.
     fn journaled_bytes(self) -> u64;
     /// A checkpoint has found this log failed.
     fn on_log_failed(self, id: LogId);
@@ -63,18 +64,18 @@ impl<H: JournalHost> JournalTasks<H> {
         spawn_into(TaskQueue::Background, self.do_upkeep());
     }
 
-    /// An idle core has no timer for this.
+    /// Runs upkeep at an interval while the journals are in use, so that an idle core has no timer.
     async fn do_upkeep(self) {
         let journaled_bytes = || self.host.journaled_bytes();
-        let mut released_at = 0;
+        let mut journaled_bytes_at_release = 0;
         loop {
             self.logs.until_upkeep_needed().await;
             sleep(UPKEEP_INTERVAL).await;
             while !self.logs.do_upkeep() {
                 sleep(UPKEEP_INTERVAL).await;
             }
-            if journaled_bytes() - released_at >= MIN_BYTES_FOR_RELEASE {
-                released_at = journaled_bytes();
+            if journaled_bytes() - journaled_bytes_at_release >= MIN_BYTES_FOR_RELEASE {
+                journaled_bytes_at_release = journaled_bytes();
                 release_free_memory();
             }
         }
@@ -112,9 +113,8 @@ impl<H: JournalHost> JournalTasks<H> {
         let mut is_failing = false;
         loop {
             let prepared = self.logs.prepare_next_file(mode).await;
-            if !std::mem::replace(&mut is_failing, prepared.is_err())
-                && let Err(error) = prepared
-            {
+            let was_failing = std::mem::replace(&mut is_failing, prepared.is_err());
+            if !was_failing && let Err(error) = prepared {
                 tracing::warn!(%error, "cannot grow the journal, so appends may have to write their own segments");
             }
         }

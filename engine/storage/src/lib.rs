@@ -1,7 +1,7 @@
 //! This crate stores one partition's log in Kafka's format: segments, sparse indexes, producer state, transactions,
-//! leader epochs, recovery, retention and compaction. The logs of one core share a [`LogManager`], whose journals make their appends
-//! safe with one write. Files are reached only through [`Disk`], so that tests can make any call fail. The crate is
-//! internal to Logwheel.
+//! leader epochs, recovery, retention and compaction. The logs of one core share a [`LogManager`], whose journals make
+//! their appends safe with one write (group commit). Files are reached only through [`Disk`], so that tests can make any
+//! call fail. The crate is internal to Logwheel.
 
 mod config;
 mod disk;

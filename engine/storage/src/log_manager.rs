@@ -64,8 +64,9 @@ impl<D: Disk> LogManager<D> {
         }
     }
 
-    /// Replays and deletes the journals that an earlier process has left, of those of its cores that `is_wanted`. All must be
-    /// gone before any core opens a log. `directory_of` returns `None` for a deleted log. Returns the bytes replayed.
+    /// Replays and deletes the journals that an earlier process has left, and returns the bytes replayed.
+    /// `is_wanted` chooses the journals by their core, and all must be gone before any core opens a log. `directory_of`
+    /// returns `None` for a deleted log.
     pub async fn replay_journals(
         &self,
         is_wanted: impl Fn(usize) -> bool,
@@ -176,8 +177,12 @@ impl<D: Disk> LogManager<D> {
     pub async fn write_next_tail(&self) {
         let tails = &self.journals.tails;
         let mut due = None;
-        tails.write_due.until(|| due.insert(self.take_due_tail()).is_some()).await;
-        let log = due.flatten().expect("a tail is due");
+        let take_if_due = || {
+            due = self.take_due_tail();
+            due.is_some()
+        };
+        tails.write_due.until(take_if_due).await;
+        let log = due.expect("a tail is due");
         if log.write_behind().await.is_err() && log.is_writable() {
             tails.failed.borrow_mut().push(log);
             self.journals.mark_active();
@@ -227,7 +232,7 @@ impl<D: Disk> LogManager<D> {
         self.journals.journal(mode).delete_free_files().await
     }
 
-    /// Returns once a checkpoint would free a file, and either so many bytes are in use or the journal is short of room.
+    /// Returns once a checkpoint would free a file, and either `used_bytes` are in use or the journal is short of room.
     pub async fn until_checkpoint_due(&self, mode: JournalMode, used_bytes: u64) {
         self.journals.journal(mode).until_checkpoint_due(used_bytes).await;
     }
@@ -242,6 +247,7 @@ impl<D: Disk> LogManager<D> {
         self.failed_logs.take()
     }
 
+    /// Frees a journal's files, oldest first, up to the one that holds the entry `sequence`.
     async fn free_through(&self, mode: JournalMode, sequence: Sequence) -> Result<(), LogError> {
         let journal = self.journals.journal(mode);
         if !journal.holds(sequence) {
@@ -250,7 +256,9 @@ impl<D: Disk> LogManager<D> {
         let _checkpoint_guard = self.checkpoint_locks[mode as usize].lock().await;
         journal.seal_through(sequence);
         let free = async || {
-            while let Some(last_in_file) = journal.oldest_sealed_sequence().filter(|_| journal.holds(sequence)) {
+            while journal.holds(sequence)
+                && let Some(last_in_file) = journal.oldest_sealed_sequence()
+            {
                 self.release_logs(journal, last_in_file).await?;
                 // The entries that say how far those logs are flushed must be written before the older ones go.
                 journal.until_ended(journal.last_sequence()).await;
@@ -272,19 +280,20 @@ impl<D: Disk> LogManager<D> {
         let wanted = (journal.usage().logs / LOGS_PER_CONCURRENT_SYNC).max(MIN_CONCURRENT_SYNCS);
         let concurrency = wanted.min(self.journals.config.max_concurrent_syncs);
         let releases = stream::iter(std::iter::from_fn(next_log)).map(release).buffer_unordered(concurrency);
-        let (mut stopped, mut outcome) = (Vec::new(), Ok(()));
+        let mut logs_to_replay = Vec::new();
+        let mut outcome = Ok(());
         for (log, error) in releases.collect::<Vec<_>>().await.into_iter().flatten() {
             if log.is_writable() {
                 log.list_in_journal(journal.mode, sequence);
                 outcome = Err(error);
             } else if log.needs_replay().await {
-                stopped.push(log);
+                logs_to_replay.push(log);
             }
         }
-        if !stopped.is_empty()
-            && let Err(error) = self.replay_into(journal, &stopped).await
+        if !logs_to_replay.is_empty()
+            && let Err(error) = self.replay_into(journal, &logs_to_replay).await
         {
-            for log in stopped {
+            for log in logs_to_replay {
                 log.list_in_journal(journal.mode, sequence);
             }
             outcome = Err(error);
@@ -312,7 +321,7 @@ impl<D: Disk> LogManager<D> {
 }
 
 impl<D: Disk> Drop for LogManager<D> {
-    /// The lists hold logs, which hold the lists.
+    /// The journals' lists and their logs refer to each other, so neither would be freed unless the lists are emptied.
     fn drop(&mut self) {
         let Journals { by_mode, tails, .. } = &*self.journals;
         drop((tails.by_age.take(), tails.large.take(), tails.failed.take()));

@@ -40,6 +40,6 @@ impl RecoveryPoint {
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (crc, json) = str::from_utf8(bytes).ok()?.split_once('\n')?;
         let is_intact = u32::from_str_radix(crc, 16).ok()? == crc32c::crc32c(json.as_bytes());
-        is_intact.then(|| serde_json::from_str(json).ok())?
+        if is_intact { serde_json::from_str(json).ok() } else { None }
     }
 }

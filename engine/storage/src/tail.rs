@@ -92,7 +92,7 @@ pub(crate) struct Tails<L> {
     pub memory_bytes: Cell<usize>,
     /// The log that has had its tail longest comes first.
     pub by_age: RefCell<VecDeque<Rc<L>>>,
-    /// So many of the oldest tails have waited long enough.
+    /// This many tails at the front of `by_age` have waited long enough, and are due for a write.
     pub overdue: Cell<usize>,
     /// These tails are large enough for a write.
     pub large: RefCell<VecDeque<Rc<L>>>,
@@ -122,7 +122,9 @@ mod tests {
     #[test]
     fn any_range_reads_back_across_chunks_and_all_memory_is_accounted_for() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut tail, mut expected, mut memory_bytes) = (Tail::default(), Vec::new(), 0);
+        let mut tail = Tail::default();
+        let mut expected = Vec::new();
+        let mut memory_bytes = 0;
         for _ in 0..300 {
             let bytes = Vec::from_iter((0..rng.usize(1..3_000)).map(|_| rng.u8(..)));
             let being_written = if rng.u8(..20) == 0 { tail.chunks() } else { Vec::new() };

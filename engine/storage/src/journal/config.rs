@@ -41,7 +41,7 @@ pub struct JournalConfig {
 }
 
 impl JournalConfig {
-    /// Returns the sizes for each of so many cores that share a disk.
+    /// Returns the sizes for one core's journals, when `cores` cores share the disk.
     pub fn for_cores(cores: usize) -> Self {
         let cores = cores as u64;
         Self {

@@ -20,13 +20,21 @@ const MIN_FILE_BLOCKS: u64 = 8;
 /// A synced write to space that was only reserved also commits the file system's own journal. Entries below this size
 /// save more by a file that is first filled with zeros than the filling costs.
 const MAX_ENTRY_BYTES_FOR_ZEROS: u64 = 64 << 10;
-/// An entry that is written meanwhile waits for one piece of this size.
+/// A new file is filled with zeros in pieces of this size, so that an entry that is written meanwhile waits for only one.
 const ZEROS_BYTES: usize = 256 << 10;
 
 /// Returns the core and the journal that a file of this name belongs to.
 pub(crate) fn journal_file_owner(name: &str) -> Option<(usize, JournalMode)> {
     let [core, mode, _number] = name.strip_suffix(".journal")?.split('-').collect::<Vec<_>>()[..] else { return None };
     Some((core.parse().ok()?, JournalMode::ALL.into_iter().find(|known| known.name() == mode)?))
+}
+
+/// Returns `bytes` followed by zeros up to `length`, in a buffer that direct I/O accepts.
+fn padded(bytes: &[u8], length: usize) -> Bytes {
+    let mut buffer = aligned_buffer(length);
+    buffer.extend_from_slice(bytes);
+    buffer.resize(length, 0);
+    buffer.freeze()
 }
 
 impl<D: Disk, L> Journal<D, L> {
@@ -122,7 +130,7 @@ impl<D: Disk, L> Journal<D, L> {
         let has_small_entries = self.state.borrow().mean_entry_bytes < MAX_ENTRY_BYTES_FOR_ZEROS;
         if !is_reserved || (self.mode == JournalMode::Synced && has_small_entries) {
             let handle = self.open(file).await?;
-            let zeros = self.padded(&[], ZEROS_BYTES.min(file.size as usize));
+            let zeros = padded(&[], ZEROS_BYTES.min(file.size as usize));
             for position in (0..file.size).step_by(zeros.len()) {
                 handle
                     .write_synced_at(position, &zeros.slice(..zeros.len().min((file.size - position) as usize)))
@@ -140,21 +148,14 @@ impl<D: Disk, L> Journal<D, L> {
         }
     }
 
-    fn padded(&self, bytes: &[u8], length: usize) -> Bytes {
-        let mut buffer = aligned_buffer(length);
-        buffer.extend_from_slice(bytes);
-        buffer.resize(length, 0);
-        buffer.freeze()
-    }
-
     async fn write_header(&self, file: JournalFile, salt: Option<u32>) -> io::Result<D::File> {
         let handle = self.open(file).await?;
         let block = FileHeader { block_bytes: self.config.block_bytes, salt }.to_block();
-        handle.write_synced_at(0, &self.padded(&block, block.len())).await?;
+        handle.write_synced_at(0, &padded(&block, block.len())).await?;
         Ok(handle)
     }
 
-    /// Whether a checkpoint would free a file, and either so many bytes are in use or the journal is short of room.
+    /// Whether a checkpoint would free a file, and either `used_bytes` are in use or the journal is short of room.
     pub fn is_checkpoint_due(&self, used_bytes: u64) -> bool {
         let usage = self.usage();
         let state = self.state.borrow();

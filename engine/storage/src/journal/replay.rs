@@ -135,7 +135,7 @@ impl LogReplay {
             Some(found) => found,
             unread => unread.insert(FoundFiles::read(files, &self.directory).await?),
         };
-        // The log loader refuses these, and their files stay as they are.
+        // The log loader refuses a log that is cut short or belongs to another topic, so its files stay as they are.
         if found.is_cut_short || found.flush_point.is_some_and(|point| point.topic_id != self.id.topic_id) {
             return Ok(());
         }
@@ -202,7 +202,7 @@ impl LogReplay {
         if found.flush_point.is_some() {
             return files.disk.open(&path).await.at(&path)?.write_synced_at(0, &point).await.at(path);
         }
-        // A log that finds a flush point takes its topic's id for synced.
+        // `partition.metadata` is synced first, since a log that finds a flush point assumes that it has been.
         let metadata = (self.directory.join(PARTITION_METADATA), partition_metadata(self.id.topic_id).into());
         for (path, contents) in [metadata, (path, point)] {
             files.write(&path, contents).await?.sync_data().await.at(path)?;

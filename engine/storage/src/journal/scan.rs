@@ -22,6 +22,7 @@ use crate::{Disk, DiskFile, LogError, LogFiles, error::AtPath};
 
 /// A file is read in pieces of this size and at most one entry more, which bounds the memory that replay takes.
 const READ_BYTES: usize = 8 << 20;
+/// The scan would miss a larger entry, so `JournalConfig::max_entry_bytes` must not exceed this.
 const MAX_ENTRY_BYTES: usize = 1 << 20;
 
 struct ScannedEntry {
@@ -102,7 +103,10 @@ impl JournalContents {
         let mut appends = Vec::new();
         for ScannedEntry { header, position, .. } in entries {
             let changed = || damaged(path, *position, "the entry changed while it was being replayed");
-            let entry = if bytes.len() == end - start { bytes.slice(position - start..) } else { Err(changed())? };
+            if bytes.len() != end - start {
+                return Err(changed());
+            }
+            let entry = bytes.slice(position - start..);
             let records = header.records(&entry).ok_or_else(changed)?;
             let valid_batches = header.valid_batches(&entry, &records);
             let has_valid_batches = valid_batches.is_some();

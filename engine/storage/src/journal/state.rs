@@ -91,8 +91,11 @@ pub(super) struct JournalState<F> {
     pub last_sequence: Sequence,
     /// The last entry that has records has this number.
     pub last_with_records: Sequence,
+    /// The entries up to this one have been written, except those in `failed`.
     pub confirmed: Sequence,
+    /// The files that held the entries up to this one have been freed.
     pub freed: Sequence,
+    /// These entries were lost to a failed write.
     pub failed: Vec<Range<Sequence>>,
     /// After a failed write the journal takes no entry until all its files are deleted, so that no entry follows a gap.
     pub is_broken: bool,
@@ -110,7 +113,7 @@ pub(super) struct JournalState<F> {
     pub free: Vec<JournalFile>,
     pub size_bytes: u64,
     pub limit_bytes: u64,
-    /// So many times has a file been made the spare.
+    /// This counts the files that have been made the spare, and gives each a salt and each new one a number of its own.
     pub spares_prepared: u32,
     /// A journal that was never asked for room has no file.
     pub is_wanted: bool,

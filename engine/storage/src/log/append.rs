@@ -23,7 +23,7 @@ const PROBE_BYTES: usize = 1 << 20;
 const MAX_UNSTORED_INDEX_BYTES: usize = 2 << 10;
 const MAX_UNSTORED_ABORT_BYTES: usize = 8 << 10;
 
-/// Writing more zeros than this at once measured no faster.
+/// A write is padded with at most these zeros, since more measured no faster.
 static ZEROS: [u8; 128 << 10] = [0; _];
 
 /// These are the offsets of a batch in the log, and its append time. For a duplicate, they are those of the original.

@@ -22,7 +22,7 @@ struct PendingRecoveryPoint {
     /// The indexes of these segments may have grown since the previous recovery point.
     changed: Vec<(SegmentKey, &'static [FileKind])>,
     /// These bytes end the segment list that the recovery point names, and are not in its file yet.
-    list_tail: Vec<u8>,
+    new_list_lines: Vec<u8>,
 }
 
 impl<D: Disk> Log<D> {
@@ -67,7 +67,7 @@ impl<D: Disk> Log<D> {
     }
 
     async fn store_recovery_point(&self, pending: PendingRecoveryPoint, commits_swap: bool) -> Result<(), LogError> {
-        let PendingRecoveryPoint { position, point, snapshot, changed, list_tail } = pending;
+        let PendingRecoveryPoint { position, point, snapshot, changed, new_list_lines } = pending;
         self.sync_batches().await?;
         for (segment, kinds) in changed {
             self.sync_files(&[segment], kinds).await?;
@@ -77,9 +77,9 @@ impl<D: Disk> Log<D> {
             self.sync_directory(&self.directory).await?;
         }
         if let Some(list) = point.segment_list
-            && !list_tail.is_empty()
+            && !new_list_lines.is_empty()
         {
-            self.append_to_segment_list(list, list_tail).await?;
+            self.append_to_segment_list(list, new_list_lines).await?;
         }
         self.files.replace(&self.directory.join(RECOVERY_POINT), point.to_bytes()).await?;
         let previous_list = {
@@ -112,19 +112,19 @@ impl<D: Disk> Log<D> {
         Ok(())
     }
 
-    async fn append_to_segment_list(&self, list: SegmentList, tail: Vec<u8>) -> Result<(), LogError> {
+    async fn append_to_segment_list(&self, list: SegmentList, lines: Vec<u8>) -> Result<(), LogError> {
         let path = self.directory.join(list.file_name());
-        let position = list.size - tail.len() as u64;
+        let position = list.size - lines.len() as u64;
         let disk = &self.files.disk;
         let file = if position == 0 { disk.create(&path).await } else { disk.open(&path).await }.at(&path)?;
-        file.write_all_at(position, &[tail.into()]).await.at(&path)?;
+        file.write_all_at(position, &[lines.into()]).await.at(&path)?;
         file.sync_data().await.at(&path)?;
         if position == 0 { self.sync_directory(&self.directory).await } else { Ok(()) }
     }
 
     fn prepare_recovery_point(&self, cleaned: Option<&Segment>) -> PendingRecoveryPoint {
         let mut state = self.state.borrow_mut();
-        let (segment_list, list_tail, segments) = state.list_segments(cleaned);
+        let (segment_list, new_list_lines, segments) = state.list_segments(cleaned);
         let point = RecoveryPoint {
             log_start_offset: state.log_start_offset,
             offset: state.log_end().offset,
@@ -143,7 +143,7 @@ impl<D: Disk> Log<D> {
             segment.base_offset >= first_live && FileKind::INDEXES.iter().any(|kind| segment.index(*kind).bytes() > 0)
         });
         let changed = changed.map(|segment| (segment.into(), segment.index_kinds())).collect();
-        PendingRecoveryPoint { position: state.log_end(), point, snapshot, changed, list_tail }
+        PendingRecoveryPoint { position: state.log_end(), point, snapshot, changed, new_list_lines }
     }
 }
 
@@ -151,7 +151,8 @@ impl LogState {
     /// Returns the next segment list, the bytes that it adds to its file, and the later segments, which the recovery point
     /// holds itself.
     fn list_segments(&mut self, cleaned: Option<&Segment>) -> (Option<SegmentList>, Vec<u8>, Vec<Segment>) {
-        // Retention and compaction leave lines that no longer count, and rewriting at this share costs a constant for each.
+        // Retention and compaction leave obsolete lines. The list is written anew once about half of it is obsolete, which
+        // costs a constant for each line.
         let max_lines = 2 * self.segments.len() + MAX_SEGMENTS_IN_POINT;
         let mut list = self.segment_list.filter(|list| self.is_segment_list_current && list.lines <= max_lines);
         let listed_below = list.map_or(0, |list| list.end_offset);
@@ -165,8 +166,8 @@ impl LogState {
         if list.is_none() && !appended.is_empty() {
             list = Some(SegmentList::empty(self.new_list_generation()));
         }
-        let tail = list.as_mut().map(|list| list.append(&appended)).unwrap_or_default();
-        (list, tail, unlisted)
+        let lines = list.as_mut().map(|list| list.append(&appended)).unwrap_or_default();
+        (list, lines, unlisted)
     }
 
     fn new_list_generation(&mut self) -> u64 {

@@ -1,4 +1,4 @@
-//! This module flushes a log, keeps its flush point, and closes it.
+//! This module flushes a log and keeps its flush point. A failed sync fails the log.
 
 use std::{io::ErrorKind::NotFound, path::Path};
 
@@ -7,19 +7,10 @@ use logwheel_protocol::Offset;
 use super::{Log, position::SegmentKey, state::Health};
 use crate::{
     Disk, DiskFile, LogError,
-    error::AtPath,
+    error::{AtPath, is_out_of_descriptors},
     file_names::{FLUSH_POINT, FileKind, PARTITION_METADATA},
     flush_point::FlushPoint,
 };
-
-/// How a log has closed, with all its batches synced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloseOutcome {
-    Clean,
-    /// The disk had no room to record the sync. The next start would take damage for a torn write, so the stop must not
-    /// vouch for what that start finds.
-    WithoutFlushPoint,
-}
 
 impl<D: Disk> Log<D> {
     /// Syncs in its segments all that was appended before the call. Appends go on meanwhile, for the next call to cover.
@@ -92,7 +83,7 @@ impl<D: Disk> Log<D> {
     }
 
     /// Returns `None` if the file is missing and must not be created. The caller holds `maintenance_lock`.
-    async fn flush_point_file(&self, may_create: bool) -> Result<Option<D::File>, LogError> {
+    pub(super) async fn flush_point_file(&self, may_create: bool) -> Result<Option<D::File>, LogError> {
         let key = (self.flush_point_id, FileKind::Log);
         if let Some(file) = self.files.open_files.borrow_mut().get(&key) {
             return Ok(Some(file.clone()));
@@ -110,7 +101,8 @@ impl<D: Disk> Log<D> {
         Ok(Some(file))
     }
 
-    /// Records are removed only after this, or recovery would take their absence for damage. It needs no disk space.
+    /// Writes and syncs the flush point in place, which needs no disk space. That must come before records are removed, or
+    /// recovery would take their absence for damage.
     pub(super) async fn store_flush_point(&self) -> Result<(), LogError> {
         let Some(file) = self.flush_point_file(false).await? else { return Ok(()) };
         let point = self.flush_point_at(self.synced().offset).to_bytes();
@@ -139,12 +131,9 @@ impl<D: Disk> Log<D> {
     }
 
     pub(super) async fn sync_directory(&self, directory: &Path) -> Result<(), LogError> {
-        const OUT_OF_DESCRIPTORS: [i32; 2] = [23, 24];
         match self.files.disk.sync_directory(directory).await {
             // The directory could not be opened, so no sync has failed.
-            Err(cause) if cause.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code)) => {
-                Err(cause).at(directory)
-            }
+            Err(cause) if is_out_of_descriptors(&cause) => Err(cause).at(directory),
             synced => self.fail_log_on_error(synced.at(directory)),
         }
     }
@@ -164,48 +153,5 @@ impl<D: Disk> Log<D> {
     /// Passes a result through. After an error the log takes no more writes, since its files are in an unknown state.
     pub(super) fn fail_log_on_error(&self, result: Result<(), LogError>) -> Result<(), LogError> {
         result.inspect_err(|_| self.state.borrow_mut().health = Health::Failed)
-    }
-
-    /// Syncs the log and closes it. If the disk allows, it also trims the files and writes a recovery point, so that
-    /// the next start scans nothing. No append may be running or follow.
-    pub async fn close(&self) -> Result<CloseOutcome, LogError> {
-        let result = async {
-            let _maintenance_guard = self.maintenance_lock.lock().await;
-            let has_changed = self.state.borrow().recovery_point != self.log_end();
-            self.state.borrow().check_writable()?;
-            let trim_and_checkpoint = async || {
-                self.seal().await?;
-                if has_changed { self.write_recovery_point(None).await } else { Ok(()) }
-            };
-            let Err(error) = trim_and_checkpoint().await else { return Ok(CloseOutcome::Clean) };
-            // The next start can rebuild everything but the batches.
-            self.sync_batches().await?;
-            tracing::warn!(%error, "the log is synced, but the next start must scan its end");
-            let is_recorded = self.flush_point_file(true).await.is_ok() && self.store_flush_point().await.is_ok();
-            Ok(if is_recorded { CloseOutcome::Clean } else { CloseOutcome::WithoutFlushPoint })
-        }
-        .await;
-        self.close_without_flush().await;
-        result
-    }
-
-    /// Waits for running operations, and closes the files without syncing them.
-    pub async fn close_without_flush(&self) {
-        let _maintenance_guard = self.maintenance_lock.lock().await;
-        let _append_guard = self.append_lock.lock().await;
-        let _write_behind_guard = self.write_behind_lock.lock().await;
-        let mut state = self.state.borrow_mut();
-        state.health = Health::Closed;
-        state.progress.stop_awaiting();
-        self.release_tail_memory(state.tail.clear());
-        if let Some(link) = &self.link {
-            for (last_of_all, own) in link.journals.last_of_closed_logs.iter().zip(state.last_sequences) {
-                last_of_all.update(|last| last.max(own));
-            }
-        }
-        self.files.evict(self.flush_point_id);
-        for segment in &state.segments {
-            self.files.evict(segment.id);
-        }
     }
 }

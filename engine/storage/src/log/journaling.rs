@@ -105,7 +105,7 @@ impl<D: Disk> Log<D> {
         true
     }
 
-    /// Ensures that no replay brings back what lies from `end` on, or anything at all if there is none. The caller holds
+    /// Ensures that no replay brings back what lies from `end` on, or any record if `end` is `None`. The caller holds
     /// `append_lock`. If this fails and the log is still writable, nothing has changed.
     pub(super) async fn journal_truncation(&self, end: Option<OffsetPosition>) -> Result<(), LogError> {
         let Some(link) = &self.link else { return Ok(()) };

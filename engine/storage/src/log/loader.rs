@@ -223,7 +223,10 @@ impl<'a, D: Disk> LogLoader<'a, D> {
             Some(known) if known.next_offset <= self.replay_from && self.has_valid_indexes(&known).await? => {
                 segment = known.with_id(id);
             }
-            Some(known) => (segment.generation, self.has_rebuilt) = (known.generation, true),
+            Some(known) => {
+                segment.generation = known.generation;
+                self.has_rebuilt = true;
+            }
             None => {}
         }
         // Without a recovery point, any sealed segment may be a compacted one.

@@ -4,6 +4,7 @@
 mod append;
 mod append_as_follower;
 mod checkpoint;
+mod close;
 mod compaction;
 mod flush;
 mod handle;
@@ -25,7 +26,7 @@ mod truncation;
 mod write_behind;
 
 pub use append::BatchOffsets;
-pub use flush::CloseOutcome;
+pub use close::CloseOutcome;
 pub use handle::Log;
 pub use locate::{MAX_COPIED_RANGE_BYTES, SegmentRange};
 pub use position::OffsetPosition;

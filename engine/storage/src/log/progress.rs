@@ -16,7 +16,7 @@ pub struct LogProgress {
     pub log_end_offset: Offset,
     pub written_offset: Offset,
     pub flushed_offset: Offset,
-    /// The journal will not flush the whole log.
+    /// Some records bypassed the synced journal, so only a sync of their segments flushes them.
     pub needs_sync: bool,
 }
 
@@ -55,8 +55,12 @@ impl Progress {
 
     #[inline]
     pub fn up_to(&self, log_end_offset: Offset) -> LogProgress {
-        let (written_offset, flushed_offset) = (self.written_offset, self.flushed.offset);
-        LogProgress { log_end_offset, written_offset, flushed_offset, needs_sync: self.needs_sync() }
+        LogProgress {
+            log_end_offset,
+            written_offset: self.written_offset,
+            flushed_offset: self.flushed.offset,
+            needs_sync: self.needs_sync(),
+        }
     }
 
     /// Whether some records will be flushed only by a sync of their segments.

@@ -27,7 +27,8 @@ use crate::{
     tail::Tail,
 };
 
-const TAIL_SAMPLE_BYTES: usize = 4 << 10;
+/// Recovery reads this much after a segment's last batch, to tell a torn write from preallocated zeros.
+const TORN_WRITE_SAMPLE_BYTES: usize = 4 << 10;
 
 impl<D: Disk> Log<D> {
     /// Opens the log in `directory`, or starts an empty one there. `leader_epoch` is the one that
@@ -138,7 +139,7 @@ impl<D: Disk> LogLoader<'_, D> {
                 let path = self.directory.join(name);
                 let file = disk.open(&path).await.at(&path)?;
                 // Zeros are only preallocated space, which needs no warning.
-                if file.read_at(segment.size, TAIL_SAMPLE_BYTES).await.at(&path)?.iter().any(|byte| *byte != 0) {
+                if file.read_at(segment.size, TORN_WRITE_SAMPLE_BYTES).await.at(&path)?.iter().any(|byte| *byte != 0) {
                     let position = segment.size;
                     let offset = segment.next_offset;
                     tracing::warn!(file = %path.display(), position, offset, "truncating a torn tail past the flush point");

@@ -11,7 +11,7 @@ impl<D: Disk> Log<D> {
         let _maintenance_guard = self.maintenance_lock.lock().await;
         let start = self.state.borrow().retention_start_offset(&self.config.get(), now_ms, limit);
         match start {
-            Some(start) => self.start_at(start).await,
+            Some(start) => self.increment_log_start_offset(start).await,
             None => self.delete_segments_before_start().await,
         }
     }
@@ -20,10 +20,10 @@ impl<D: Disk> Log<D> {
     /// on return.
     pub async fn delete_records_before(&self, offset: Offset) -> Result<(), LogError> {
         let _maintenance_guard = self.maintenance_lock.lock().await;
-        self.start_at(offset).await
+        self.increment_log_start_offset(offset).await
     }
 
-    async fn start_at(&self, offset: Offset) -> Result<(), LogError> {
+    async fn increment_log_start_offset(&self, offset: Offset) -> Result<(), LogError> {
         if offset <= self.log_start_offset() && self.state.borrow().is_log_start_durable {
             return self.state.borrow().check_writable();
         }
@@ -69,7 +69,7 @@ impl<D: Disk> Log<D> {
 
     /// Deletes the segments oldest first and syncs after each, so that a crash leaves no gap.
     async fn delete_segments_before_start(&self) -> Result<(), LogError> {
-        // Freeing the disk comes first, so the deletion goes on even if its record fails.
+        // Freeing the disk comes first, so the deletion goes on even if the flush point cannot record it.
         if self.has_segment_to_delete() && self.sync_batches().await.is_ok() {
             let _ = self.store_flush_point().await;
         }

@@ -31,6 +31,7 @@ impl<D: Disk> Log<D> {
         let mut state = self.state.borrow_mut();
         state.segments.push_back(segment);
         state.allocated_bytes = 0;
+        // A flush may have cleared the flag while the files were being created.
         state.directory_needs_sync = true;
         Ok(())
     }

@@ -30,6 +30,7 @@ pub(super) struct LogState {
     pub(super) high_watermark: Offset,
     pub(super) producers: ProducerState,
     pub(super) transactions: TransactionState,
+    /// Every replica has the log up to this offset, so compaction may remove the markers below it.
     pub(super) offset_on_all_replicas: Offset,
     pub(super) epochs: LeaderEpochCache,
     pub(super) recent_writes: RecentWrites,
@@ -48,7 +49,7 @@ pub(super) struct LogState {
     /// These say whether the log is in its core's lists of tails, by age and as a large one.
     pub(super) is_tail_listed: bool,
     pub(super) is_tail_large: bool,
-    /// The tail takes no more until it has been written, so that appends meet the fault.
+    /// The tail takes no more until it has been written, so that appends fail while the segment cannot be written.
     pub(super) has_write_behind_failed: bool,
     pub(super) journal_mode: JournalMode,
     /// For each `JournalMode`, the log's last record is in this entry.
@@ -76,6 +77,7 @@ pub(super) struct LogState {
     /// Compaction has seen all keys below this offset.
     pub(super) first_dirty_offset: Offset,
     pub(super) blocked_pass: Option<BlockedPass>,
+    /// Compaction gave this generation to the last segment that it began to write.
     pub(super) last_generation: u64,
     /// The flag is set after a failed append, so that a run of failures is logged once.
     pub(super) last_append_failed: bool,

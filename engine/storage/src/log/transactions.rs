@@ -124,7 +124,8 @@ impl<D: Disk> Log<D> {
         Some((segment.into(), segment.next_offset))
     }
 
-    /// Returns the transaction state as it was when the log ended at `end`. The caller holds both of the log's locks.
+    /// Returns the transaction state as it was when the log ended at `end`. The caller holds `maintenance_lock` and
+    /// `append_lock`.
     pub(super) async fn transactions_before(&self, end: Offset) -> Result<TransactionState, LogError> {
         if let Some(transactions) = self.state.borrow().transactions.truncated_to(end) {
             return Ok(transactions);

@@ -48,7 +48,7 @@ impl<D: Disk> Log<D> {
         Ok(SegmentReader { log: self, segment, file: self.file(segment, FileKind::Log).await? })
     }
 
-    /// Whether so many bytes may join the tail. Their space in the file must be reserved, so that a disk that fills up
+    /// Whether `bytes` more may join the tail. Their space in the file must be reserved, so that a disk that fills up
     /// cannot keep acknowledged records out of their segment.
     pub(super) fn may_add_to_tail(&self, state: &LogState, bytes: usize) -> bool {
         let has_memory = self.link.as_ref().is_some_and(|link| {

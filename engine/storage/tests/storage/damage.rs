@@ -26,7 +26,8 @@ fn is_refused_untouched(log: &TestLog, name: &str, position: usize) -> bool {
 
 /// Returns how many damaged places one round finds.
 fn scrub(log: &TestLog) -> Result<usize, LogError> {
-    let (mut position, mut found) = (None, 0);
+    let mut position = None;
+    let mut found = 0;
     loop {
         let step = log.run(log.log.scrub(position, 250))?;
         found += usize::from(step.damage.is_some());
@@ -44,14 +45,14 @@ fn after_a_kill_a_flipped_bit_in_any_synced_batch_is_not_taken_for_a_torn_tail()
 }
 
 #[test]
-fn that_holds_though_the_flush_point_has_a_flipped_bit_too() {
+fn damage_to_a_synced_batch_is_found_though_the_flush_point_has_a_flipped_bit_too() {
     let log = synced_one_by_one(5);
     log.disk.damage("flush-point", |bytes| bytes[28] ^= 1);
     assert!(is_refused_untouched(&log, FIRST_LOG, 280));
 }
 
 #[test]
-fn that_holds_after_a_power_cut_too() {
+fn damage_to_a_synced_batch_is_found_after_a_power_cut() {
     for seed in 0..8 {
         let log = synced_one_by_one(20);
         log.disk.0.borrow_mut().random.seed(seed);

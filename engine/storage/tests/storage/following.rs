@@ -232,11 +232,11 @@ fn an_offset_position_lets_a_reader_see_the_whole_batches_before_its_offset() {
     );
     let batch_bytes = idempotent_batch(0, 0, 2).size();
     for offset in 0..=62 {
-        let mark = log.run(log.log.position_of(offset)).unwrap();
-        assert_eq!(mark.offset, offset.min(60) / 2 * 2);
-        assert!(log.run(log.log.locate(mark.offset, 1 << 20, mark)).unwrap().is_none());
-        if mark.offset > 0 {
-            let last = log.run(log.log.locate(mark.offset - 1, 1 << 20, mark)).unwrap().unwrap();
+        let limit = log.run(log.log.position_of(offset)).unwrap();
+        assert_eq!(limit.offset, offset.min(60) / 2 * 2);
+        assert!(log.run(log.log.locate(limit.offset, 1 << 20, limit)).unwrap().is_none());
+        if limit.offset > 0 {
+            let last = log.run(log.log.locate(limit.offset - 1, 1 << 20, limit)).unwrap().unwrap();
             assert_eq!(last.length, batch_bytes);
         }
     }

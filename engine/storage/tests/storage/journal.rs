@@ -75,7 +75,9 @@ fn the_appends_of_many_logs_share_one_write() {
         assert!(log.try_append_as_leader(&mut numbered(1), 0, 0, false, is_next).is_some());
     }
     process.run(until_journaled(&logs[0]));
-    logs.iter().for_each(|log| log.on_journal_write());
+    for log in &logs {
+        log.on_journal_write();
+    }
     assert_eq!((logs.map(|log| log.flushed_offset()), process.entries_written.get() - before), ([5, 2, 2], 1));
 }
 

@@ -1,4 +1,4 @@
-//! A log manager on the faulty disk, with its journals' work run as a host would.
+//! This fixture runs a log manager on the faulty disk, and does its journals' work as a host would.
 
 use std::{
     cell::Cell,
@@ -101,7 +101,8 @@ impl Process {
     }
 
     pub fn open(&mut self, partition: i32, epoch: i32, config: LogConfig) -> Option<Result<JournaledLog, LogError>> {
-        let (logs, id) = (self.logs.clone(), log_id(partition));
+        let logs = self.logs.clone();
+        let id = log_id(partition);
         self.run(logs.open_log(directory_of(id), id, epoch, config, 0))
     }
 }

@@ -1,4 +1,4 @@
-//! A seeded simulation of three logs that share a core's journals. They append, truncate, compact, delete records and
+//! In this simulation three logs share a core's journals. They append, truncate, compact, delete records and
 //! change their journal, while calls fail, and the process dies at any call, with or without a power cut.
 
 use std::{cell::RefCell, collections::BTreeMap};

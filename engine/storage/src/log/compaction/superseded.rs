@@ -45,7 +45,7 @@ impl<'a, D: Disk> SupersededRecords<'a, D> {
     }
 
     /// Adds the numbers of the batch's superseded records to `superseded`. As in Kafka, a record without a key counts as
-    /// one. Batches must be given in order, and each before its segment or a later one is rewritten.
+    /// superseded. Batches must be given in order, and each before its segment or a later one is rewritten.
     pub async fn find_in(
         &mut self,
         segment: u32,
@@ -112,7 +112,8 @@ impl<'a, D: Disk> Keys<'a, D> {
     }
 
     fn new_map(&self, start: RecordId) -> OffsetMap<'a, D> {
-        let offsets = self.segments[start.segment as usize..].iter().map(|of| of.next_offset - of.base_offset);
+        let offsets =
+            self.segments[start.segment as usize..].iter().map(|segment| segment.next_offset - segment.base_offset);
         OffsetMap::new(self.log, offsets.sum::<Offset>() as usize, self.max_keys)
     }
 
