@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use logwheel_storage::{Disk, Log};
 
-/// Less than this is scanned faster than a recovery point is written.
+/// A start scans this much of a log in less time than it takes to write a recovery point.
 const MIN_CHECKPOINT_BYTES: u64 = 8 << 20;
 /// A smaller log still gets a recovery point in the end, since without one damage cannot be told from a torn tail.
 const MAX_ROUNDS_WITHOUT_CHECKPOINT: u8 = 10;

@@ -17,7 +17,7 @@ pub struct DelayedFetch {
     is_woken: AtomicBool,
     must_complete: AtomicBool,
     waker: AtomicWaker,
-    /// This stands for one partition of a fetch session, which has this number there.
+    /// The watcher of one partition in a fetch session holds the session's own fetch, and the partition's number in it.
     session: Option<(Arc<DelayedFetch>, usize)>,
     /// In a session's own fetch, these are the numbers of the partitions that have been woken.
     woken_partitions: Mutex<Vec<usize>>,
@@ -48,7 +48,7 @@ impl DelayedFetch {
         self.wake();
     }
 
-    /// Returns whether the fetch must be answered now, however little there is. It says so once.
+    /// Returns whether the fetch must be answered now, however little there is, and clears that flag.
     pub fn take_must_complete(&self) -> bool {
         self.must_complete.swap(false, Ordering::AcqRel)
     }

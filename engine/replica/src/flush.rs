@@ -35,7 +35,7 @@ impl FlushPolicy {
 /// A follower that is catching up leaves at most this much unflushed, so that no flush holds up the disk for long.
 const MAX_DEFERRED_BYTES: usize = 16 << 20;
 
-/// A follower has appended so many bytes in this epoch without flushing them.
+/// The bytes that a follower has appended in one leader epoch without flushing them.
 #[derive(Clone, Copy)]
 struct Deferred {
     leader_epoch: i32,
@@ -47,7 +47,7 @@ pub(crate) struct FlushState {
     /// For `flush.messages`, the log must be flushed up to this offset before anything past the flushed offset counts.
     required_offset: Cell<Offset>,
     is_flush_scheduled: Cell<bool>,
-    /// The timer that counts was set with this delay. A timer from before `flush.ms` changed does nothing.
+    /// This is the delay of the `flush.ms` timer that is running. A timer from before `flush.ms` changed does nothing.
     timer: Cell<Option<Duration>>,
     deferred: Cell<Option<Deferred>>,
 }

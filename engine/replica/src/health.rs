@@ -20,9 +20,9 @@ use logwheel_protocol::Offset;
 use logwheel_storage::{LogError, LogProgress};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Fetchers that read the same new batch all do so sooner than this.
+/// Fetches of one offset that are closer together than this are taken for different fetchers reading a new batch.
 const MIN_REPEAT_DELAY: Duration = Duration::from_millis(250);
-/// A fetcher that is stuck asks again within this.
+/// A fetcher that is stuck on a damaged batch asks for the same offset again within this time.
 const MAX_REPEAT_DELAY: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub(crate) struct LogHealth {
     pub has_damaged_replica: Cell<bool>,
     /// As leader in this epoch, the replica has checked its whole log.
     pub checked_in_epoch: Cell<Option<i32>>,
-    /// The log has had work in flight, and has been this far, since that time.
+    /// While a write or a flush is in flight, this holds the log's progress and the time at which that last changed.
     busy_since: Cell<Option<(LogProgress, Instant)>>,
     /// This is the lowest offset that was fetched lately, with the time of its first fetch.
     lowest_fetch: Cell<Option<(Offset, Instant)>>,
@@ -77,7 +77,10 @@ impl LogHealth {
             return Some(LogReport::Failed);
         }
         // With no other replica to lead, a log that can still be read is better than none.
-        let leader = state.leader.filter(|_| state.replicas.len() > 1)?;
+        if state.replicas.len() <= 1 {
+            return None;
+        }
+        let leader = state.leader?;
         if !self.is_damaged.get() {
             return self.is_unwritable.get().then_some(LogReport::Unwritable);
         }

@@ -93,7 +93,7 @@ impl LeaderState {
         }
         for follower in &mut self.followers {
             let is_partly_damaged = |node| partition.log_reports.get(&node) == Some(&LogReport::PartlyDamaged);
-            // Beside a leader that is no better, a follower that is partly damaged is still worth its copy of new records.
+            // If the leader is partly damaged too, a partly damaged follower may join the ISR, since it copies new records.
             let is_as_good = is_partly_damaged(follower.node) && partition.leader.is_some_and(is_partly_damaged);
             follower.has_fault = partition.has_fault_on(follower.node) && !is_as_good;
             let is_in_isr = partition.isr.contains(&follower.node);

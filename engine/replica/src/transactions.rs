@@ -106,8 +106,9 @@ pub(crate) fn check_transactional_batch(
 ) -> Result<(), ErrorCode> {
     let Some(guard) = guard_for(producer, epoch)? else { return Ok(()) };
     let verification = verification.ok_or(ErrorCode::InvalidTxnState)?;
-    let has_met_successor = producer.and_then(|known| known.coordinator_epoch) > Some(verification.coordinator_epoch);
-    if guard != verification.guard || has_met_successor {
+    let is_coordinator_fenced =
+        producer.and_then(|known| known.coordinator_epoch) > Some(verification.coordinator_epoch);
+    if guard != verification.guard || is_coordinator_fenced {
         // The marker may be a late copy of an earlier one. Every client retries on this code, so the coordinator is asked again.
         return Err(ErrorCode::NotEnoughReplicas);
     }

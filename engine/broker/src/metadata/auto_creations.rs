@@ -10,7 +10,7 @@ use logwheel_cluster::Rejection;
 use logwheel_protocol::ErrorCode;
 use logwheel_runtime::now;
 
-/// A topic beyond these is created when its client asks again.
+/// A core creates at most this many topics at a time. Any other is created when its client asks again.
 const MAX_IN_FLIGHT: usize = 1_000;
 /// Clients ask several times a second for a topic that cannot be created.
 const WARNING_INTERVAL: Duration = Duration::from_secs(15);

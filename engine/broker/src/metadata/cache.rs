@@ -139,7 +139,7 @@ impl CachedTopic {
         }
     }
 
-    /// Returns the route of a partition that this broker leads or follows.
+    /// Returns the route of a partition that this broker leads, or follows as a member of the ISR (KIP-392).
     pub fn replica_route(&self, index: i32) -> Result<Route, ErrorCode> {
         let replica = self.local_replica(index)?;
         let follows = replica.state.leader.is_some() && replica.state.isr.contains(&self.local_node);

@@ -59,7 +59,7 @@ impl ControllerClient {
         }
     }
 
-    /// A broker publishes no image that lacks it, so this does not wait for one.
+    /// A broker never publishes an image in which it is not registered, so this does not wait for one.
     pub async fn unregister_self(&self, node: NodeId) -> Result<Outcome, Rejection> {
         self.quorum.propose(vec![Command::UnregisterBroker(node)], REQUEST_TIMEOUT).await?.outcomes.remove(0)
     }

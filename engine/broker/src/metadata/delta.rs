@@ -103,14 +103,15 @@ fn put_topic(
             old.partition(index).is_ok_and(|state| state.keeps_log_on(broker.node_id))
         })
     };
-    // A change of config reaches every partition, so the old topic then counts for nothing.
+    // A change of config reaches every partition, so all of them then count as changed.
     let old = old.as_ref().filter(|old| !has_new_defaults && old.topic.configs == topic.configs);
     let config = match &old {
         Some(old) => old.config,
         None => TopicConfig::resolve(&topic.configs, cache.config_layers(broker)),
     };
     let old_partitions = old.as_ref().map_or(&[][..], |old| &old.topic.partitions);
-    let (mut changed, mut removed) = (Vec::new(), Vec::new());
+    let mut changed = Vec::new();
+    let mut removed = Vec::new();
     for (index, (state, placement)) in topic.partitions.iter().zip(&mut placements).enumerate() {
         if old_partitions.get(index) == Some(state) {
             continue;

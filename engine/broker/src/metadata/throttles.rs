@@ -16,7 +16,7 @@ use crate::config::{
 
 /// A throttle lets its bytes through in steps of this much time, so that even a short move keeps to the rate.
 const STEP: Duration = Duration::from_millis(100);
-/// The bytes of replicas in sync count too, but hold a move back for no longer than this after they have stopped.
+/// The bytes of replicas in the ISR count too, but hold a move back for no longer than this after they have stopped.
 const MAX_DEBT_FROM_ISR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]

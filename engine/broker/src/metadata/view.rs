@@ -47,7 +47,8 @@ impl MetadataView {
         self.published.notify();
     }
 
-    /// By then every replica that was open has the role that the image gives it. New ones may still be opening.
+    /// Returns once every core routes by an image with at least this offset. Every replica that was open then has the role
+    /// that the image gives it, and new ones may still be opening.
     pub async fn until_published(&self, offset: u64) {
         self.published.until(|| self.published_offset.get() >= offset).await;
     }

@@ -8,6 +8,9 @@ use smallvec::{Array, SmallVec};
 use super::manager::ReplicaManager;
 use crate::metadata::Route;
 
+/// What a request asks of one partition, with that partition's route, or the error that routing it gave.
+pub(super) type Query<Q> = Result<(Route, Q), ErrorCode>;
+
 /// What one request has for each of the cores that it touches.
 #[derive(Default)]
 pub(crate) struct ByCore<T>(pub SmallVec<[(usize, T); 1]>);
@@ -39,7 +42,7 @@ impl ReplicaManager {
     /// could not be routed is answered by its error.
     pub(super) async fn query_owners<Q: Send + 'static, A: Send + 'static>(
         &'static self,
-        queries: impl Iterator<Item = Result<(Route, Q), ErrorCode>>,
+        queries: impl Iterator<Item = Query<Q>>,
         answer: impl AsyncFnOnce(&'static Self, Vec<(Route, Q)>) -> Vec<Result<A, ErrorCode>> + Clone + Send + 'static,
     ) -> Vec<Result<A, ErrorCode>> {
         let mut by_core = ByCore::<Vec<_>>::default();
@@ -66,7 +69,7 @@ impl ReplicaManager {
     /// As [`Self::query_owners`], with each core answering its queries one after the other.
     pub(super) async fn query_owners_in_turn<Q: Send + 'static, A: Send + 'static>(
         &'static self,
-        queries: impl Iterator<Item = Result<(Route, Q), ErrorCode>>,
+        queries: impl Iterator<Item = Query<Q>>,
         answer: impl AsyncFn(&'static Self, Route, Q) -> Result<A, ErrorCode> + Clone + Send + 'static,
     ) -> Vec<Result<A, ErrorCode>> {
         let answer_all = async move |owner, queries: Vec<(Route, Q)>| {

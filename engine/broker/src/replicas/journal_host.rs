@@ -25,7 +25,7 @@ impl JournalHost for CorePartitions {
 
     fn on_log_failed(self, id: LogId) {
         if let Ok(partition) = self.table.online(PartitionKey { topic_id: id.topic_id, index: id.partition }) {
-            partition.run(partition.replica.after_read_error());
+            partition.run(partition.replica.after_log_error());
         }
     }
 }

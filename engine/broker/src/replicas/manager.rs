@@ -56,7 +56,7 @@ pub(crate) struct ReplicaManager {
     pub(super) file_limits: FileLimits,
     pub(super) table: &'static PartitionTable,
     executor: &'static EffectExecutor,
-    /// Each log directory has a manager at its place.
+    /// Each log directory has a manager, at the same index as in `log_dirs.all`.
     logs: &'static [LogManager<RingDisk>],
     pub(super) reconciler: Reconciler,
 }
@@ -174,7 +174,7 @@ impl ReplicaManager {
         }
     }
 
-    /// Looks up the partitions that a request is about to append to. A lone one gains nothing by that.
+    /// Looks up the partitions that a request is about to append to, unless there is only one, which prefetching cannot help.
     pub fn prefetcher(&self, keys: impl ExactSizeIterator<Item = PartitionKey>) -> Prefetcher {
         Prefetcher(if keys.len() > 1 {
             keys.filter_map(|key| self.table.online(key).ok()).collect()

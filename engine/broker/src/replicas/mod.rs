@@ -1,11 +1,13 @@
 //! Runs one core's replicas. Their rules are in `logwheel_replica`; this module gives them files, tasks, timers and sockets.
 
+mod admin;
 mod append_scheduler;
 mod cleaner;
 mod dispatch;
 mod fetcher;
 mod job_queue;
 mod journal_host;
+mod list_offsets;
 mod log_dirs;
 mod manager;
 mod partition;
@@ -13,6 +15,7 @@ mod partition_table;
 mod produce_waiter;
 mod reading;
 mod reconciler;
+mod replay;
 mod scrubber;
 mod transactions;
 

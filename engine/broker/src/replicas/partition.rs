@@ -32,7 +32,7 @@ pub(super) const MAX_CONCURRENT_MAINTENANCE: usize = 32;
 
 pub(super) struct Partition {
     pub replica: Replica<RingDisk, ProduceWaiter>,
-    /// The log is in the directory at this place.
+    /// This is the index of the log's directory in `log.dirs`.
     pub log_dir: usize,
     executor: &'static EffectExecutor,
     /// This is notified whenever a write or a flush ends.
@@ -50,7 +50,7 @@ pub(super) struct EffectExecutor {
     /// Deletions and recovery points take one of these first, so that they never hold more than half of the file permits.
     maintenance_permits: Semaphore,
     awaiting_journal: RefCell<Vec<Rc<Partition>>>,
-    /// So many appends wait for room in a journal.
+    /// This counts the appends that wait for room in a journal.
     pushed_back: Cell<usize>,
     due_for_tick: RefCell<Vec<Rc<Partition>>>,
     /// These partitions may have a command for the controller, which the lifecycle is told through `command_ready`.
@@ -228,7 +228,7 @@ impl Partition {
 
     /// Passes the result of a read through. A read may have found damage, which the controller must hear of.
     pub fn after_read<T, E>(self: &Rc<Self>, result: Result<T, E>) -> Result<T, E> {
-        result.inspect_err(|_| self.run(self.replica.after_read_error()))
+        result.inspect_err(|_| self.run(self.replica.after_log_error()))
     }
 
     /// Runs an operation that writes or syncs, and so holds a file open.

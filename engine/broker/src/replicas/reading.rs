@@ -1,28 +1,21 @@
-//! The requests that read, trim or move logs. Each may name partitions of any core, and is answered in the order of its queries.
+//! A fetch on the cores that own its partitions, which turn each offset into a range of a segment.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use logwheel_cluster::{BrokerEpoch, NodeId};
 use logwheel_protocol::{ErrorCode, Offset, fetch::FetchPartition};
-use logwheel_replica::{DelayedFetch, Divergence, FetchIsolation, Fetcher, FollowerFetch, OffsetQuery};
-use logwheel_runtime::{now, sleep, yield_if_due};
-use logwheel_storage::{RingFile, SegmentRange, TimestampAndOffset};
+use logwheel_replica::{DelayedFetch, Divergence, Fetcher, FollowerFetch};
+use logwheel_runtime::{now, yield_if_due};
+use logwheel_storage::{RingFile, SegmentRange};
 
-use super::{manager::ReplicaManager, partition::MAX_CONCURRENT_MAINTENANCE, partition_table::SlotState};
-use crate::{
-    concurrency::map_concurrently,
-    metadata::{Route, Throttling},
-};
+use super::{dispatch::Query, manager::ReplicaManager};
+use crate::metadata::{Route, Throttling};
 
 /// This many partitions are looked up together, before asking whether the reply is full.
 const CONCURRENT_READS: usize = 16;
 /// Small ranges, and records that are not yet in their files, are copied into a reply, and a core stops adding them at this size.
 const MAX_COPIED_BYTES: usize = 1 << 20;
-const FOLLOWER_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What each owning core is told of a fetch, beside its partitions.
 #[derive(Clone)]
@@ -41,7 +34,7 @@ pub(crate) struct FetchQuery {
     /// In a fetch session, each partition wakes a watcher of its own.
     pub watcher: Option<Arc<DelayedFetch>>,
     pub throttling: Throttling,
-    /// The partitions that have this get about so much in all, so that a throttle passes its bytes in small steps.
+    /// Throttled partitions together get about this many bytes in a response, so that a throttle passes its bytes in small steps.
     pub step_bytes: Option<usize>,
     /// A partition that a throttle holds back gets its offsets only.
     pub may_read: bool,
@@ -65,8 +58,6 @@ pub(crate) struct PartitionData {
     /// The same fetch would find nothing until its watcher is woken.
     pub is_idle: bool,
 }
-
-pub(super) type Query<Q> = Result<(Route, Q), ErrorCode>;
 
 impl ReplicaManager {
     /// Finds the ranges of files that answer a fetch. It does not wait for records.
@@ -156,7 +147,9 @@ impl ReplicaManager {
         if let Some(delayed) = query.watcher.as_ref().or(params.delayed.as_ref()) {
             partition.replica.watch(plan, delayed);
         }
-        if let Some((watcher, _)) = query.watcher.as_ref().zip(params.follower) {
+        if params.follower.is_some()
+            && let Some(watcher) = &query.watcher
+        {
             partition.replica.watch_high_watermark(watcher);
         }
         let preferred_read_replica = params.consumer_rack.as_deref().and_then(|rack| {
@@ -184,111 +177,5 @@ impl ReplicaManager {
             is_left_out: !has_room && query.may_read && !plan.is_idle,
             is_idle: plan.is_idle && preferred_read_replica.is_none(),
         })
-    }
-
-    /// Each offset that is found comes with its leader epoch.
-    pub async fn list_offsets(
-        &'static self,
-        queries: impl Iterator<Item = Query<OffsetQuery>>,
-        is_read_committed: bool,
-    ) -> Vec<Result<Option<(TimestampAndOffset, i32)>, ErrorCode>> {
-        let list = async move |owner: &Self, route: Route, query| {
-            let partition = owner.table.online(route.key)?;
-            partition.after_read(partition.replica.list_offset(route.leader_epoch, query, is_read_committed).await)
-        };
-        self.query_owners_in_turn(queries, list).await
-    }
-
-    pub async fn end_offsets_for_epochs(
-        &'static self,
-        queries: impl Iterator<Item = Query<i32>>,
-    ) -> Vec<Result<Option<(i32, Offset)>, ErrorCode>> {
-        let find = async |owner: &Self, route: Route, epoch| {
-            let partition = owner.table.online(route.key)?;
-            partition.replica.end_offset_for_epoch(route.leader_epoch, epoch, || owner.metadata.may_be_stale())
-        };
-        self.query_owners_in_turn(queries, find).await
-    }
-
-    /// Deletes the records before each offset, or before the high watermark, and returns each new log start offset once
-    /// the followers in the ISR have it too.
-    pub async fn delete_records(
-        &'static self,
-        queries: impl Iterator<Item = Query<Option<Offset>>>,
-        deadline: Instant,
-    ) -> Vec<Result<Offset, ErrorCode>> {
-        let delete_all = async |owner: &Self, queries: Vec<(Route, Option<Offset>)>| {
-            let delete = async |(route, offset)| Ok((route, owner.delete_records_here(route, offset).await?));
-            map_concurrently(queries, MAX_CONCURRENT_MAINTENANCE, delete).await
-        };
-        let await_followers = async move |owner: &Self, route: Route, offset| {
-            while !owner.table.online(route.key)?.replica.have_followers_deleted_before(route.leader_epoch, offset)? {
-                if now() >= deadline {
-                    return Err(ErrorCode::RequestTimedOut);
-                }
-                sleep(FOLLOWER_POLL_INTERVAL).await;
-            }
-            Ok(offset)
-        };
-        let deleted = self.query_owners(queries, delete_all).await;
-        self.query_owners_in_turn(deleted.into_iter(), await_followers).await
-    }
-
-    async fn delete_records_here(&self, route: Route, offset: Option<Offset>) -> Result<Offset, ErrorCode> {
-        let partition = self.table.online(route.key)?;
-        let (deleted, effects) =
-            partition.maintain(async |replica| replica.delete_records(route.leader_epoch, offset).await).await;
-        partition.run(effects);
-        deleted
-    }
-
-    /// Starts to move each partition to the log directory at its place.
-    pub async fn move_to_log_dirs(
-        &'static self,
-        queries: impl Iterator<Item = Result<(Route, usize), ErrorCode>>,
-    ) -> Vec<Result<(), ErrorCode>> {
-        self.query_owners_in_turn(queries, async |owner: &'static Self, route: Route, place| {
-            owner.reconciler.start_move(route.key, place)
-        })
-        .await
-    }
-
-    /// Waits until a partition of this core has opened and taken its role, and returns whether it leads in the route's epoch.
-    pub async fn until_leader(&self, route: Route) -> bool {
-        let is_opening = || self.table.slot(route.key).is_some_and(|slot| matches!(slot.state, SlotState::Opening(_)));
-        self.table.state_changed.until(|| !is_opening()).await;
-        let Ok(partition) = self.table.online(route.key) else { return false };
-        partition.until_idle().await;
-        partition.replica.is_leader_in(route.leader_epoch)
-    }
-
-    /// Gives `replay` the whole log of a partition that this core leads, in pieces that each start with a whole batch, and
-    /// `replay` returns the offset to go on from. This returns once all of the log is committed, so that nothing that
-    /// was replayed can be missing at a later leader.
-    pub async fn replay_log(
-        &self,
-        route: Route,
-        chunk_bytes: usize,
-        mut replay: impl AsyncFnMut(&[u8]) -> Result<Offset, ErrorCode>,
-    ) -> Result<(), ErrorCode> {
-        let partition = self.table.online(route.key)?;
-        let replica = &partition.replica;
-        let end = replica.log_end_offset();
-        let mut offset = replica.log_start_offset();
-        while offset < end
-            && let Some(range) = partition
-                .after_read(replica.read(replica.plan_read(offset, FetchIsolation::LogEnd), chunk_bytes).await)?
-        {
-            offset = replay(&range.read().await.map_err(|_| ErrorCode::KafkaStorageError)?).await?;
-        }
-        while replica.is_leader_in(route.leader_epoch) {
-            if replica.high_watermark() >= end {
-                return Ok(());
-            }
-            let delayed = Arc::<DelayedFetch>::default();
-            replica.watch(replica.plan_read(end, FetchIsolation::HighWatermark), &delayed);
-            delayed.woken().await;
-        }
-        Err(ErrorCode::NotLeaderOrFollower)
     }
 }

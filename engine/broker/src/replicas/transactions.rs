@@ -13,7 +13,7 @@ use logwheel_runtime::now;
 use logwheel_storage::ActiveProducer;
 use logwheel_transactions::Producer;
 
-use super::{manager::ReplicaManager, produce_waiter::ProduceWaiters, reading::Query};
+use super::{dispatch::Query, manager::ReplicaManager, produce_waiter::ProduceWaiters};
 use crate::{clock::now_ms, metadata::Route};
 
 /// A marker that is not committed by then is written again.

@@ -25,7 +25,7 @@ impl<D: Disk, W> Replica<D, W> {
         self.finish_background_work("compact", compact().await)
     }
 
-    /// Writes a recovery point, if the reason is good enough for this log.
+    /// Writes a recovery point, if one is due for this reason.
     pub async fn checkpoint(&self, reason: CheckpointReason) -> Effects<W> {
         if reason == CheckpointReason::PeriodicRound {
             self.purgatory.release_memory();

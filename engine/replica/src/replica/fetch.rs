@@ -22,7 +22,7 @@ pub enum Fetcher {
     Follower(FollowerFetch),
 }
 
-/// A fetch that the leader has accepted, with the offsets that its reply must name.
+/// A fetch that the replica has accepted, with the offsets that its reply must name.
 #[derive(Clone, Copy, Debug)]
 pub struct ReadPlan {
     pub high_watermark: Offset,
@@ -73,7 +73,8 @@ impl<D: Disk, W> Replica<D, W> {
             };
             let must_check = divergence.is_none() && offset < end && self.health.is_repeated_fetch(offset, now);
             // Each fetch of a follower outside the ISR is a chance to let it in.
-            let awaits_isr = matches!(fetcher, Fetcher::Follower(fetch) if !self.leader().is_some_and(|leader| leader.is_in_isr(fetch.node)));
+            let is_in_isr = |node| self.leader().is_some_and(|leader| leader.is_in_isr(node));
+            let awaits_isr = matches!(fetcher, Fetcher::Follower(fetch) if !is_in_isr(fetch.node));
             ReadPlan { divergence, must_check, is_idle: divergence.is_none() && offset >= end && !awaits_isr, ..plan }
         });
         (plan, effects)
@@ -100,15 +101,15 @@ impl<D: Disk, W> Replica<D, W> {
         offset: Offset,
         may_be_stale: impl FnOnce() -> bool,
     ) -> Result<(), ErrorCode> {
+        let holds_offset = (self.log.log_start_offset()..=self.log.log_end_offset()).contains(&offset);
         if !self.is_leader_in(leader_epoch) {
             // A follower that is behind, or cut off, would keep the consumer from new records for minutes.
             let is_in_isr = self.metadata.borrow().state.isr.contains(&self.broker.node);
             let is_current = self.is_follower_in(leader_epoch) && is_in_isr && !may_be_stale();
-            let holds_offset = (self.log.log_start_offset()..=self.log.log_end_offset()).contains(&offset);
             // Only the leader may say that an offset is out of range, since that makes some consumers rewind.
             return if is_current && holds_offset { Ok(()) } else { Err(ErrorCode::NotLeaderOrFollower) };
         }
-        if (self.log.log_start_offset()..=self.log.log_end_offset()).contains(&offset) {
+        if holds_offset {
             Ok(())
         } else if offset > self.log.log_end_offset() && may_be_stale() {
             // The consumer may have read that far from the real leader, and must not be made to rewind.

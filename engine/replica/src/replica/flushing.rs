@@ -9,8 +9,7 @@ use super::state::Replica;
 use crate::effects::Effects;
 
 impl<D: Disk, W> Replica<D, W> {
-    /// Completes what waited for the journal writes that have ended. The host also calls this for a log that a checkpoint
-    /// of the journal has failed.
+    /// Completes what waited for the journal writes that have ended.
     pub fn on_journal_write(&self) -> Effects<W> {
         self.scheduled.await_journal.set(false);
         let flushed_offset = self.log.flushed_offset();

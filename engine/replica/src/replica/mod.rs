@@ -11,10 +11,12 @@ mod progress;
 mod role;
 mod scrub;
 mod state;
+mod tick;
 mod transactions;
 
-pub use controller::{TICK_INTERVAL, report_command};
+pub use controller::report_command;
 pub use fetch::{Fetcher, ReadPlan};
 pub use follower::LeaderResponse;
 pub use list_offsets::OffsetQuery;
 pub use state::{LocalBroker, Replica, ReplicaConfig, ReplicaMetadata};
+pub use tick::TICK_INTERVAL;

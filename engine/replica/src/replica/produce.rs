@@ -57,7 +57,7 @@ impl<D: Disk, W> Replica<D, W> {
         effects
     }
 
-    /// A batch must not overtake those that are queued.
+    /// Appends through the journal at once, or returns `None` if the batch must queue. It must not overtake queued batches.
     fn try_append(
         &self,
         leader_epoch: i32,

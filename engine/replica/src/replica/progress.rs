@@ -25,7 +25,7 @@ impl<D: Disk, W> Replica<D, W> {
         effects.tick |= self.needs_tick() && !self.scheduled.tick.replace(true);
     }
 
-    /// An operation that may have left records unflushed also calls this.
+    /// Asks for the flush or the timer that the flush policy needs, after an operation that may have left records unflushed.
     pub(super) fn schedule_flush(&self, effects: &mut Effects<W>) {
         let progress = self.log.progress();
         effects.flush |= self.flush.schedule_flush(progress);

@@ -4,7 +4,7 @@ use logwheel_protocol::ErrorCode;
 use logwheel_storage::{CloseOutcome, Disk, LogError};
 
 use super::state::{QueuedBatch, Replica, ReplicaConfig, ReplicaMetadata, Role};
-use crate::{effects::Effects, isr::LeaderState, purgatory::Acks, sequencing};
+use crate::{effects::Effects, isr::LeaderState, purgatory::Acks};
 
 impl<D: Disk, W> Replica<D, W> {
     /// Takes in the latest metadata and config, which may skip earlier ones. This never waits: a replica whose role
@@ -74,7 +74,7 @@ impl<D: Disk, W> Replica<D, W> {
         let code = self.code_after_resigning();
         for QueuedBatch { batch, origin, waiter, .. } in self.queue.take() {
             if let Some(sequence) = origin.client_sequence(&batch) {
-                sequencing::expect_sequence(&mut self.log.producers(), sequence, now_ms);
+                self.expect_sequence(sequence, now_ms);
             }
             effects.replies.push((waiter, Err(code.into())));
         }

@@ -1,4 +1,4 @@
-//! Looking for faults of the log, and for their end.
+//! Scrubbing the log for damage, and probing whether a log whose writes have failed can be written to again.
 
 use logwheel_cluster::PartitionState;
 use logwheel_storage::{Disk, ScrubPosition, ScrubStep};
@@ -18,7 +18,7 @@ impl<D: Disk, W> Replica<D, W> {
         if let Some(damage) = &step.damage {
             self.storage_error("read", damage);
         }
-        (step, self.after_read_error())
+        (step, self.after_log_error())
     }
 
     /// Whether a follower that is damaged waits to hear that this log is whole.
@@ -59,12 +59,12 @@ impl<D: Disk, W> Replica<D, W> {
         effects
     }
 
-    /// A read returns no effects, so the host calls this after one that has failed.
-    pub fn after_read_error(&self) -> Effects<W> {
+    /// The host calls this after a read has failed, or a checkpoint of the journal has failed the log. Neither returns effects.
+    pub fn after_log_error(&self) -> Effects<W> {
         self.make_progress(Effects::default())
     }
 
-    /// Finds out whether a log that could not be written to now can.
+    /// Finds out whether a log whose writes have failed can be written to again.
     pub async fn probe(&self) -> Effects<W> {
         let mut effects = Effects::default();
         let probed = self.log.probe_append().await;

@@ -87,7 +87,7 @@ pub struct Replica<D: Disk, W> {
     pub(super) is_writing: Cell<bool>,
     /// This is set after a failed append as follower, so that the error is logged once.
     pub(super) is_follower_failing: Cell<bool>,
-    /// A follower has this from its leader's last reply.
+    /// A follower takes the offset that all replicas hold from its leader's last reply.
     pub(super) leaders_offset_on_all_replicas: Cell<Offset>,
 }
 
@@ -115,7 +115,7 @@ impl<D: Disk, W> Replica<D, W> {
         let log_id = LogId { topic_id: id.topic_id, partition: id.index };
         let log = logs.open_log(directory, log_id, metadata.state.leader_epoch, config.log, now_ms).await?;
         log.set_journal_mode(config.flush.journal_mode());
-        // As leader it would have its followers delete the records that it has lost.
+        // As leader, a replica without its first segments would make its followers delete those records too.
         if log.has_lost_first_segments() && metadata.state.replicas.len() > 1 {
             log.close_without_flush().await;
             let path = log.directory().to_owned();
@@ -156,7 +156,7 @@ impl<D: Disk, W> Replica<D, W> {
         self.log.log_start_offset()
     }
 
-    /// A follower reports this one, since its leader acknowledges DeleteRecords by it.
+    /// A follower reports the log start offset that is on its disk, since its leader acknowledges DeleteRecords by that.
     pub fn durable_log_start_offset(&self) -> Offset {
         self.log.durable_log_start_offset()
     }

@@ -29,7 +29,8 @@ impl<D: Disk, W> Replica<D, W> {
         if let Some(unproven) =
             self.log.producers().get_mut(producer_id).filter(|known| !known.has_appended && known.epoch > epoch)
         {
-            (unproven.epoch, unproven.first_sequence) = (epoch, 0);
+            unproven.epoch = epoch;
+            unproven.first_sequence = 0;
         }
         let guard = transactions::guard_for(self.log.producers().get(producer_id), epoch)?;
         if guard.is_some() && starts_at_zero {

@@ -3,7 +3,7 @@
 use logwheel_protocol::batch::ProducerSequence;
 use rustc_hash::FxHashMap;
 
-/// A further producer is unknown to the replica, and so retries its first batch once if the replica is elected.
+/// A producer beyond this many is unknown to the replica, and so retries its first batch once if the replica is elected.
 const MAX_PRODUCERS: usize = 1_024;
 
 /// Holds each producer's first batch, for the replica to expect once it is open.
@@ -13,7 +13,8 @@ pub struct EarlyBatches(FxHashMap<i64, ProducerSequence>);
 impl EarlyBatches {
     pub fn record(&mut self, sequence: ProducerSequence) {
         if let Some(known) = self.0.get_mut(&sequence.id) {
-            if (sequence.epoch, known.base_sequence) > (known.epoch, sequence.base_sequence) {
+            let is_earlier = sequence.epoch == known.epoch && sequence.base_sequence < known.base_sequence;
+            if sequence.epoch > known.epoch || is_earlier {
                 *known = sequence;
             }
         } else if self.0.len() < MAX_PRODUCERS {

@@ -77,7 +77,7 @@ impl World {
     fn kill(&mut self, place: usize, until: Tick) {
         let node = &mut self.nodes[place];
         // After a power cut, recovery may take a flipped bit in the last large append for a torn write.
-        node.crash_epoch = node.epoch().filter(|_| !node.has_flipped_bit);
+        node.crash_epoch = if node.has_flipped_bit { None } else { node.epoch() };
         self.statistics.interrupted +=
             usize::from(node.process.take().is_some_and(|process| !process.tasks.is_empty()));
         node.paused_until = until;

@@ -119,7 +119,9 @@ impl World {
             return self.process(place).spawn(async { Event::Replayed(start.await) });
         };
         let metadata = metadata_for(node.id, image);
-        let (broker, config, now_ms) = (self.local_broker(place), self.scenario.config, self.now_ms());
+        let broker = self.local_broker(place);
+        let config = self.scenario.config;
+        let now_ms = self.now_ms();
         self.process(place).log = LogState::Opening;
         self.process(place).spawn(async move {
             let open =
@@ -199,7 +201,9 @@ impl World {
                     _ => {}
                 }
                 let has_command = !commands.is_empty();
-                commands.extend((!image.is_active(node.id)).then_some(Command::UnfenceBroker { node: node.id, epoch }));
+                if !image.is_active(node.id) {
+                    commands.push(Command::UnfenceBroker { node: node.id, epoch });
+                }
                 self.process(place).may_have_command = has_command;
             }
         }
@@ -256,7 +260,9 @@ impl World {
 
     fn start_due_work(&mut self, place: usize) {
         let Some(replica) = self.nodes[place].replica().cloned() else { return };
-        let (now, now_ms, may_be_stale) = (self.now, self.now_ms(), self.may_be_stale(place));
+        let now = self.now;
+        let now_ms = self.now_ms();
+        let may_be_stale = self.may_be_stale(place);
         if self.rng.u8(..4) > 0 && std::mem::take(&mut self.process(place).is_append_due) {
             self.process(place).spawn_operation(&replica, async move |replica| {
                 replica.until_journal_has_room(replica.queued_bytes()).await;
@@ -272,7 +278,7 @@ impl World {
         }
         // A read returns no effects, so the host must look for damage that one has found.
         if replica.is_damaged() {
-            self.run_effects(place, replica.after_read_error());
+            self.run_effects(place, replica.after_log_error());
         }
         if self.rng.bool() && std::mem::take(&mut self.process(place).is_tick_due) {
             self.run_effects(place, replica.tick(self.instant()));
@@ -442,7 +448,7 @@ impl World {
             self.run_effects(place, replica.on_journal_write());
         }
         if has_failed_log {
-            self.run_effects(place, replica.after_read_error());
+            self.run_effects(place, replica.after_log_error());
         }
     }
 

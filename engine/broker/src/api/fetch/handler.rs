@@ -59,7 +59,7 @@ pub(in crate::api) async fn handle(context: &RequestContext<'_>, body: Bytes) ->
             count_bytes_out(context, &request, &results);
         }
         if let Some(session) = &mut session {
-            session.keep_only_news(&mut request, &mut results);
+            session.retain_changed_partitions(&mut request, &mut results);
         }
     } else {
         request.topics.clear();
@@ -137,7 +137,7 @@ impl<'a> Fetch<'a> {
         let cluster = &services.config.cluster;
         let is_in_other_rack =
             !request.rack.is_empty() && cluster.rack.as_deref().map(str::as_bytes) != Some(request.rack);
-        // Without a quorum, followers send consumers back, and one that has died stays in the ISR.
+        // Without a quorum no consumer is redirected: followers would send it back, and a dead follower stays in the ISR.
         let may_redirect = cluster.selects_replica_by_rack
             && request.follower.is_none()
             && is_in_other_rack
@@ -189,11 +189,17 @@ impl<'a> Fetch<'a> {
                 None => may_wait.then(|| params.delayed.insert(Arc::default()).clone()),
             };
             let pause = self.throttle.as_ref().map_or(Duration::ZERO, Throttle::pause);
-            let fetching = pin!(self.fetch_partitions(request, session.as_deref(), params, pause.is_zero()));
+            let fetching = pin!(self.fetch_partitions(request, session.as_deref(), params, !pause.is_zero()));
             let results = self.context.client.quotas.timed(fetching).await;
-            let has_news = || session.as_deref().is_some_and(|session| session.has_new_high_watermark(&results));
-            let Some(delayed) = delayed.filter(|_| may_wait) else { return results };
-            if has_min_bytes(&results, request, self.min_bytes) || (sends_high_watermark_at_once && has_news()) {
+            let has_new_high_watermark =
+                || session.as_deref().is_some_and(|session| session.has_new_high_watermark(&results));
+            if !may_wait {
+                return results;
+            }
+            let Some(delayed) = delayed else { return results };
+            if has_min_bytes(&results, request, self.min_bytes)
+                || (sends_high_watermark_at_once && has_new_high_watermark())
+            {
                 return results;
             }
             drop(results);
@@ -208,7 +214,7 @@ impl<'a> Fetch<'a> {
         request: &FetchRequest<'_>,
         session: Option<&FetchSession>,
         params: FetchParams,
-        is_under_throttle: bool,
+        is_throttle_exceeded: bool,
     ) -> Vec<FetchResult> {
         let context = self.context;
         let cache = context.services.metadata.cache();
@@ -231,7 +237,7 @@ impl<'a> Fetch<'a> {
             };
             Ok((
                 route.check_leader_epoch(asked.current_leader_epoch)?,
-                self.query(cached, *asked, watcher, is_under_throttle),
+                self.query(cached, *asked, watcher, is_throttle_exceeded),
             ))
         });
         context.services.replicas.fetch(routed, params).await
@@ -242,7 +248,7 @@ impl<'a> Fetch<'a> {
         cached: &CachedTopic,
         mut asked: FetchPartition,
         watcher: Option<Arc<DelayedFetch>>,
-        is_under_throttle: bool,
+        is_throttle_exceeded: bool,
     ) -> FetchQuery {
         let mut throttling = Throttling::None;
         let mut step_bytes = None;
@@ -251,8 +257,8 @@ impl<'a> Fetch<'a> {
             if self.throttle.is_some() {
                 throttling = cached.throttled_as_leader.throttling(asked.index, is_in_isr);
             }
-            let of_leader =
-                self.throttle.as_ref().filter(|_| throttling == Throttling::Limited).map(Throttle::step_bytes);
+            let is_limited = throttling == Throttling::Limited;
+            let of_leader = if is_limited { self.throttle.as_ref().map(Throttle::step_bytes) } else { None };
             let of_follower = if is_in_isr { None } else { self.follower_step_bytes };
             step_bytes = of_leader.into_iter().chain(of_follower).min();
         }
@@ -262,7 +268,7 @@ impl<'a> Fetch<'a> {
             watcher,
             throttling,
             step_bytes,
-            may_read: is_under_throttle || throttling != Throttling::Limited,
+            may_read: !is_throttle_exceeded || throttling != Throttling::Limited,
         }
     }
 }

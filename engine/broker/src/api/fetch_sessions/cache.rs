@@ -41,7 +41,7 @@ type SharedEntry = Arc<Mutex<Option<Entry>>>;
 pub(in crate::api) struct LastSession(RefCell<Option<(i32, SharedEntry)>>);
 
 struct Entry {
-    /// The request in hand has the session, so that the entry is locked only for moments.
+    /// This is `None` while a request has taken the session out, so that the entry is locked only for moments.
     session: Option<Box<FetchSession>>,
     next_epoch: i32,
     partition_count: usize,

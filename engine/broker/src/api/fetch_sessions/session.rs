@@ -74,7 +74,9 @@ impl FetchSession {
                 let number = *self.numbers.entry((topic.clone(), asked.index)).or_insert_with(add);
                 let cached = &mut self.partitions[number];
                 // A client drops the response to a request that it made in an earlier leader epoch.
-                cached.last_sent.take_if(|_| cached.asked.current_leader_epoch != asked.current_leader_epoch);
+                if cached.asked.current_leader_epoch != asked.current_leader_epoch {
+                    cached.last_sent = None;
+                }
                 cached.asked = asked;
                 self.due.replace(number);
             }
@@ -129,8 +131,8 @@ impl FetchSession {
     }
 
     /// Leaves in the request and in its results only the partitions that the response must name. Only the client moves an
-    /// offset, so one that has had records stays due.
-    pub fn keep_only_news(&mut self, request: &mut FetchRequest<'_>, results: &mut Vec<FetchResult>) {
+    /// offset, so a partition that has had records stays due.
+    pub fn retain_changed_partitions(&mut self, request: &mut FetchRequest<'_>, results: &mut Vec<FetchResult>) {
         let mut listed = Vec::from_iter(self.due.iter().copied()).into_iter();
         let mut named = Vec::new();
         results.retain(|result| {

@@ -34,7 +34,7 @@ pub(super) struct FetcherAssignment {
 pub(super) struct FollowedPartition {
     pub partition: Rc<Partition>,
     pub leader_epoch: i32,
-    /// The leader waits to hear that this follower's log starts here too.
+    /// For DeleteRecords, the leader waits to hear that this follower's log start offset has reached the leader's.
     pub leader_log_start_offset: Offset,
     pub backoff: Backoff,
     /// The partition is left out of requests until then.

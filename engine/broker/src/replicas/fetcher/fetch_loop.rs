@@ -110,9 +110,10 @@ impl FetchLoop {
     }
 
     fn throttling(&self, cache: &MetadataCache, key: PartitionKey) -> Throttling {
-        let Some(replica) = cache.throttles.follower.as_ref().and_then(|_| cache.local_replica(key)) else {
+        if cache.throttles.follower.is_none() {
             return Throttling::None;
-        };
+        }
+        let Some(replica) = cache.local_replica(key) else { return Throttling::None };
         replica.cached.throttled_as_follower.throttling(key.index, replica.state.isr.contains(&self.config.node_id))
     }
 

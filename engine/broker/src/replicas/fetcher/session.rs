@@ -49,7 +49,7 @@ impl FollowerSession {
         request.session_epoch = self.next_epoch;
     }
 
-    /// Adds the partition to the request, unless the leader has it so already.
+    /// Adds the partition to the request, unless the leader's session already has the same values for it.
     pub fn ask(&mut self, request: &mut FetchRequest, key: PartitionKey, asked: Asked) {
         if self.partitions.insert(key, asked) == Some(asked) {
             return;
@@ -89,7 +89,7 @@ impl FollowerSession {
         self.next_epoch = self.next_epoch.checked_add(1).unwrap_or(1);
     }
 
-    /// This follows any request of which it is not known what the leader has made.
+    /// Makes the next request a full fetch. After a failed request the follower cannot know what the leader remembers.
     pub fn restart(&mut self) {
         self.next_epoch = 0;
     }
