@@ -96,7 +96,8 @@ impl<D: Disk, W> Replica<D, W> {
         // A failed append must not keep a full disk from following the leader's deletions.
         let mut appended = Ok(());
         if !response.records.is_empty() {
-            appended = self.log.append_as_follower(&response.records, leader_epoch, now_ms).await;
+            appended =
+                self.log.append_as_follower(&response.records, leader_epoch, response.high_watermark, now_ms).await;
             effects.checkpoint = self.checkpoint.schedule_after_roll(&self.log);
         }
         // The compaction of markers relies on every follower's offset, even one below the high watermark.

@@ -12,7 +12,13 @@ use crate::{Disk, LogError};
 impl<D: Disk> Log<D> {
     /// Appends the whole batches in `fetched`, which a leader in `leader_epoch` sent for this log's end offset. After
     /// an error, some of them may have been appended.
-    pub async fn append_as_follower(&self, fetched: &Bytes, leader_epoch: i32, now_ms: i64) -> Result<(), LogError> {
+    pub async fn append_as_follower(
+        &self,
+        fetched: &Bytes,
+        leader_epoch: i32,
+        leaders_high_watermark: Offset,
+        now_ms: i64,
+    ) -> Result<(), LogError> {
         // A fully truncated log starts at the leader's log start offset, which may lie inside a batch.
         if self.log_start_offset() == self.log_end_offset()
             && let Some(first) = whole_batches(fetched).next().filter(Batch::has_valid_crc)
@@ -21,7 +27,7 @@ impl<D: Disk> Log<D> {
             Box::pin(self.truncate_to(first.base_offset())).await?;
         }
         let _append_guard = self.append_lock.lock().await;
-        let batches = self.validate_fetched(fetched, leader_epoch)?;
+        let batches = self.validate_fetched(fetched, leader_epoch, leaders_high_watermark)?;
         if !self.state.borrow().is_truncation_durable {
             // The previous process may have died between deleting a segment and syncing the directory.
             Box::pin(self.sync_directory(&self.directory)).await?;
@@ -62,7 +68,12 @@ impl<D: Disk> Log<D> {
     /// Checks that the fetched batches continue this log, and returns the batches to append. A gap that the leader's
     /// compaction has left is filled with an empty batch, because recovery treats a gap in the unsynced part of a log
     /// as damage.
-    fn validate_fetched(&self, fetched: &Bytes, leader_epoch: i32) -> Result<Vec<Batch<Bytes>>, LogError> {
+    fn validate_fetched(
+        &self,
+        fetched: &Bytes,
+        leader_epoch: i32,
+        leaders_high_watermark: Offset,
+    ) -> Result<Vec<Batch<Bytes>>, LogError> {
         let mut batches = Vec::new();
         let mut end = self.log_end_offset();
         let mut epoch = self.leader_epochs().last().map_or(0, |(epoch, _)| *epoch);
@@ -74,7 +85,10 @@ impl<D: Disk> Log<D> {
             }
             let is_empty = batch.record_count() == 0;
             let next_offset = batch.last_offset().saturating_add(1);
-            let follows = next_offset > end && (batch.base_offset() >= end || is_empty);
+            // Only committed records are compacted, so no gap ends above the high watermark.
+            let may_start_there =
+                batch.base_offset() <= end.max(leaders_high_watermark) && (batch.base_offset() >= end || is_empty);
+            let follows = next_offset > end && may_start_there;
             if !(batch.has_valid_crc() && follows && (epoch..=leader_epoch).contains(&batch.leader_epoch())) {
                 return Err(LogError::InvalidLeaderBatch { offset: end });
             }

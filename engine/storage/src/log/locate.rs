@@ -3,10 +3,17 @@
 use std::io;
 
 use bytes::Bytes;
-use logwheel_protocol::{Offset, batch::HEADER_BYTES, fetch::AbortedTransaction};
+use logwheel_protocol::{
+    Offset,
+    batch::{Batch, HEADER_BYTES},
+    fetch::AbortedTransaction,
+};
 
 use super::{Log, OffsetPosition, position::SegmentKey, state::Health, write_behind::SegmentReader};
-use crate::{Disk, DiskFile, LogError, error::AtPath, file_names::FileKind, index::OffsetEntry, reader::BatchReader};
+use crate::{
+    Disk, DiskFile, LogError, error::AtPath, file_names::FileKind, index::OffsetEntry, reader::BatchReader,
+    segment::Segment,
+};
 
 /// One read of this size covers the batch headers between two index entries, at the default `index.interval.bytes`.
 pub(super) const HEADER_SCAN_BYTES: usize = 4096 + HEADER_BYTES;
@@ -226,10 +233,11 @@ impl<D: Disk> Log<D> {
             }
         }
         let mut reader = reader_at(before, HEADER_SCAN_BYTES);
-        let may_have_gaps = self.state.borrow().segment(segment)?.generation > 0;
         while let Some(batch) = reader.header().await.at_with(path)? {
             // No CRC covers the base offset, and a reader would take a damaged one for a gap that compaction has left.
-            if batch.base_offset() > offset.max(segment.base_offset) && !may_have_gaps {
+            if batch.base_offset() > offset.max(segment.base_offset)
+                && !self.may_follow_gap(segment, file, &batch, reader.position).await?
+            {
                 break;
             }
             if batch.last_offset() >= offset {
@@ -237,8 +245,40 @@ impl<D: Disk> Log<D> {
             }
             reader.advance(batch.size());
         }
+        Err(self.no_batch_at(segment, reader.position))
+    }
+
+    /// Whether the batch at `position` is in a compacted segment, and ends before whatever comes next.
+    async fn may_follow_gap(
+        &self,
+        key: SegmentKey,
+        file: &SegmentReader<'_, D>,
+        batch: &Batch<[u8; HEADER_BYTES]>,
+        position: u64,
+    ) -> Result<bool, LogError> {
+        let Segment { generation, size, next_offset, .. } = *self.state.borrow().segment(key)?;
+        if generation == 0 {
+            return Ok(false);
+        }
+        let mut reader = BatchReader::new(file, position + batch.size() as u64, size, HEADER_BYTES);
+        let next = reader.header().await.at_with(|| self.path(FileKind::Log, key.base_offset))?;
+        Ok(batch.last_offset() < next.map_or(next_offset, |next| next.base_offset().min(next_offset)))
+    }
+
+    /// A scan that meets no valid header before `end` has met damage, which must not pass for the end of the segment.
+    pub(super) fn check_scanned_to(&self, segment: SegmentKey, position: u64, end: u64) -> Result<(), LogError> {
+        if position >= end { Ok(()) } else { Err(self.no_batch_at(segment, position)) }
+    }
+
+    fn no_batch_at(&self, segment: SegmentKey, position: u64) -> LogError {
         // A truncation meanwhile is no damage.
-        self.state.borrow().segment(segment)?;
-        Err(LogError::Damaged { path: path(), position: reader.position, problem: "no batch starts there" })
+        if let Err(gone) = self.state.borrow().segment(segment) {
+            return gone;
+        }
+        LogError::Damaged {
+            path: self.path(FileKind::Log, segment.base_offset),
+            position,
+            problem: "no batch starts there",
+        }
     }
 }

@@ -113,6 +113,7 @@ impl<D: Disk> Log<D> {
             }
             reader.advance(header.size());
         }
+        self.check_scanned_to(segment, reader.position, end)?;
         Ok(None)
     }
 }

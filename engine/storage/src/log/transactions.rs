@@ -139,16 +139,21 @@ impl<D: Disk> Log<D> {
             let file = self.reader(segment).await?;
             let path = self.path(FileKind::Log, segment.base_offset);
             let mut reader = BatchReader::new(&file, 0, size, SCAN_BYTES);
-            while let Some(header) = reader.header().await.at(&path)?.filter(|header| header.base_offset() < end) {
-                if !header.is_control() {
+            while let Some(header) = reader.header().await.at(&path)? {
+                if header.base_offset() >= end {
+                    return Ok(transactions);
+                } else if !header.is_control() {
                     transactions.record(&header);
                 } else if let Some(marker) = reader.valid_batch().await.at(&path)? {
                     transactions.record(&marker);
                     transactions.on_high_watermark(end);
+                } else {
+                    break;
                 }
                 reader.advance(header.size());
                 self.files.disk.pause().await;
             }
+            self.check_scanned_to(segment, reader.position, size)?;
             from = self.state.borrow().segment(segment)?.next_offset;
         }
         Ok(transactions)

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use logwheel_faulty_disk::FaultyDisk;
-use logwheel_storage::LogError;
+use logwheel_protocol::Codec;
+use logwheel_storage::{LogConfig, LogError};
 
 use crate::fixture::*;
 
@@ -97,7 +98,7 @@ fn a_damaged_batch_is_not_served_once_it_is_known_and_the_others_are() {
 
 #[test]
 fn a_small_fetch_does_not_read_ahead_into_known_damage() {
-    let log = TestLog::new(logwheel_storage::LogConfig::KAFKA_DEFAULTS);
+    let log = TestLog::new(LogConfig::KAFKA_DEFAULTS);
     for number in 0..200 {
         log.append(numbered(number)).unwrap();
     }
@@ -116,8 +117,46 @@ fn a_damaged_base_offset_does_not_pass_for_a_gap() {
 
     let follower = TestLog::new(small_segments());
     let fetched = log.disk.files()[FIRST_LOG][..400].to_vec().into();
-    follower.run(follower.log.append_as_follower(&fetched, 0, 0)).unwrap();
+    follower.run(follower.log.append_as_follower(&fetched, 0, 25, 0)).unwrap();
     assert_eq!(follower.log.log_end_offset(), 3);
+}
+
+#[test]
+fn a_follower_fills_no_gap_that_ends_above_the_high_watermark() {
+    let mut segment = TestLog::with_numbered(5).closed()[FIRST_LOG].clone();
+    segment[200] ^= 0x40;
+    for (held, fetched) in [(0, 0..500), (2, 200..300)] {
+        let follower = TestLog::with_numbered(held);
+        let appended = follower.run(follower.log.append_as_follower(&segment[fetched].to_vec().into(), 0, 5, 0));
+        assert!(matches!(appended, Err(LogError::InvalidLeaderBatch { offset: 2 })));
+    }
+}
+
+#[test]
+fn in_a_compacted_segment_a_damaged_base_offset_does_not_pass_for_a_gap() {
+    for offset in 3..10 {
+        let log = TestLog::new(LogConfig { compaction: Some(EAGER_COMPACTION), ..small_segments() });
+        for number in 0..25 {
+            let entry = TestRecord { key: Some(format!("{:02}", number.max(3))), ..entry(number, &"x".repeat(30)) };
+            log.append(batch_of(&[entry], Codec::None, None)).unwrap();
+        }
+        log.compact(0);
+        let locate = |offset| log.run(log.log.locate(offset, 1, log.log.log_end()));
+        assert!(locate(0).is_ok());
+        let position = locate(offset).unwrap().unwrap().position as usize;
+        let name = log.disk.files().into_keys().find(|name| name.ends_with(".log")).unwrap();
+        log.disk.damage(&name, |bytes| bytes[position + 7] += 1);
+        assert!(matches!(locate(offset), Err(LogError::Damaged { .. })), "at {offset}");
+    }
+}
+
+#[test]
+fn a_search_by_time_does_not_take_a_damaged_header_for_the_end_of_its_segment() {
+    let log = TestLog::new(LogConfig { index_interval_bytes: 4_096, ..small_segments() });
+    log.append_all((0..25).map(numbered));
+    log.disk.damage(FIRST_LOG, |bytes| bytes[316] ^= 1);
+    let found = log.run(log.log.offset_for_timestamp(6, log.log.log_end()));
+    assert!(matches!(found, Err(LogError::Damaged { position: 300, .. })), "{found:?}");
 }
 
 #[test]

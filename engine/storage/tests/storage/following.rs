@@ -28,7 +28,7 @@ fn fetched(offsets: Range<Offset>, epoch: i32) -> Vec<u8> {
 
 impl TestLog {
     fn append_fetched(&self, fetched: Vec<u8>) -> Result<(), LogError> {
-        self.run(self.log.append_as_follower(&Bytes::from(fetched), LEADER_EPOCH, 0))
+        self.run(self.log.append_as_follower(&Bytes::from(fetched), LEADER_EPOCH, Offset::MAX, 0))
     }
 
     fn with_fetched(replies: impl IntoIterator<Item = Vec<u8>>) -> Self {

@@ -5,7 +5,7 @@ use logwheel_protocol::{
     Codec, Offset,
     batch::{Batch, EndTxnMarker, ProducerSequence, TransactionResult, whole_batches},
 };
-use logwheel_storage::LogConfig;
+use logwheel_storage::{LogConfig, LogError};
 
 use crate::fixture::*;
 
@@ -150,6 +150,18 @@ fn a_truncation_opens_the_transactions_whose_markers_it_cuts() {
         let log = log.reopened();
         log.log.raise_high_watermark(7);
         assert_eq!((log.log.last_stable_offset(), log.aborts_from(0)), (7, vec![(3, 0), (2, 3)]));
+    }
+}
+
+#[test]
+fn a_truncation_that_must_scan_a_damaged_marker_fails_and_cuts_nothing() {
+    const MAGIC: usize = 16;
+    const CRC: usize = 17;
+    for field in [MAGIC, CRC] {
+        let log = log_of(segment_for_each_batch(), "1:a=0 1:commit 2:a=2 a=3 2:abort");
+        log.disk.damage("00000000000000000001.log", |bytes| bytes[field] ^= 1);
+        assert!(matches!(log.run(log.log.truncate_to(4)), Err(LogError::Damaged { .. })));
+        assert_eq!(log.log.log_end_offset(), 5);
     }
 }
 

@@ -98,11 +98,11 @@ async fn append_as_follower(log: &Log<FaultyDisk>, model: &RefCell<Model>) {
         }
         model.leader_log.fetch(log.log_end_offset()).freeze()
     };
-    let mut appended = log.append_as_follower(&fetched, ANY_EPOCH, 0).await;
+    let mut appended = log.append_as_follower(&fetched, ANY_EPOCH, Offset::MAX, 0).await;
     // A last batch that follows a gap is taken only at the start of the next response.
     if appended.is_ok() && log.log_end_offset() < model.borrow().leader_log.end() {
         let rest = model.borrow().leader_log.fetch(log.log_end_offset()).freeze();
-        appended = log.append_as_follower(&rest, ANY_EPOCH, 0).await;
+        appended = log.append_as_follower(&rest, ANY_EPOCH, Offset::MAX, 0).await;
     }
     match appended {
         Ok(()) => {
