@@ -82,7 +82,7 @@ pub(super) async fn create_internal_topic_if_missing(
         return Ok(());
     }
     let topics = [internal_topic(services, topic)];
-    let created = services.controller.unless_quorum_is_away(create(services, &topics, false)).await;
+    let created = services.controller.unless_quorum_is_unavailable(create(services, &topics, false)).await;
     match created.ok_or("The metadata quorum does not answer.")?.remove(0) {
         Err(rejection) if rejection.code != ErrorCode::TopicAlreadyExists => {
             let problem = format!(

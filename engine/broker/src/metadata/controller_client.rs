@@ -74,7 +74,7 @@ impl ControllerClient {
 
     /// Gives up on `work` once the quorum turns out to be away. It is for requests that clients send again, on connections
     /// that also carry their records. Kafka answers those at once.
-    pub async fn unless_quorum_is_away<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn unless_quorum_is_unavailable<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let until_away = async {
             loop {
                 sleep(QUORUM_CHECK_INTERVAL).await;
@@ -93,7 +93,10 @@ impl ControllerClient {
     /// Returns an id that no producer has had, on any broker, also before a crash (KIP-730).
     pub async fn new_producer_id(&self) -> Result<i64, ErrorCode> {
         // Clients retry on this code.
-        self.unless_quorum_is_away(self.take_producer_id()).await.flatten().ok_or(ErrorCode::CoordinatorLoadInProgress)
+        self.unless_quorum_is_unavailable(self.take_producer_id())
+            .await
+            .flatten()
+            .ok_or(ErrorCode::CoordinatorLoadInProgress)
     }
 
     async fn take_producer_id(&self) -> Option<i64> {

@@ -14,7 +14,7 @@ use prometheus_client::{
 
 use super::{
     counters::{LATENCY_BOUNDS_US, Latencies},
-    snapshot::{BrokerSnapshot, CoreSnapshot, LogSize, NodeSnapshot, process_cpu_time},
+    snapshot::{BrokerSnapshot, CoreSnapshot, LogSnapshot, NodeSnapshot, process_cpu_time},
 };
 
 /// The encoder escapes the values, of which a group's id may hold any character.
@@ -119,7 +119,7 @@ impl Collector for Scrape {
         let rejected = rejected.into_iter().map(|(name, count)| (vec![("error", name)], count));
         family(encoder, "logwheel_refused_batches", Counter, "Produced batches that got an error", rejected)?;
 
-        let by_log = |value: fn(&LogSize) -> f64| {
+        let by_log = |value: fn(&LogSnapshot) -> f64| {
             let logs = cores.iter().flat_map(|core| &core.logs);
             logs.map(move |log| {
                 (vec![("topic", log.topic.to_string()), ("partition", log.partition.to_string())], value(log))

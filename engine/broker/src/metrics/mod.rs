@@ -11,6 +11,6 @@ pub(crate) use counters::CoreMetrics;
 pub(crate) use endpoint::{MAX_ENDPOINT_CONNECTIONS, serve_metrics};
 pub(crate) use monitor::{Monitor, MonitoredCores};
 pub(crate) use snapshot::{
-    BrokerSnapshot, CoreSnapshot, GroupLag, GroupLags, LogSize, PartitionCounts, thread_cpu_time,
+    BrokerSnapshot, CoreSnapshot, GroupLag, GroupLags, LogSnapshot, PartitionCounts, thread_cpu_time,
 };
 pub(crate) use topic_bytes::{TopicBytes, TopicTotals};

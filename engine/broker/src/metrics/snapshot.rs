@@ -46,7 +46,7 @@ pub(crate) struct CoreSnapshot {
     pub partitions: PartitionCounts,
     pub journals: [JournalUsage; 2],
     pub tail_memory_bytes: usize,
-    pub logs: Vec<LogSize>,
+    pub logs: Vec<LogSnapshot>,
     pub open_transactions: usize,
     pub oldest_transaction_age_ms: i64,
 }
@@ -62,7 +62,7 @@ pub(crate) struct PartitionCounts {
 }
 
 #[derive(Clone)]
-pub(crate) struct LogSize {
+pub(crate) struct LogSnapshot {
     pub topic: Arc<str>,
     pub partition: i32,
     pub bytes: u64,

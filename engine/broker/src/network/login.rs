@@ -66,7 +66,7 @@ pub(super) async fn log_in_and_serve(
 
 async fn log_in(connection: &mut Connection, channel: &Channel, listener: &ListenerConfig) -> Result<(), CloseReason> {
     let security = &listener.security;
-    let user = channel.shake_hands(|peer| security.tls.as_ref().map(|tls| tls.user_of(peer))).await;
+    let user = channel.handshake(|peer| security.tls.as_ref().map(|tls| tls.user_of(peer))).await;
     // A probe that only connects and leaves has not tried to log in.
     let user = user.map_err(|error| match error.kind() {
         std::io::ErrorKind::InvalidData => CloseReason::from(LoginError::Other(format!("TLS: {error}"))),

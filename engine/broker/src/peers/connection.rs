@@ -57,7 +57,7 @@ impl PeerConnection {
             last_response_bytes: 0,
         };
         let log_in = async {
-            connection.channel.shake_hands(|_| ()).await?;
+            connection.channel.handshake(|_| ()).await?;
             connection.log_in().await
         };
         Box::pin(log_in).await.inspect_err(|error| {

@@ -29,7 +29,7 @@ use crate::{
     config::{BrokerConfig, IoMode},
     file_limits::FileLimits,
     metadata::{CachedTopic, LocalReplica, MetadataDelta, MetadataView, PartitionKey, Route},
-    metrics::{CoreMetrics, LogSize, PartitionCounts},
+    metrics::{CoreMetrics, LogSnapshot, PartitionCounts},
 };
 
 /// In `hybrid` mode, larger appends still go through the ring, where its worker thread costs next to nothing.
@@ -248,16 +248,16 @@ impl ReplicaManager {
         self.reconciler.stored_logs()
     }
 
-    pub fn log_sizes(&self) -> Vec<LogSize> {
+    pub fn log_snapshots(&self) -> Vec<LogSnapshot> {
         let partitions = self.table.all_online();
-        let sizes = partitions.iter().map(|partition| &partition.replica).map(|replica| LogSize {
+        let snapshots = partitions.iter().map(|partition| &partition.replica).map(|replica| LogSnapshot {
             topic: replica.id().topic.clone(),
             partition: replica.id().index,
             bytes: replica.size_bytes(),
             high_watermark: replica.high_watermark(),
             last_stable_offset: replica.last_stable_offset(),
         });
-        sizes.collect()
+        snapshots.collect()
     }
 
     pub fn partition_counts(&self) -> PartitionCounts {

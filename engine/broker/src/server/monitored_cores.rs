@@ -64,7 +64,7 @@ fn snapshot_core(Processor { services, memory }: &Processor) -> CoreSnapshot {
         partitions: services.replicas.partition_counts(),
         journals: services.replicas.journal_usage(),
         tail_memory_bytes: services.replicas.tail_memory_bytes(),
-        logs: services.replicas.log_sizes(),
+        logs: services.replicas.log_snapshots(),
     }
 }
 

@@ -36,9 +36,9 @@ impl Channel {
 
     /// Runs the TLS handshake, which must precede any receive or send, and returns what `inspect` reads from the session.
     /// A plaintext channel returns `None` at once.
-    pub async fn shake_hands<T>(&self, inspect: impl FnOnce(&CommonState) -> T) -> io::Result<Option<T>> {
+    pub async fn handshake<T>(&self, inspect: impl FnOnce(&CommonState) -> T) -> io::Result<Option<T>> {
         match &self.tls {
-            Some(tls) => tls.shake_hands(inspect).await.map(Some),
+            Some(tls) => tls.handshake(inspect).await.map(Some),
             None => Ok(None),
         }
     }

@@ -40,7 +40,7 @@ impl TlsSession {
         Self { socket, connection: connection.into(), ciphertext: RefCell::default(), is_drained: false.into() }
     }
 
-    pub async fn shake_hands<T>(&self, inspect: impl FnOnce(&CommonState) -> T) -> io::Result<T> {
+    pub async fn handshake<T>(&self, inspect: impl FnOnce(&CommonState) -> T) -> io::Result<T> {
         loop {
             self.flush(false).await?;
             if !self.connection.borrow().is_handshaking() {

@@ -58,7 +58,7 @@ fn every_api_answers_at_every_version() {
                     ApiKey::ListTransactions => transactions::list_transactions,
                     ApiKey::ConsumerGroupHeartbeat => consumer_groups::heartbeat_at,
                     ApiKey::ConsumerGroupDescribe => consumer_groups::describe_at,
-                    ApiKey::SaslHandshake => security::shake_hands,
+                    ApiKey::SaslHandshake => security::handshake,
                     ApiKey::SaslAuthenticate => security::authenticate,
                     ApiKey::DescribeAcls | ApiKey::CreateAcls | ApiKey::DeleteAcls => security::manage_acls,
                     ApiKey::DescribeClientQuotas | ApiKey::AlterClientQuotas => security::manage_quotas,

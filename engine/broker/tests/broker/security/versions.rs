@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-pub fn shake_hands(client: &mut Client, _: &Topic, version: i16) {
+pub fn handshake(client: &mut Client, _: &Topic, version: i16) {
     let response = client.call_at(version, &SaslHandshakeRequest::default().with_mechanism(text("PLAIN")));
     assert_eq!((response.error_code, response.mechanisms), (IllegalSaslState.code(), Vec::new()));
 }
