@@ -83,6 +83,7 @@ impl<D: Disk, W> Replica<D, W> {
         };
         self.high_watermark.on_truncation();
         self.flush.on_truncation();
+        self.leaders_log_start_offset.set(0);
         truncated
     }
 
@@ -118,11 +119,24 @@ impl<D: Disk, W> Replica<D, W> {
             self.purgatory.wake_fetches(FetchIsolation::HighWatermark);
         }
         self.leaders_offset_on_all_replicas.set(response.offset_on_all_replicas);
-        let log_start_offset = response.log_start_offset.min(self.log.high_watermark());
-        if log_start_offset > self.log.durable_log_start_offset() && !self.scheduled.follow_log_start.replace(true) {
-            effects.follow_log_start = Some(log_start_offset);
-        }
+        self.leaders_log_start_offset.set(response.log_start_offset.min(self.log.high_watermark()));
+        self.schedule_following_log_start(effects);
         appended
+    }
+
+    /// A fetch session names a new log start offset only once, so the follower goes on until it has reached it.
+    pub(super) fn must_follow_log_start(&self) -> bool {
+        !self.scheduled.follow_log_start.get()
+            && matches!(*self.role.borrow(), Role::Follower { .. })
+            && self.leaders_log_start_offset.get() > self.log.durable_log_start_offset()
+            && !self.has_failed()
+    }
+
+    pub(super) fn schedule_following_log_start(&self, effects: &mut Effects<W>) {
+        if self.must_follow_log_start() {
+            self.scheduled.follow_log_start.set(true);
+            effects.follow_log_start = Some(self.leaders_log_start_offset.get());
+        }
     }
 
     /// Deletes the records that the leader has deleted (KIP-107).

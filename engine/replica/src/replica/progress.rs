@@ -57,7 +57,11 @@ impl<D: Disk, W> Replica<D, W> {
                     || !self.is_idle()
                     || leader.has_lagging_follower(self.log.log_end_offset()))
         });
-        awaits_followers || self.must_retry_flush() || self.awaits_writable_disk() || self.must_check_whole_log()
+        awaits_followers
+            || self.must_retry_flush()
+            || self.must_follow_log_start()
+            || self.awaits_writable_disk()
+            || self.must_check_whole_log()
     }
 
     pub(super) fn awaits_writable_disk(&self) -> bool {

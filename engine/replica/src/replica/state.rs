@@ -89,6 +89,8 @@ pub struct Replica<D: Disk, W> {
     pub(super) is_follower_failing: Cell<bool>,
     /// A follower takes the offset that all replicas hold from its leader's last reply.
     pub(super) leaders_offset_on_all_replicas: Cell<Offset>,
+    /// This is from the same reply, and is never above the follower's own high watermark.
+    pub(super) leaders_log_start_offset: Cell<Offset>,
 }
 
 /// The work that the host has been asked for and has not finished, so that it is asked only once.
@@ -141,6 +143,7 @@ impl<D: Disk, W> Replica<D, W> {
             is_writing: false.into(),
             is_follower_failing: false.into(),
             leaders_offset_on_all_replicas: 0.into(),
+            leaders_log_start_offset: 0.into(),
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{effects::Effects, purgatory::Acks};
 pub const TICK_INTERVAL: Duration = Duration::from_millis(250);
 
 impl<D: Disk, W> Replica<D, W> {
-    /// Proposes to shrink the ISR, times out delayed produces, retries a flush that has failed, and watches the disk.
+    /// Proposes to shrink the ISR, times out delayed produces, retries a flush or a deletion that is still due, and watches the disk.
     pub fn tick(&self, now: Instant) -> Effects<W> {
         let mut effects = Effects::default();
         self.scheduled.tick.set(false);
@@ -39,6 +39,7 @@ impl<D: Disk, W> Replica<D, W> {
         if self.must_retry_flush() {
             self.schedule_flush(&mut effects);
         }
+        self.schedule_following_log_start(&mut effects);
         self.make_progress(effects)
     }
 }

@@ -20,6 +20,13 @@ use logwheel_storage::{JournalConfig, LogConfig, LogFiles, LogManager};
 use uuid::Uuid;
 
 pub const MAX_FOLLOWER_LAG: Duration = Duration::from_secs(30);
+pub const EMPTY_RESPONSE: LeaderResponse = LeaderResponse {
+    high_watermark: 0,
+    log_start_offset: 0,
+    offset_on_all_replicas: 0,
+    divergence: None,
+    records: Bytes::new(),
+};
 const BROKER_EPOCH: i64 = 1;
 const CONFIG: ReplicaConfig = ReplicaConfig { log: LogConfig::KAFKA_DEFAULTS, flush: FlushPolicy::NEVER };
 
@@ -107,18 +114,19 @@ impl TestReplica {
 
     /// As a follower, the replica learns that the first leader epoch ended at this offset.
     pub fn truncate_to(&self, end_offset: Offset) {
+        let divergence = Some(Divergence::Epoch { epoch: 0, end_offset });
+        let _ = self.receive(&LeaderResponse { divergence, ..EMPTY_RESPONSE });
+        assert_eq!(self.replica.log_end_offset(), end_offset);
+    }
+
+    /// As a follower, the replica takes in its leader's response.
+    pub fn receive(&self, response: &LeaderResponse) -> Effects<()> {
         let leader_epoch = self.state.leader_epoch;
         let position = self.replica.fetch_position(leader_epoch).unwrap();
-        let divergence = Some(Divergence::Epoch { epoch: 0, end_offset });
-        let response = LeaderResponse {
-            high_watermark: 0,
-            log_start_offset: 0,
-            offset_on_all_replicas: 0,
-            divergence,
-            records: Bytes::new(),
-        };
-        assert!(self.run(self.replica.process_leader_response(leader_epoch, position, &response, 0)).0);
-        assert_eq!(self.replica.log_end_offset(), end_offset);
+        let (is_processed, effects) =
+            self.run(self.replica.process_leader_response(leader_epoch, position, response, 0));
+        assert!(is_processed);
+        effects
     }
 
     /// Returns the nodes that the leader proposes to add to the ISR, and those that it proposes to remove.
