@@ -117,3 +117,16 @@ fn a_partition_that_is_named_many_times_takes_one_place_in_the_cache() {
     let request = topic.fetch(std::iter::repeat_n((0, 0, MAX_BYTES), 90_000)).with_session_epoch(0).with_max_wait_ms(0);
     assert_eq!([(); 6].map(|()| client.call(&request).session_id != 0), [true; 6]);
 }
+
+#[test]
+fn partitions_that_a_session_has_forgotten_still_count_since_their_memory_is_kept() {
+    let broker = Broker::start(&[]);
+    let client = &mut broker.connect();
+    let indexes = Vec::from_iter(1..90_000);
+    let are_accepted = ["a", "b", "c", "d", "e", "f"].map(|name| {
+        let mut session = Session::open(client, name, 1);
+        let added = session.topic.fetch(indexes.iter().map(|index| (*index, 0, MAX_BYTES))).topics;
+        client.call(&session.forget(&indexes).with_topics(added)).error_code == 0
+    });
+    assert_eq!(are_accepted, [true, true, true, true, true, false]);
+}

@@ -104,7 +104,7 @@ impl FetchSessionCache {
             return Err(ErrorCode::FetchSessionIdNotFound);
         }
         // A session that is left without partitions ends, and its response is an empty one.
-        Ok((in_use.partition_count() > 0).then_some(in_use))
+        Ok((!in_use.is_empty()).then_some(in_use))
     }
 
     fn create(
@@ -204,7 +204,7 @@ impl SessionInUse<'_> {
     fn try_count_partitions(&self) -> bool {
         let mut entry = self.entry.lock().unwrap();
         let Some(entry) = entry.as_mut() else { return false };
-        let count = self.partition_count();
+        let count = self.peak_partition_count;
         if count < entry.partition_count {
             self.cache.partition_count.fetch_sub(entry.partition_count - count, Relaxed);
         } else if count > entry.partition_count && !self.cache.try_reserve(count - entry.partition_count) {

@@ -21,6 +21,8 @@ type Topic = TopicRef<Arc<str>>;
 #[derive(Default)]
 pub(in crate::api) struct FetchSession {
     partitions: Slab<CachedPartition>,
+    /// Forgetting a partition frees none of the collections' memory, so the most that the session has had are counted.
+    pub peak_partition_count: usize,
     numbers: HashMap<(Topic, i32), usize>,
     /// A response may fill up, so the partitions that have just had records come last.
     due: LinkedHashSet<usize, FxBuildHasher>,
@@ -53,8 +55,8 @@ impl SentOffsets {
 }
 
 impl FetchSession {
-    pub fn partition_count(&self) -> usize {
-        self.partitions.len()
+    pub fn is_empty(&self) -> bool {
+        self.partitions.is_empty()
     }
 
     /// Takes in the partitions that a request adds, changes and forgets.
@@ -81,6 +83,7 @@ impl FetchSession {
                 self.due.replace(number);
             }
         }
+        self.peak_partition_count = self.peak_partition_count.max(self.partitions.len());
         for (topic, indexes) in &request.forgotten {
             let topic = topic.borrowed().map_name(Arc::from);
             for number in indexes.iter().filter_map(|index| self.numbers.remove(&(topic.clone(), *index))) {
