@@ -183,6 +183,9 @@ impl Ring {
     /// the next writes into smaller batches.
     pub fn await_new_writes(&mut self, mut notify: impl FnMut(WakeEvent)) {
         let deadline = Instant::now() + WRITE_WAIT_TIMEOUT;
+        // The worker usually takes the CPU as this call returns. The wait then finds the writes done, and sets no timer,
+        // which costs several microseconds in a virtual machine.
+        self.submit();
         while self.has_new_writes() {
             self.enter(self.new_writes.len(), Some(deadline));
             self.reap(&mut notify);
