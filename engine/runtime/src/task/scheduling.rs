@@ -13,6 +13,8 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::LocalBoxFuture;
+
 use crate::core::{Core, Mailbox, Message, TaskQueue};
 
 /// A long computation yields once its core's turn has lasted this long.
@@ -51,13 +53,17 @@ pub fn spawn(future: impl Future<Output = ()> + 'static) {
 
 /// The task runs to its end, and starts after those that are runnable now.
 pub fn spawn_into(queue: TaskQueue, future: impl Future<Output = ()> + 'static) {
+    spawn_boxed(queue, Box::pin(future));
+}
+
+/// This is not generic, so that glommio's code for a task is compiled once.
+fn spawn_boxed(queue: TaskQueue, mut future: LocalBoxFuture<'static, ()>) {
     let core = Core::current();
     let tasks = &core.tasks;
     let key = tasks.wakers.borrow_mut().insert(None);
     let state =
         Arc::new(TaskWaker { mailbox: core.cross_core.mailbox, key, queue, is_waiting: AtomicBool::new(false) });
     let waker = Waker::from(state.clone());
-    let mut future = Box::pin(future);
     tasks.count_runnable(queue, 1);
     let task = poll_fn(move |context| {
         tasks.wakers.borrow_mut()[key].get_or_insert_with(|| context.waker().clone());
