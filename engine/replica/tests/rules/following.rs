@@ -11,6 +11,7 @@ fn a_log_start_that_is_named_once_during_an_earlier_deletion_is_still_followed()
         follower.produce(sequence).unwrap();
     }
     follower.elect(2);
+    assert!(!follower.replica.tick(follower.now).tick);
     let hear_of = |log_start_offset| {
         follower.receive(&LeaderResponse { high_watermark: 5, log_start_offset, ..EMPTY_RESPONSE }).follow_log_start
     };
