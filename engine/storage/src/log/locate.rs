@@ -176,7 +176,7 @@ impl<D: Disk> Log<D> {
         let segment = state.segments.range(first..).find(|segment| segment.size > 0)?;
         // A segment that has been compacted since `limit` was taken is wholly committed.
         let holds_limit = (segment.base_offset, segment.generation) == (limit.segment, limit.generation);
-        let end = if holds_limit { limit.position } else { segment.size };
+        let end = if holds_limit { limit.position.min(segment.size) } else { segment.size };
         (offset >= state.log_start_offset && offset.max(segment.base_offset) < limit.offset)
             .then(|| (segment.into(), end))
     }

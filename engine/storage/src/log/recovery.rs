@@ -188,11 +188,15 @@ impl<D: Disk> LogLoader<'_, D> {
         let is_all_synced = self.flush_point.is_some_and(|point| point.flushed_offset == active.next_offset);
         let synced = if is_all_synced && active.size > 0 { OffsetPosition::end_of(active) } else { recovery_point };
         let log_start_offset = self.point.log_start_offset.clamp(first.base_offset, active.next_offset);
+        // Only committed records are compacted. Without its recovery point the log must still know that, since followers
+        // accept no gap above the high watermark.
+        let last_compacted = self.segments.iter().rfind(|segment| segment.generation > 0);
+        let high_watermark = self.point.high_watermark.max(last_compacted.map_or(0, |segment| segment.next_offset));
         LogState {
             log_start_offset,
             stored_log_start_offset: log_start_offset,
             is_log_start_durable: false,
-            high_watermark: self.point.high_watermark.min(active.next_offset),
+            high_watermark: high_watermark.min(active.next_offset),
             allocated_bytes: active.size,
             allocation_is_reserved: false,
             has_failed_write: false,

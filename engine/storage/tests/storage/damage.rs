@@ -132,15 +132,33 @@ fn a_follower_fills_no_gap_that_ends_above_the_high_watermark() {
     }
 }
 
+/// Returns a log whose first segment has lost offsets 0 to 2 to compaction.
+fn with_gap() -> TestLog {
+    let log = TestLog::new(LogConfig { compaction: Some(EAGER_COMPACTION), ..small_segments() });
+    for number in 0..25 {
+        let entry = TestRecord { key: Some(format!("{:02}", number.max(3))), ..entry(number, &"x".repeat(30)) };
+        log.append(batch_of(&[entry], Codec::None, None)).unwrap();
+    }
+    log.compact(0);
+    log
+}
+
+#[test]
+fn a_compacted_log_that_has_lost_its_recovery_point_can_still_be_followed() {
+    let mut files = with_gap().closed();
+    files.remove("recovery-point").unwrap();
+    let leader = TestLog::from_files(files).unwrap();
+    let range = leader.run(leader.log.locate(0, 1, leader.log.log_end())).unwrap().unwrap();
+    let fetched = leader.run(range.read()).unwrap();
+    let follower = TestLog::new(small_segments());
+    follower.run(follower.log.append_as_follower(&fetched, 0, leader.log.high_watermark(), 0)).unwrap();
+    assert_eq!(follower.offsets(), [3]);
+}
+
 #[test]
 fn in_a_compacted_segment_a_damaged_base_offset_does_not_pass_for_a_gap() {
     for offset in 3..10 {
-        let log = TestLog::new(LogConfig { compaction: Some(EAGER_COMPACTION), ..small_segments() });
-        for number in 0..25 {
-            let entry = TestRecord { key: Some(format!("{:02}", number.max(3))), ..entry(number, &"x".repeat(30)) };
-            log.append(batch_of(&[entry], Codec::None, None)).unwrap();
-        }
-        log.compact(0);
+        let log = with_gap();
         let locate = |offset| log.run(log.log.locate(offset, 1, log.log.log_end()));
         assert!(locate(0).is_ok());
         let position = locate(offset).unwrap().unwrap().position as usize;
