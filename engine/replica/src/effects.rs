@@ -33,8 +33,8 @@ pub struct Effects<W> {
     pub flush_timer: Option<Duration>,
     /// The host must call `checkpoint`, in the background.
     pub checkpoint: bool,
-    /// The host must call `follow_log_start` with this offset, in the background.
-    pub follow_log_start: Option<Offset>,
+    /// The host must call `follow_log_start`, in the background.
+    pub follow_log_start: bool,
     /// The host must call `probe`, in the background.
     pub probe: bool,
     /// The host must call `check_whole_log`, in the background.
@@ -58,7 +58,7 @@ impl<W> Default for Effects<W> {
             flush: false,
             flush_timer: None,
             checkpoint: false,
-            follow_log_start: None,
+            follow_log_start: false,
             probe: false,
             check_whole_log: false,
             tick: false,

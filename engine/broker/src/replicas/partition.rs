@@ -202,8 +202,8 @@ impl Partition {
         if checkpoint {
             self.in_background(async |replica| replica.checkpoint(CheckpointReason::SegmentRoll).await);
         }
-        if let Some(offset) = follow_log_start {
-            self.in_background(async move |replica| replica.follow_log_start(offset).await);
+        if follow_log_start {
+            self.in_background(async |replica| replica.follow_log_start().await);
         }
         if check_whole_log {
             self.in_background(async |replica| replica.check_whole_log().await);

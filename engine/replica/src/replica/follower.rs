@@ -83,7 +83,6 @@ impl<D: Disk, W> Replica<D, W> {
         };
         self.high_watermark.on_truncation();
         self.flush.on_truncation();
-        self.leaders_log_start_offset.set(0);
         truncated
     }
 
@@ -135,14 +134,19 @@ impl<D: Disk, W> Replica<D, W> {
     pub(super) fn schedule_following_log_start(&self, effects: &mut Effects<W>) {
         if self.must_follow_log_start() {
             self.scheduled.follow_log_start.set(true);
-            effects.follow_log_start = Some(self.leaders_log_start_offset.get());
+            effects.follow_log_start = true;
         }
     }
 
     /// Deletes the records that the leader has deleted (KIP-107).
-    pub async fn follow_log_start(&self, log_start_offset: Offset) -> Effects<W> {
-        let deleted = self.log.delete_records_before(log_start_offset).await;
+    pub async fn follow_log_start(&self) -> Effects<W> {
+        let deleted = self.log.delete_records_before(self.leaders_log_start_offset.get()).await;
         self.scheduled.follow_log_start.set(false);
-        self.finish_background_work("delete what the leader has deleted", deleted)
+        if !self.is_deletion_failing.replace(deleted.is_err())
+            && let Err(error) = &deleted
+        {
+            self.storage_error("delete what the leader has deleted", error);
+        }
+        self.make_progress(Effects::default())
     }
 }

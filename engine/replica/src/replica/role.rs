@@ -71,6 +71,7 @@ impl<D: Disk, W> Replica<D, W> {
     fn resign(&self, next: Role, now_ms: i64, effects: &mut Effects<W>) {
         self.role.replace(next);
         self.leaders_offset_on_all_replicas.set(0);
+        self.leaders_log_start_offset.set(0);
         let code = self.code_after_resigning();
         for QueuedBatch { batch, origin, waiter, .. } in self.queue.take() {
             if let Some(sequence) = origin.client_sequence(&batch) {

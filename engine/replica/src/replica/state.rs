@@ -87,6 +87,8 @@ pub struct Replica<D: Disk, W> {
     pub(super) is_writing: Cell<bool>,
     /// This is set after a failed append as follower, so that the error is logged once.
     pub(super) is_follower_failing: Cell<bool>,
+    /// This is set after a follower has failed to delete records, so that its retries log nothing.
+    pub(super) is_deletion_failing: Cell<bool>,
     /// A follower takes the offset that all replicas hold from its leader's last reply.
     pub(super) leaders_offset_on_all_replicas: Cell<Offset>,
     /// This is from the same reply, and is never above the follower's own high watermark.
@@ -142,6 +144,7 @@ impl<D: Disk, W> Replica<D, W> {
             scheduled: Scheduled::default(),
             is_writing: false.into(),
             is_follower_failing: false.into(),
+            is_deletion_failing: false.into(),
             leaders_offset_on_all_replicas: 0.into(),
             leaders_log_start_offset: 0.into(),
         })

@@ -253,8 +253,8 @@ impl World {
         if checkpoint {
             process.spawn_operation(&replica, async |replica| replica.checkpoint(CheckpointReason::SegmentRoll).await);
         }
-        if let Some(offset) = follow_log_start {
-            process.spawn_operation(&replica, async move |replica| replica.follow_log_start(offset).await);
+        if follow_log_start {
+            process.spawn_operation(&replica, async |replica| replica.follow_log_start().await);
         }
     }
 
