@@ -62,7 +62,8 @@ class Copier:
     def __init__(self, bootstrap: str, protocol: str) -> None:
         self._protocol = protocol
         self._uncopied: list[Message] = []
-        self._last_gather_end = time.monotonic()
+        self._has_missed_session = False
+        cast(logging.Logger, CLIENT["logger"]).addFilter(self._notice_missed_session)
         common: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": group_of(protocol), **CLIENT}
         self._producer = Producer(common | PRODUCER | {"transactional.id": group_of(protocol)})
         until_answered(self._producer.init_transactions)
@@ -77,7 +78,7 @@ class Copier:
             "stats_cb": say_alive,
         }
         self._consumer = Consumer(common | settings | PROTOCOL_SETTINGS[protocol])
-        self._consumer.subscribe([TOPIC], on_revoke=self._forget, on_lost=self._forget)
+        self._consumer.subscribe([TOPIC], on_assign=self._note_new_session, on_revoke=self._forget, on_lost=self._forget)
 
     def run(self) -> None:
         for turn in itertools.count():
@@ -95,13 +96,12 @@ class Copier:
 
     def _gather(self) -> None:
         deadline = time.monotonic() + GATHER_SECS
-        has_missed_session = time.monotonic() - self._last_gather_end > SESSION_SECS
         while time.monotonic() < deadline or not self._uncopied:
             if (message := self._consumer.poll(GATHER_SECS / 5)) is None:
                 continue
             if (error := message.error()) is None:
                 self._uncopied.append(message)
-            elif has_missed_session and "Static consumer fenced" in error.str():
+            elif self._has_missed_session and "Static consumer fenced" in error.str():
                 # librdkafka forgets its member id when its session times out, and joins again only at the next poll.
                 # By Kafka's rules, a request with the instance id and without that member id is fenced meanwhile.
                 raise KafkaException(KafkaError(KafkaError._FENCED, error.str()))
@@ -109,7 +109,14 @@ class Copier:
                 raise KafkaException(error)
             else:
                 logging.warning("the %s copier: %s", self._protocol, error)
-        self._last_gather_end = time.monotonic()
+
+    def _notice_missed_session(self, record: logging.LogRecord) -> bool:
+        """Only its log says that librdkafka has given up its session."""
+        self._has_missed_session |= record.getMessage().startswith("SESSTMOUT")
+        return True
+
+    def _note_new_session(self, _: Consumer, __: Sequence[TopicPartition]) -> None:
+        self._has_missed_session = False
 
     def _forget(self, _: Consumer, partitions: Sequence[TopicPartition]) -> None:
         """Drops the records of revoked partitions, which their next owner reads again from the committed offsets."""
