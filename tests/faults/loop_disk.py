@@ -15,7 +15,6 @@ from tests.support.checks import MeasurementError
 from tests.support.namespace import require_own_mounts, why_no_own_mounts
 
 # A small ext4 would otherwise get blocks of 1 KiB, and keep some of them for root.
-SECTOR_BYTES = 512
 MKFS = {"ext4": ["mkfs.ext4", "-q", "-b", "4096", "-m", "0"], "xfs": ["mkfs.xfs", "-q"]}
 FS_IOC_SHUTDOWN, NO_LOG_FLUSH = 0x8004587D, 2
 LOOP_GET_STATUS64, LOOP_INFO_BYTES = 0x4C05, 232
@@ -118,7 +117,7 @@ def mounted(file_system: str, size_bytes: int, mount_point: Path) -> Iterator[Lo
         cleanup.callback(mount_point.rmdir)
         image = cleanup.enter_context(image_path.open("xb"))
         try:
-            image.truncate(size_bytes // SECTOR_BYTES * SECTOR_BYTES)
+            image.truncate(size_bytes // BLOCK_BYTES * BLOCK_BYTES)
             device = Path(subprocess.check_output(["losetup", "--find", "--show", image_path], text=True).strip())
         finally:
             image_path.unlink()
