@@ -20,7 +20,7 @@ from typing import Any, cast
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from tests.crashes.load import number_in
-from tests.faults.copies import COPIES, COPY_PARTITIONS, ORDERLY_EXIT, SILENCE_SECS, Copy, group_of
+from tests.faults.copies import COPIES, COPY_PARTITIONS, ORDERLY_EXIT, SENT_BACK_EXIT, SILENCE_SECS, Copy, group_of
 from tests.faults.load import CLIENT, TOPIC
 from tests.support.logs import log_clients_to
 
@@ -62,6 +62,7 @@ class Copier:
     def __init__(self, bootstrap: str, protocol: str) -> None:
         self._protocol = protocol
         self._uncopied: list[Message] = []
+        self._last_offsets: dict[int, int] = {}
         self._has_missed_session = False
         cast(logging.Logger, CLIENT["logger"]).addFilter(self._notice_missed_session)
         common: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": group_of(protocol), **CLIENT}
@@ -100,6 +101,7 @@ class Copier:
             if (message := self._consumer.poll(GATHER_SECS / 5)) is None:
                 continue
             if (error := message.error()) is None:
+                self._end_if_sent_back(message)
                 self._uncopied.append(message)
             elif self._has_missed_session and "Static consumer fenced" in error.str():
                 # librdkafka forgets its member id when its session times out, and joins again only at the next poll.
@@ -109,6 +111,16 @@ class Copier:
                 raise KafkaException(error)
             else:
                 logging.warning("the %s copier: %s", self._protocol, error)
+
+    def _end_if_sent_back(self, message: Message) -> None:
+        """When a partition returns to an earlier leader, librdkafka 2.16 takes the leader epoch from a fetch response
+        that was delayed all that time. It then finds its position beyond that epoch's end, and seeks back in silence.
+        """
+        partition, offset = cast(int, message.partition()), cast(int, message.offset())
+        if offset <= self._last_offsets.get(partition, -1):
+            logging.warning("the %s copier was sent back to %d on partition %d", self._protocol, offset, partition)
+            os._exit(SENT_BACK_EXIT)
+        self._last_offsets[partition] = offset
 
     def _notice_missed_session(self, record: logging.LogRecord) -> bool:
         """Only its log says that librdkafka has given up its session."""
@@ -122,6 +134,8 @@ class Copier:
         """Drops the records of revoked partitions, which their next owner reads again from the committed offsets."""
         taken = {each.partition for each in partitions}
         self._uncopied = [message for message in self._uncopied if message.partition() not in taken]
+        for partition in taken:
+            self._last_offsets.pop(partition, None)
 
     def _write(self) -> None:
         self._producer.begin_transaction()

@@ -20,10 +20,14 @@ from tests.support.cluster import KILL_WITH_PARENT
 
 COPIES, COPY_PARTITIONS = "copies", range(3)
 GROUP_PROTOCOLS = ("classic", "consumer")
-ORDERLY_EXIT = 3
+ORDERLY_EXIT, SENT_BACK_EXIT = 3, 4
 # Each of a copier's calls times out well before this, whatever the brokers do, unless librdkafka itself is stuck.
 SILENCE_SECS = 6
-ENDINGS = {-signal.SIGKILL: "killed in a transaction", ORDERLY_EXIT: "fenced, or given a damaged batch"}
+ENDINGS = {
+    -signal.SIGKILL: "killed in a transaction",
+    ORDERLY_EXIT: "fenced, or given a damaged batch",
+    SENT_BACK_EXIT: "sent back by librdkafka",
+}
 
 
 class CopyAnomaly(StrEnum):
