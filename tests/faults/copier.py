@@ -79,7 +79,9 @@ class Copier:
             "stats_cb": say_alive,
         }
         self._consumer = Consumer(common | settings | PROTOCOL_SETTINGS[protocol])
-        self._consumer.subscribe([TOPIC], on_assign=self._note_new_session, on_revoke=self._forget, on_lost=self._forget)
+        self._consumer.subscribe(
+            [TOPIC], on_assign=self._note_new_session, on_revoke=self._forget, on_lost=self._forget
+        )
 
     def run(self) -> None:
         for turn in itertools.count():
