@@ -28,7 +28,7 @@ pub const READ_COMMITTED: &str = "read_committed";
 /// The value of a setting that a point does not have.
 pub const UNSET: &str = "unset";
 /// A point lacks each of these settings if its flag had this value.
-const DEFAULTS: [(&str, &str); 9] = [
+const DEFAULTS: [(&str, &str); 8] = [
     ("burst", "none"),
     ("group-protocol", "none"),
     (MEMBER_CHANGE, "none"),
@@ -37,7 +37,6 @@ const DEFAULTS: [(&str, &str); 9] = [
     (ABORT_SHARE, "0"),
     (TRANSACTION_PROTOCOL, "auto"),
     (ISOLATION_LEVEL, "read_uncommitted"),
-    ("broker:security.protocol", "plaintext"),
 ];
 
 /// One param in printable words.
@@ -149,6 +148,26 @@ impl Point {
 }
 
 pub fn value_of<'a>(settings: &'a [Setting], name: &str) -> &'a str {
-    let absent = DEFAULTS.iter().find(|(known, _)| *known == name).map_or(UNSET, |(_, value)| value);
-    settings.iter().find(|setting| setting.name == name).map_or(absent, |setting| &setting.value)
+    if let Some(setting) = settings.iter().find(|setting| setting.name == name) {
+        &setting.value
+    } else if name == "broker:security.protocol" {
+        // The harness does not configure a running broker, whose listener has the protocol that the client uses.
+        let used = value_of(settings, "client:security.protocol");
+        let secured = ["ssl", "sasl_plaintext", "sasl_ssl"];
+        secured.into_iter().find(|known| known.eq_ignore_ascii_case(used)).unwrap_or("plaintext")
+    } else {
+        DEFAULTS.iter().find(|(known, _)| *known == name).map_or(UNSET, |(_, value)| value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_running_broker_has_the_security_protocol_that_its_client_uses() {
+        let client = [Setting { name: "client:security.protocol".into(), value: "SASL_SSL".into() }];
+        assert_eq!(value_of(&client, "broker:security.protocol"), "sasl_ssl");
+        assert_eq!(value_of(&[], "broker:security.protocol"), "plaintext");
+    }
 }
