@@ -13,6 +13,8 @@ pub(crate) const NOTE: &str = "The bare disk takes plain writes to one file for 
     size as the broker does, through its journal. With durability disk each write is synced before it counts.";
 /// A core that is this busy has nothing to spare.
 const BUSY_SHARE: f64 = 0.9;
+/// With this share for other processes the engine was not measured alone, even in a run that is too short for a warning.
+const DISTURBING_SHARE: f64 = 0.2;
 
 impl DiskParams {
     pub fn label(&self) -> String {
@@ -96,7 +98,9 @@ enum Bottleneck {
 
 impl Bottleneck {
     fn of(engine: &DiskFigures) -> Self {
-        if engine.warnings.iter().any(|warning| warning.code == "machine_busy") {
+        if engine.other_cpu_share >= DISTURBING_SHARE
+            || engine.warnings.iter().any(|warning| warning.code == "machine_busy")
+        {
             Self::OtherProcesses
         } else if engine.cpu_share + engine.other_cpu_share >= BUSY_SHARE {
             Self::Cpu
@@ -163,4 +167,17 @@ pub(crate) fn warnings<'a>(points: impl IntoIterator<Item = &'a DiskPoint>) -> V
         printable(&format!("{code}: {} ({} of {} points)", found[0].message, found.len(), points.len()))
     };
     alike.into_iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_core_that_other_processes_kept_busy_is_not_called_the_limit() {
+        let limit = |(cpu_share, other_cpu_share)| {
+            Bottleneck::of(&DiskFigures { cpu_share, other_cpu_share, ..DiskFigures::default() }).name()
+        };
+        assert_eq!([(0.07, 0.92), (0.85, 0.1), (0.3, 0.1)].map(limit), ["unknown", "CPU", "disk"]);
+    }
 }
