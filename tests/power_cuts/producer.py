@@ -93,9 +93,9 @@ class IdempotentProducer:
             yield
         except KafkaException as error:
             self.errors.append(str(error))
-        except SystemError as error:
-            # The client goes on with its callbacks after it has raised a fatal error, and Python then raises this.
-            self.errors.append(str(error.__cause__))
+        except (SystemError, AttributeError) as error:
+            # The client goes on with its callbacks after it has raised a fatal error, and Python then raises either.
+            self.errors.append(str(error.__cause__ or error))
 
     def _note_delivery(
         self, partition: Partition, number: int, size_bytes: int, error: KafkaError | None, message: Message
