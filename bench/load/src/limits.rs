@@ -105,7 +105,9 @@ impl Clients {
         }
         require(
             consumers <= MAX_GROUP_MEMBERS,
-            format_args!("a run takes at most {MAX_GROUP_MEMBERS} consumers in groups"),
+            format_args!(
+                "a run takes at most {MAX_GROUP_MEMBERS} consumers in groups: give fewer --consumers, or in bench tune a lower --rate or --process-time"
+            ),
         )?;
         require(
             self.member_change != Some(MemberChange::Leave) || self.consumers_per_set > 1,
