@@ -117,16 +117,18 @@ impl<D: Disk, W> Replica<D, W> {
         if self.high_watermark.advance_as_follower(&self.log, high_watermark) {
             self.purgatory.wake_fetches(FetchIsolation::HighWatermark);
         }
-        self.leaders_offset_on_all_replicas.set(response.offset_on_all_replicas);
-        self.leaders_log_start_offset.set(response.log_start_offset.min(self.log.high_watermark()));
-        self.schedule_following_log_start(effects);
+        // The leader may have changed during the append, and what a former one said must not outlast its epoch.
+        if self.is_follower_in(leader_epoch) {
+            self.leaders_offset_on_all_replicas.set(response.offset_on_all_replicas);
+            self.leaders_log_start_offset.set(response.log_start_offset.min(self.log.high_watermark()));
+            self.schedule_following_log_start(effects);
+        }
         appended
     }
 
     /// A fetch session names a new log start offset only once, so the follower goes on until it has reached it.
     pub(super) fn must_follow_log_start(&self) -> bool {
         !self.scheduled.follow_log_start.get()
-            && matches!(*self.role.borrow(), Role::Follower { .. })
             && self.leaders_log_start_offset.get() > self.log.durable_log_start_offset()
             && !self.has_failed()
     }

@@ -1,7 +1,9 @@
 //! Node 1's replica of a partition that is also on nodes 2 and 3, called without an executor.
 
 use std::{
+    pin::pin,
     sync::Arc,
+    task::{Context, Waker},
     time::{Duration, Instant},
 };
 
@@ -42,6 +44,13 @@ fn metadata_of(state: &PartitionState) -> ReplicaMetadata {
     ReplicaMetadata { state: Arc::new(state.clone()), min_isr: 1 }
 }
 
+fn elect(replica: &Replica<FaultyDisk, ()>, state: &mut PartitionState, leader: NodeId) {
+    state.leader = Some(leader);
+    state.leader_epoch += 1;
+    state.partition_epoch += 1;
+    let _ = replica.apply_metadata(metadata_of(state), CONFIG, 0);
+}
+
 impl TestReplica {
     /// Returns the partition's first leader.
     pub fn leading(isr: &[NodeId]) -> Self {
@@ -72,10 +81,17 @@ impl TestReplica {
     }
 
     pub fn elect(&mut self, leader: NodeId) {
-        self.state.leader = Some(leader);
-        self.state.leader_epoch += 1;
-        self.state.partition_epoch += 1;
-        let _ = self.replica.apply_metadata(metadata_of(&self.state), CONFIG, 0);
+        elect(&self.replica, &mut self.state, leader);
+    }
+
+    /// As a follower, the replica hears of an election while it appends its leader's response.
+    pub fn elect_during_append(&mut self, response: &LeaderResponse, leader: NodeId) {
+        let leader_epoch = self.state.leader_epoch;
+        let position = self.replica.fetch_position(leader_epoch).unwrap();
+        let mut append = pin!(self.replica.process_leader_response(leader_epoch, position, response, 0));
+        assert!(append.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        elect(&self.replica, &mut self.state, leader);
+        assert!(self.run(append).0);
     }
 
     pub fn queue(&self, base_sequence: i32) -> Effects<()> {

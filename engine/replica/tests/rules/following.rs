@@ -1,7 +1,7 @@
 //! What a follower does with its leader's responses.
 
 use logwheel_faulty_disk::ENOSPC;
-use logwheel_protocol::Offset;
+use logwheel_protocol::{Codec, Offset, batch::BatchBuilder};
 use logwheel_replica::LeaderResponse;
 
 use crate::fixture::{EMPTY_RESPONSE, TestReplica};
@@ -40,4 +40,19 @@ fn a_former_leaders_log_start_deletes_nothing() {
     follower.elect(3);
     let _ = follower.run(follower.replica.follow_log_start());
     assert_eq!(follower.replica.log_start_offset(), 0);
+}
+
+#[test]
+fn a_leader_that_is_replaced_during_the_append_of_its_response_deletes_nothing() {
+    let mut follower = follower_with_five_records();
+    let mut builder = BatchBuilder::new(Vec::new(), 0);
+    builder.push(&builder.next_record(0, None, Some(b"value")));
+    let mut batch = builder.finish(Codec::None);
+    batch.set_offset_and_leader_epoch(5, 1);
+    let records = batch.bytes().to_vec().into();
+    follower
+        .elect_during_append(&LeaderResponse { high_watermark: 5, log_start_offset: 4, records, ..EMPTY_RESPONSE }, 3);
+    assert!(!follower.replica.tick(follower.now).follow_log_start);
+    let _ = follower.run(follower.replica.follow_log_start());
+    assert_eq!((follower.replica.log_start_offset(), follower.replica.log_end_offset()), (0, 6));
 }
