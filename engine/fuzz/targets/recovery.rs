@@ -45,7 +45,7 @@ static VALID_LOGS: LazyLock<[Files; 3]> = LazyLock::new(|| {
         log.disk.files()
     };
     let early = write(0..8);
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     let late = write(8..14);
     [early, late, log.closed()]
 });

@@ -33,7 +33,7 @@ impl<D: Disk, W> Replica<D, W> {
         if !self.checkpoint.begin(reason, &self.log) {
             return Effects::default();
         }
-        let written = self.log.checkpoint().await;
+        let written = self.log.checkpoint_recovery_point().await;
         self.checkpoint.finish(written.is_err());
         self.finish_background_work("write a recovery point", written)
     }

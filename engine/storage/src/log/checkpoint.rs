@@ -44,7 +44,7 @@ impl<D: Disk> Log<D> {
     }
 
     /// Syncs everything and records that, so that recovery starts from here.
-    pub async fn checkpoint(&self) -> Result<(), LogError> {
+    pub async fn checkpoint_recovery_point(&self) -> Result<(), LogError> {
         let _maintenance_guard = self.maintenance_lock.lock().await;
         self.write_recovery_point(None).await
     }

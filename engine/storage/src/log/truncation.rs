@@ -76,7 +76,7 @@ impl<D: Disk> Log<D> {
         }
         // Without a new recovery point, a restart would restore the old epochs and producers, so after a failure the
         // log takes no more writes.
-        self.fail_log_on_error(self.checkpoint().await)
+        self.fail_log_on_error(self.checkpoint_recovery_point().await)
     }
 
     /// Returns the segment as it is without the batches from `offset` on. It starts from the last index entry that
@@ -100,12 +100,12 @@ impl<D: Disk> Log<D> {
             truncated.add(&batch, self.config.get().index_interval_bytes, segment.last_append_ms);
             reader.advance(batch.size());
         }
+        self.check_scanned_to(key, truncated.size, size)?;
         let remains = |entry: AbortEntry| entry.last_offset < truncated.next_offset;
         let (aborts, _) = self.search_index(key, FileKind::TransactionIndex, |entries| entries.prefix(remains)).await?;
         *truncated.index_mut(FileKind::TransactionIndex) =
             segment.index(FileKind::TransactionIndex).truncated_to(&aborts);
-        let damaged = LogError::Damaged { path, position: truncated.size, problem: "no batch starts there" };
-        if truncated.size == size { Ok(truncated) } else { Err(damaged) }
+        Ok(truncated)
     }
 
     /// Makes `last` the active segment, in memory and then on disk, and deletes the segments that it replaces.

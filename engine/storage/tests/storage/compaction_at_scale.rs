@@ -314,7 +314,7 @@ fn a_crash_at_any_point_of_freeing_a_full_disk_changes_no_key() {
         let keys = (0..800).map(|number| if number < 600 { random.u32(0..100) } else { number % 100 });
         write(&log, keys.map(|key| if key % 7 == 0 { tombstone_for(key) } else { value_for(key) }).collect::<Vec<_>>());
         roll(&log);
-        log.run(log.log.checkpoint()).unwrap();
+        log.run(log.log.checkpoint_recovery_point()).unwrap();
         let expected = table(&log.entries());
         fill_disk(&log);
         for now_ms in [0, 2_000, 4_000] {

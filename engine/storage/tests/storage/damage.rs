@@ -180,7 +180,7 @@ fn a_search_by_time_does_not_take_a_damaged_header_for_the_end_of_its_segment() 
 #[test]
 fn a_scrub_fails_a_log_with_a_damaged_index_so_that_recovery_rebuilds_it() {
     let log = TestLog::with_numbered(25);
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     log.disk.damage("00000000000000000010.index", |bytes| bytes[7] ^= 1);
     assert!(scrub(&log).is_err() && !log.log.is_writable());
     assert_eq!(scrub(&log.reopened()).unwrap(), 0);

@@ -88,7 +88,7 @@ fn after_a_truncation_anywhere_the_files_are_as_if_the_rest_had_never_been_writt
     for (offset, has_recovery_point) in (0..=25).flat_map(|offset| [(offset, false), (offset, true)]) {
         let log = TestLog::with_fetched([fetched(0..25, 1)]);
         if has_recovery_point {
-            log.run(log.log.checkpoint()).unwrap();
+            log.run(log.log.checkpoint_recovery_point()).unwrap();
         }
         assert_eq!(log.truncate(offset), 0..offset);
         log.append_fetched(fetched(offset..28, 2)).unwrap();
@@ -101,7 +101,7 @@ fn after_a_truncation_anywhere_the_files_are_as_if_the_rest_had_never_been_writt
 fn a_truncation_below_the_recovery_point_survives_a_power_cut_and_lowers_epochs_and_high_watermark() {
     let log = TestLog::with_fetched([fetched(0..8, 1), fetched(8..25, 3)]);
     log.log.raise_high_watermark(20);
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     log.truncate(7);
     let log = log.after_power_cut();
     assert_eq!((log.bounds(), log.segment_bases(), log.log.high_watermark()), (0..7, vec![0], 7));
@@ -191,7 +191,7 @@ fn a_new_segment_is_not_taken_for_a_deleted_one_that_the_recovery_point_still_li
     for restarts in [false, true] {
         for calls in 0.. {
             let mut log = TestLog::with_fetched([fetched(0..25, 1)]);
-            log.run(log.log.checkpoint()).unwrap();
+            log.run(log.log.checkpoint_recovery_point()).unwrap();
             log.disk.0.borrow_mut().broken = Some(("rename", ENOSPC));
             assert!(log.run(log.log.delete_records_before(15)).is_err());
             log.disk.0.borrow_mut().broken = None;
@@ -250,7 +250,7 @@ fn after_interrupted_truncations<T>(end: Offset, next_process: impl Fn(&TestLog)
     let mut recovered = Vec::new();
     for (calls, seed) in (0..).flat_map(|calls| (0..30).map(move |seed| (calls, seed))) {
         let log = TestLog::with_fetched([fetched(0..3, 1), fetched(3..end, 5)]);
-        log.run(log.log.checkpoint()).unwrap();
+        log.run(log.log.checkpoint_recovery_point()).unwrap();
         log.disk.0.borrow_mut().calls_until_crash = Some(calls);
         if run_until_crash(&log.disk, log.log.truncate_to(3)).is_some() {
             break;

@@ -177,7 +177,7 @@ fn a_lost_header_or_entry_stops_the_replay_with_every_file_untouched() {
 fn replay_does_not_hide_that_a_segment_was_cut_short_below_its_recovery_point() {
     let disk = FaultyDisk::default();
     let (mut process, log) = with_log(&disk, 4);
-    process.run(log.checkpoint()).unwrap().unwrap();
+    process.run(log.checkpoint_recovery_point()).unwrap().unwrap();
     append_numbered(&mut process, &log, 4..6);
     drop(process);
     disk.damage(FIRST_LOG, |bytes| bytes.truncate(250));

@@ -71,7 +71,7 @@ async fn work_on(partition: usize, log: &JournaledLog, model: &RefCell<Model>, m
         match rng.u8(..40) {
             _ if !log.is_writable() => return,
             0 => log.set_journal_mode(rng.choice(JournalMode::ALL).unwrap()),
-            1 => drop(log.checkpoint().await),
+            1 => drop(log.checkpoint_recovery_point().await),
             2 | 3 if log.needs_sync() => drop(log.flush().await),
             4 | 5 if partition == COMPACTED => {
                 if let Ok(limit) = log.position_of(flushed_offset).await {

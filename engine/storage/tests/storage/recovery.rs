@@ -13,7 +13,7 @@ type Files = BTreeMap<String, Vec<u8>>;
 /// Returns the files of a log with three synced batches and two that are not synced.
 fn crashed() -> Files {
     let log = TestLog::with_numbered(3);
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     log.append_all([numbered(3), numbered(4)]);
     log.disk.files()
 }
@@ -139,7 +139,7 @@ fn with_segments(count: i64) -> TestLog {
     let log = TestLog::new(small_segments());
     for segment in 0..count {
         log.append_all((0..10).map(|number| numbered(10 * segment + number)));
-        log.run(log.log.checkpoint()).unwrap();
+        log.run(log.log.checkpoint_recovery_point()).unwrap();
     }
     log
 }

@@ -13,7 +13,7 @@ fn syncs_to_delete_before(log: &TestLog, offset: Offset) -> [u64; 2] {
 
 fn checkpointed(records: i64) -> TestLog {
     let log = TestLog::with_numbered(records);
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     log
 }
 

@@ -152,7 +152,7 @@ async fn maintain(log: &Log<FaultyDisk>, model: &RefCell<Model>) {
         };
         // An operation that fails promises nothing, so its error is ignored.
         let _ = match choice {
-            0 => log.checkpoint().await,
+            0 => log.checkpoint_recovery_point().await,
             1 | 2 => {
                 model.borrow_mut().is_retaining = true;
                 let enforced = log.enforce_retention(time, log.log_end()).await;

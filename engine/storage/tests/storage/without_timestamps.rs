@@ -25,7 +25,7 @@ fn a_segment_that_starts_without_a_timestamp_rolls_by_the_time_since_its_first_a
         for now_ms in [1_000, 1_100, 1_101, 1_150] {
             log.append_at(now_ms, NO_TIMESTAMP);
         }
-        log.run(log.log.checkpoint()).unwrap();
+        log.run(log.log.checkpoint_recovery_point()).unwrap();
         log = log.reopened();
         log.append_at(1_202, 5);
         // This segment starts with a timestamp, so only timestamps make it old.

@@ -198,7 +198,7 @@ fn deleted_records_stay_deleted_through_a_power_cut() {
 #[test]
 fn retention_frees_space_on_a_disk_too_full_for_a_recovery_point() {
     let log = TestLog::with_numbered(25);
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     log.log.set_config(LogConfig { retention_bytes: Some(500), ..small_segments() });
     log.disk.0.borrow_mut().broken = Some(("write", ENOSPC));
     assert!(log.run(log.log.enforce_retention(0, log.log.log_end())).is_err());
@@ -230,7 +230,7 @@ fn sealed_segments_are_deleted_even_if_there_is_no_room_to_empty_the_log() {
 fn a_producer_goes_on_after_a_full_disk_had_its_batches_deleted_with_no_recovery_point() {
     let log = TestLog::new(small_segments());
     log.append(idempotent_batch(0, 0, 2)).unwrap();
-    log.run(log.log.checkpoint()).unwrap();
+    log.run(log.log.checkpoint_recovery_point()).unwrap();
     log.append(idempotent_batch(0, 2, 2)).unwrap();
     log.disk.0.borrow_mut().broken = Some(("rename", ENOSPC));
     assert!(log.run(log.log.delete_records_before(4)).is_err());

@@ -192,7 +192,7 @@ async fn maintain(log: &Log<FaultyDisk>, model: &RefCell<Model>) {
         let offset = random.i64(0..=log.log_end_offset());
         let result = match random.u8(..8) {
             0 | 1 => log.flush().await,
-            2 | 3 => log.checkpoint().await,
+            2 | 3 => log.checkpoint_recovery_point().await,
             4 => {
                 let may_start_at = model.borrow().may_start_at.max(offset);
                 model.borrow_mut().may_start_at = may_start_at;
