@@ -13,8 +13,8 @@ pub(crate) const NOTE: &str = "The bare disk takes plain writes to one file for 
     size as the broker does, through its journal. With durability disk each write is synced before it counts.";
 /// A core that is this busy has nothing to spare.
 const BUSY_SHARE: f64 = 0.9;
-/// With this share for other processes the engine was not measured alone, even in a run that is too short for a warning.
-const DISTURBING_SHARE: f64 = 0.2;
+/// Other processes that take this share of a run's CPUs disturb it. The kernel's own writeback stays below it.
+pub const DISTURBING_SHARE: f64 = 0.2;
 
 impl DiskParams {
     pub fn label(&self) -> String {
@@ -98,6 +98,7 @@ enum Bottleneck {
 
 impl Bottleneck {
     fn of(engine: &DiskFigures) -> Self {
+        // A run may be too short for the warning.
         if engine.other_cpu_share >= DISTURBING_SHARE
             || engine.warnings.iter().any(|warning| warning.code == "machine_busy")
         {

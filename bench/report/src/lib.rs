@@ -27,6 +27,7 @@ mod trend;
 pub mod units;
 
 pub use csv_files::{points_csv, series_csv};
+pub use disk::DISTURBING_SHARE;
 pub use file::{FileError, MAX_REPORT_BYTES, write_atomically};
 pub use findings::findings;
 pub use labels::Labels;

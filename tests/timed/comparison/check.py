@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from tests.support import balloon
 from tests.support.brokers import SCRIPTS, WRITE_CACHING, Broker, broker_and_load_cpu, logwheel, running
 from tests.support.checks import MeasurementError, argument_parser, print_findings, progress
 from tests.support.namespace import restart_with_only_loopback, use_cubic_on_loopback
@@ -87,6 +88,7 @@ def check() -> bool:
         )
         # Requests that come one by one cost more than replayed ones, so half of the peak nearly fills Kafka's core.
         peak = produce["single", KAFKA]["records_per_sec"]
+        balloon.await_quiet()
         latencies = {
             share: interleaved.beside_logwheel(f"latency-{share}", f"{SINGLE_RECORDS} {TIMES} --rate={rate:.0f}", kafka)
             for share, rate in {"half": peak / 2, "quarter": peak / 4}.items()

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tests.support import balloon
 from tests.support.brokers import broker_and_load_cpu
 from tests.support.checks import progress
 from tests.support.harness import REPORT, bench_run, only_run
@@ -68,6 +69,13 @@ class Rounds:
 
     def measure(self, shapes: Sequence[str], contenders: Sequence[Contender], repeats: int) -> Results:
         self._retries_left = len(shapes) * len(contenders) * repeats // RUNS_PER_RETRY
+        self._make_rounds([shape for shape in shapes if shape != LONE], contenders, repeats)
+        if LONE in shapes:
+            balloon.await_quiet()
+            self._make_rounds([LONE], contenders, repeats)
+        return self.results
+
+    def _make_rounds(self, shapes: Sequence[str], contenders: Sequence[Contender], repeats: int) -> None:
         for repeat in range(repeats):
             for shape in shapes:
                 # The order alternates, so that no contender always runs after the same one.
@@ -76,7 +84,6 @@ class Rounds:
                     self._record(shape, contender, run)
                     progress(f"round {repeat + 1} of {repeats}, {shape}, {contender.name}: {describe(run)}")
                 self._measure_disk(shape)
-        return self.results
 
     def _record(self, shape: str, contender: Contender, run: Run) -> None:
         report = json.loads(REPORT.read_bytes())

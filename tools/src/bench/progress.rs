@@ -73,6 +73,11 @@ impl ProgressListener for Display {
         self.log(name);
     }
 
+    fn waiting(&self, reason: &str) {
+        self.0.set_message(reason.to_owned());
+        self.log(reason);
+    }
+
     fn run_started(&self, label: &str) {
         self.0.set_message(label.to_owned());
     }

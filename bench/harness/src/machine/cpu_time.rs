@@ -3,6 +3,7 @@
 use std::{fs, time::Duration};
 
 use logwheel_load::CpuTimes;
+use logwheel_report::DISTURBING_SHARE;
 
 use super::process::Process;
 
@@ -12,10 +13,10 @@ const NICE: usize = 1;
 const SYSTEM: usize = 2;
 const STEAL: usize = 7;
 
-/// Returns whether other processes disturbed a run by taking this time, and this share of its CPUs. The kernel's own
-/// writeback stays below that share, and a shorter time cannot be told from the rounding of its ticks.
+/// Returns whether other processes disturbed a run by taking this time, and this share of its CPUs. A shorter
+/// time cannot be told from the rounding of its ticks.
 pub fn is_disturbing(time: Duration, share: f64) -> bool {
-    share >= 0.2 && time >= Duration::from_millis(100)
+    share >= DISTURBING_SHARE && time >= Duration::from_millis(100)
 }
 
 /// Returns the steal time of `cpus`, summed, since the machine started.

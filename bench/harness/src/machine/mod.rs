@@ -1,5 +1,6 @@
 //! This machine: what it is, and the few things that the harness does to it.
 
+pub mod balloon;
 pub mod cpu_time;
 pub mod cpus;
 pub mod disk;

@@ -134,7 +134,8 @@ impl Plan {
     }
 
     /// Returns the runs in order, with one repeat of every point in each round, so that drift spreads over all points.
-    /// Contenders take turns at going first.
+    /// Contenders take turns at going first. The saturated points have all their rounds first, since the machine is
+    /// still busy with such a run's data for a while, and that would show in the others' latency.
     pub(crate) fn runs(&self) -> Vec<(&Trial, u32)> {
         let mut runs = Vec::new();
         for round in 0..self.trials().map(|trial| trial.setup.repeats).max().unwrap_or(0) {
@@ -146,6 +147,7 @@ impl Plan {
                 }
             }
         }
+        runs.sort_by_key(|(trial, _)| !trial.is_saturated());
         runs
     }
 

@@ -76,6 +76,13 @@ fn contenders_are_adjacent_and_take_turns_at_going_first() {
 }
 
 #[test]
+fn no_saturated_run_comes_between_runs_at_a_fixed_rate() {
+    let plan = plan(None, &["rate 10,max,20", "repeats 2"], &test_bed(&[])).unwrap();
+    let order: Vec<_> = plan.runs().into_iter().map(|(trial, round)| (trial.setup.rate, round)).collect();
+    assert_eq!(order, [(None, 0), (None, 1), (Some(10), 0), (Some(20), 0), (Some(10), 1), (Some(20), 1)]);
+}
+
+#[test]
 fn the_byte_budget_leaves_most_of_a_small_disk_free() {
     let mut test_bed = test_bed(&[]);
     test_bed.filesystem.free_bytes = Some(400 << 20);

@@ -35,6 +35,10 @@ impl Trial {
         Point { target: test_bed.targets[self.target].name.clone(), params: self.setup.params(), ..Point::default() }
     }
 
+    pub fn is_saturated(&self) -> bool {
+        self.setup.rate.is_none()
+    }
+
     /// Returns what a run will write over all replicas, at its fixed rate or else at `saturated_bytes_per_sec`.
     pub fn expected_bytes(&self, saturated_bytes_per_sec: f64) -> u64 {
         let setup = &self.setup;

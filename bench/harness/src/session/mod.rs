@@ -18,20 +18,25 @@ pub use self::report_file::{now, report_path};
 use self::{preflight::Preflight, report_file::ReportFile, runner::Runner};
 use crate::{
     durability,
+    machine::balloon,
     plan::{Plan, Trial},
     run,
     test_bed::{Broker, Target, TestBed},
+    units::MIB,
 };
 
 /// The page cache is warmed with a margin, since too little would slow the end of a run that is faster than the last.
 const TOUCH_MARGIN: f64 = 1.3;
 /// The speed that is assumed for the first run of a saturated point.
 const FASTEST_BYTES_PER_SEC: f64 = 3e9;
+/// Less free memory than this is handed back to a host too quickly to be worth a wait.
+const DISTURBING_FREED_BYTES: u64 = 256 * MIB;
 
 /// Receives a session's progress, to show it to the user.
 pub trait ProgressListener: Sync {
     fn note(&self, text: &str);
     fn phase(&self, name: &str);
+    fn waiting(&self, reason: &str);
     fn run_started(&self, label: &str);
     /// Called after each second of a run whose measured period is to last `duration`.
     fn second_ended(&self, label: &str, second: &Second, duration: Duration);
@@ -46,6 +51,8 @@ pub struct Session<'a> {
     progress: &'a dyn ProgressListener,
     /// The bytes a second that each saturated point wrote when it last ran.
     speeds: Vec<(usize, Params, f64)>,
+    /// The most memory that a run has touched since the host last took all that was free.
+    most_touched_bytes: u64,
 }
 
 impl<'a> Session<'a> {
@@ -74,7 +81,7 @@ impl<'a> Session<'a> {
         };
         let report_file = ReportFile { report, path };
         report_file.save()?;
-        Ok(Self { runner, preflight, report_file, progress, speeds: Vec::new() })
+        Ok(Self { runner, preflight, report_file, progress, speeds: Vec::new(), most_touched_bytes: 0 })
     }
 
     pub fn run_plan(&mut self, plan: &Plan) -> Result<()> {
@@ -91,20 +98,21 @@ impl<'a> Session<'a> {
         ensure!(!self.runner.should_stop(), "interrupted");
         let point = self.point(trial);
         let label = Some(labels.label(&point)).filter(|label| !label.is_empty()).unwrap_or(point.target.clone());
+        let trial = &self.preflight.resolved(trial);
+        let touch_bytes = trial.bytes_to_touch(self.runner.test_bed, self.speed(trial.target, &point.params));
+        self.await_freed_memory(trial, touch_bytes);
         self.progress.run_started(&label);
 
-        let trial = &self.preflight.resolved(trial);
         let progress = self.progress;
         let duration = trial.setup.duration;
         let show_second = |interval: &_| progress.second_ended(&label, &run::second(interval), duration);
-        let touch_bytes = trial.bytes_to_touch(self.runner.test_bed, self.speed(trial.target, &point.params));
         let (finished, cleaned_up) = self
             .runner
             .run_trial(trial, &point.durability_config, repeat, touch_bytes, &show_second)
             .with_context(|| label.clone())?;
         let run = finished.to_run(repeat);
         let outcome = &finished.outcome;
-        if trial.setup.rate.is_none() {
+        if trial.is_saturated() {
             let bytes_per_sec =
                 outcome.counts.wire_bytes.max(outcome.counts.payload_bytes) as f64 / outcome.measured.as_secs_f64();
             self.speeds.push((trial.target, point.params.clone(), bytes_per_sec * TOUCH_MARGIN));
@@ -116,6 +124,17 @@ impl<'a> Session<'a> {
         }
         cleaned_up?;
         Ok(run)
+    }
+
+    /// Keeps the stalls that follow a much larger run out of a run that measures latency.
+    fn await_freed_memory(&mut self, trial: &Trial, touch_bytes: u64) {
+        let freed_bytes = self.most_touched_bytes.saturating_sub(touch_bytes);
+        if !trial.is_saturated() && freed_bytes >= DISTURBING_FREED_BYTES && balloon::is_present() {
+            self.progress.waiting("waiting for the host to take back the earlier runs' memory");
+            balloon::await_quiet(self.runner.stop);
+            self.most_touched_bytes = 0;
+        }
+        self.most_touched_bytes = self.most_touched_bytes.max(touch_bytes);
     }
 
     /// Returns the trial as a point with no runs, and with what its acknowledgements wait for on its target.
