@@ -46,7 +46,8 @@ impl FaultyDisk {
         poll_fn(|context| {
             // A set of futures polls only those that have been woken.
             context.waker().wake_by_ref();
-            if self.0.borrow_mut().random.bool() { Poll::Pending } else { Poll::Ready(()) }
+            let disk = &mut *self.0.borrow_mut();
+            if disk.is_stalled || disk.random.bool() { Poll::Pending } else { Poll::Ready(()) }
         })
         .await;
         let has_crashed = {

@@ -23,6 +23,8 @@ pub struct DiskState {
     /// The process dies at the call after this many more.
     pub calls_until_crash: Option<u64>,
     pub has_crashed: bool,
+    /// No call ends while this is set.
+    pub is_stalled: bool,
     /// A call fails with this chance, and a write is short with ten times this chance.
     pub fault_rate: f64,
     /// Every call of this name fails with this error.

@@ -89,8 +89,10 @@ impl TestReplica {
         let leader_epoch = self.state.leader_epoch;
         let position = self.replica.fetch_position(leader_epoch).unwrap();
         let mut append = pin!(self.replica.process_leader_response(leader_epoch, position, response, 0));
+        self.disk.0.borrow_mut().is_stalled = true;
         assert!(append.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
         elect(&self.replica, &mut self.state, leader);
+        self.disk.0.borrow_mut().is_stalled = false;
         assert!(self.run(append).0);
     }
 

@@ -49,6 +49,7 @@ fn a_leader_that_is_replaced_during_the_append_of_its_response_deletes_nothing()
     builder.push(&builder.next_record(0, None, Some(b"value")));
     let mut batch = builder.finish(Codec::None);
     batch.set_offset_and_leader_epoch(5, 1);
+    batch.update_crc();
     let records = batch.bytes().to_vec().into();
     follower
         .elect_during_append(&LeaderResponse { high_watermark: 5, log_start_offset: 4, records, ..EMPTY_RESPONSE }, 3);
