@@ -53,11 +53,7 @@ pub fn over_time(
     figure: fn(&Second) -> Option<f64>,
 ) -> Option<Chart> {
     let panels = series(points, &[], Style::Continuous, &|point| {
-        let mut runs: Vec<&Run> = point.runs.iter().collect();
-        runs.sort_by(|a, b| {
-            metric.of(&a.measurement).unwrap_or(0.0).total_cmp(&metric.of(&b.measurement).unwrap_or(0.0))
-        });
-        let seconds = &runs[runs.len() / 2].series;
+        let seconds = &median_run(point, metric).series;
         // A long run is thinned to the worst second of each stretch, so that a stall still shows.
         let badness = |figure: &f64| if metric.higher_is_better() { -figure } else { *figure };
         let step = |stretch: &[Second]| {
@@ -73,7 +69,18 @@ pub fn over_time(
         return None;
     }
     let x = Axis::from_zero("seconds", span(marks(&panels).map(|mark| mark.x))?.1, units::number);
-    lines(name, "The median run of each point.", &panels, &x, unit)
+    let caption = if points.iter().any(|point| median_run(point, metric).series.len() > MAX_STEPS) {
+        "The median run of each point. Each step of a long run covers several seconds and shows the worst, not their mean."
+    } else {
+        "The median run of each point."
+    };
+    lines(name, caption, &panels, &x, unit)
+}
+
+fn median_run(point: &Point, metric: Metric) -> &Run {
+    let mut runs: Vec<&Run> = point.runs.iter().collect();
+    runs.sort_by(|a, b| metric.of(&a.measurement).unwrap_or(0.0).total_cmp(&metric.of(&b.measurement).unwrap_or(0.0)));
+    runs[runs.len() / 2]
 }
 
 /// The title of an axis, and how its values are written.

@@ -1,5 +1,5 @@
 use logwheel_report::{
-    DiskFigures, DiskLayer, DiskParams, DiskPoint, Durability, Params, Point, Report, Warning, render_page,
+    DiskFigures, DiskLayer, DiskParams, DiskPoint, Durability, Params, Point, Report, Second, Warning, render_page,
 };
 
 use crate::synthetic::*;
@@ -44,6 +44,18 @@ fn a_large_sweep_says_which_panels_it_left_out() {
     let page = page(machine.run(&[("logwheel", 1.0)], &(1..=40).flat_map(wide).collect::<Vec<_>>(), 1));
     assert_says(&page, "the first 12 of 80 panels");
     assert_eq!(page.matches("<tr><td").count(), 2 * 320);
+}
+
+#[test]
+fn a_long_run_says_that_its_steps_are_the_worst_seconds() {
+    let page_of_run = |secs: u32| {
+        let mut report = report(&[saturated()], 1);
+        let second = |start| Second { start_secs: f64::from(start), secs: 1.0, records_acked: 9, ..Second::default() };
+        report.points[0].runs[0].series = (0..secs).map(second).collect();
+        page(report)
+    };
+    assert!(!page_of_run(150).contains("shows the worst"));
+    assert_says(&page_of_run(151), "shows the worst");
 }
 
 #[test]
