@@ -1,6 +1,7 @@
 """A virtual machine stalls its disk while it hands freed memory back to its host.
 
-The harness waits that out between its own runs. A check that calls it anew for latency has to wait by itself.
+The harness waits that out between its own runs. A check that starts a new harness process to measure latency has to
+wait by itself.
 """
 
 import time

@@ -14,7 +14,7 @@ const SYSTEM: usize = 2;
 const STEAL: usize = 7;
 
 /// Returns whether other processes disturbed a run by taking this time, and this share of its CPUs. A shorter
-/// time cannot be told from the rounding of its ticks.
+/// time cannot be told from the rounding of the kernel's ticks.
 pub fn is_disturbing(time: Duration, share: f64) -> bool {
     share >= DISTURBING_SHARE && time >= Duration::from_millis(100)
 }

@@ -18,19 +18,16 @@ pub use self::report_file::{now, report_path};
 use self::{preflight::Preflight, report_file::ReportFile, runner::Runner};
 use crate::{
     durability,
-    machine::balloon,
+    machine::balloon::{self, TouchedMemory},
     plan::{Plan, Trial},
     run,
     test_bed::{Broker, Target, TestBed},
-    units::MIB,
 };
 
 /// The page cache is warmed with a margin, since too little would slow the end of a run that is faster than the last.
 const TOUCH_MARGIN: f64 = 1.3;
 /// The speed that is assumed for the first run of a saturated point.
 const FASTEST_BYTES_PER_SEC: f64 = 3e9;
-/// Less free memory than this is handed back to a host too quickly to be worth a wait.
-const DISTURBING_FREED_BYTES: u64 = 256 * MIB;
 
 /// Receives a session's progress, to show it to the user.
 pub trait ProgressListener: Sync {
@@ -51,8 +48,7 @@ pub struct Session<'a> {
     progress: &'a dyn ProgressListener,
     /// The bytes a second that each saturated point wrote when it last ran.
     speeds: Vec<(usize, Params, f64)>,
-    /// The most memory that a run has touched since the host last took all that was free.
-    most_touched_bytes: u64,
+    touched_memory: TouchedMemory,
 }
 
 impl<'a> Session<'a> {
@@ -81,7 +77,14 @@ impl<'a> Session<'a> {
         };
         let report_file = ReportFile { report, path };
         report_file.save()?;
-        Ok(Self { runner, preflight, report_file, progress, speeds: Vec::new(), most_touched_bytes: 0 })
+        Ok(Self {
+            runner,
+            preflight,
+            report_file,
+            progress,
+            speeds: Vec::new(),
+            touched_memory: TouchedMemory::default(),
+        })
     }
 
     pub fn run_plan(&mut self, plan: &Plan) -> Result<()> {
@@ -95,12 +98,12 @@ impl<'a> Session<'a> {
 
     /// Makes one run and saves it. A run that lost or failed records is saved too, and returns an error.
     pub(crate) fn measure(&mut self, trial: &Trial, repeat: u32, labels: &Labels, share: Option<f64>) -> Result<Run> {
-        ensure!(!self.runner.should_stop(), "interrupted");
         let point = self.point(trial);
         let label = Some(labels.label(&point)).filter(|label| !label.is_empty()).unwrap_or(point.target.clone());
         let trial = &self.preflight.resolved(trial);
         let touch_bytes = trial.bytes_to_touch(self.runner.test_bed, self.speed(trial.target, &point.params));
         self.await_freed_memory(trial, touch_bytes);
+        ensure!(!self.runner.should_stop(), "interrupted");
         self.progress.run_started(&label);
 
         let progress = self.progress;
@@ -128,13 +131,12 @@ impl<'a> Session<'a> {
 
     /// Keeps the stalls that follow a much larger run out of a run that measures latency.
     fn await_freed_memory(&mut self, trial: &Trial, touch_bytes: u64) {
-        let freed_bytes = self.most_touched_bytes.saturating_sub(touch_bytes);
-        if !trial.is_saturated() && freed_bytes >= DISTURBING_FREED_BYTES && balloon::is_present() {
+        if self.touched_memory.must_wait_before(touch_bytes, trial.is_saturated()) && balloon::is_present() {
             self.progress.waiting("waiting for the host to take back the earlier runs' memory");
-            balloon::await_quiet(self.runner.stop);
-            self.most_touched_bytes = 0;
+            if balloon::await_quiet(|| self.runner.should_stop()).is_err() {
+                self.progress.note("the host is still taking back memory, which may raise the next runs' latency");
+            }
         }
-        self.most_touched_bytes = self.most_touched_bytes.max(touch_bytes);
     }
 
     /// Returns the trial as a point with no runs, and with what its acknowledgements wait for on its target.

@@ -33,7 +33,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Runner<'a> {
     pub test_bed: &'a TestBed,
-    pub stop: &'a AtomicBool,
+    stop: &'a AtomicBool,
     /// The client file's properties, for their security settings and client id.
     properties: Rc<ClientProperties>,
     congestion: Option<&'static str>,
