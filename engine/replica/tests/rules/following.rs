@@ -51,8 +51,10 @@ fn a_leader_that_is_replaced_during_the_append_of_its_response_deletes_nothing()
     batch.set_offset_and_leader_epoch(5, 1);
     batch.update_crc();
     let records = batch.bytes().to_vec().into();
-    follower
-        .elect_during_append(&LeaderResponse { high_watermark: 5, log_start_offset: 4, records, ..EMPTY_RESPONSE }, 3);
+    let response =
+        LeaderResponse { high_watermark: 5, log_start_offset: 4, offset_on_all_replicas: 5, records, ..EMPTY_RESPONSE };
+    follower.elect_during_append(&response, 3);
+    assert_eq!(follower.replica.offset_on_all_replicas(), 0);
     assert!(!follower.replica.tick(follower.now).follow_log_start);
     let _ = follower.run(follower.replica.follow_log_start());
     assert_eq!((follower.replica.log_start_offset(), follower.replica.log_end_offset()), (0, 6));
