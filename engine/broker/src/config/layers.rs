@@ -177,7 +177,8 @@ pub(crate) fn broker_key(name: &str) -> Result<&'static Key, Rejection> {
     if let Some(key) = dynamic_key(name) {
         return Ok(key);
     }
-    if is_security_key(name)
+    // Kerberos cannot be turned on, so nobody can take one of its keys for a protection that is in force.
+    if (is_security_key(name) && !name.starts_with("sasl.kerberos."))
         || BROKER_KEYS.iter().any(|key| key.name == name)
         || ALIASES.iter().any(|alias| alias.name == name)
     {

@@ -207,6 +207,7 @@ fn a_change_with_one_mistake_or_for_validation_only_changes_nothing() {
         (own, "compression.type=gzip", InvalidRequest),
         (THIS_BROKER, "log.retention.ms=soon", InvalidRequest),
         (THIS_BROKER, "node.id=2", InvalidRequest),
+        (THIS_BROKER, "sasl.enabled.mechanisms=GSSAPI", InvalidRequest),
         (CLUSTER, "log.retention.hours=1", InvalidRequest),
         (Resource(2, "absent"), "retention.ms=1", UnknownTopicOrPartition),
         (Resource(4, "2"), "log.retention.ms=1", InvalidRequest),
@@ -233,6 +234,15 @@ fn a_change_with_one_mistake_or_for_validation_only_changes_nothing() {
     }
     let left = [own, THIS_BROKER, CLUSTER].map(|resource| overrides(&mut client, resource).join(" "));
     assert_eq!(left, ["segment.ms=60000", "", ""]);
+}
+
+#[test]
+fn a_broker_keeps_a_kerberos_key() {
+    const KEY: &str = "sasl.kerberos.min.time.before.relogin";
+    let broker = Broker::start(&[]);
+    let mut client = broker.connect();
+    assert_eq!(client.edit(THIS_BROKER, &[&format!("{KEY}=58000")]), Ok(()));
+    assert_eq!(layers(&mut client, THIS_BROKER, KEY), [format!("broker: {KEY}=hidden")]);
 }
 
 #[test]
