@@ -1,6 +1,6 @@
 """Runs librdkafka's own tests against the broker, and exits 1 unless all in tests/librdkafka/passes.txt pass.
 
-They run in a network namespace that has only loopback, since some name outside addresses. Takes about ten minutes,
+They run in a network namespace that has only loopback, since some name outside addresses. Takes about twenty minutes,
 and a few more to build the suite the first time.
 """
 
