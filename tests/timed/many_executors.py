@@ -2,7 +2,7 @@
 
 All executors share one CPU, so this shows work that grows with their number, but not what real cores lose to one
 another's caches. Each executor has eight producers of single records, with a partition each, and write.caching=true.
-A producer's connection is seldom on its partition's executor. Takes about a minute, and needs a quiet machine.
+A producer's connection is seldom on its partition's executor. Takes two minutes, and needs a quiet machine.
 """
 
 from contextlib import chdir
@@ -38,7 +38,7 @@ def cost(binary: Path, executors: int) -> tuple[float, float]:
 
 def check() -> bool:
     parser = argument_parser(__doc__)
-    parser.add_argument("--repeats", type=positive_count, default=3, help="of each run (default: 3)")
+    parser.add_argument("--repeats", type=positive_count, default=9, help="of each run (default: 9)")
     arguments = parser.parse_args()
     restart_with_only_loopback()
     use_cubic_on_loopback()

@@ -10,7 +10,7 @@
 
 Each gets the same one core and the load another, in a network namespace that has only loopback, under cubic. The shape
 `lone` is 2,000 requests a second of one record each. It and `256k` are held against bare synced writes of the same
-rounds. Exits 1 if a target is missed. Takes about eight minutes, holds at most 4 GiB under $TMPDIR, and needs a quiet
+rounds. Exits 1 if a target is missed. Takes about ten minutes, holds at most 4 GiB under $TMPDIR, and needs a quiet
 machine. `cargo build --release --bins --examples` builds what it runs. This takes half a minute:
 
   tests/run compare-kafka target/release/logwheel --shapes 16k --contenders logwheel,bare-journal-loop

@@ -3,7 +3,7 @@
 Each round starts three nodes with default timeouts, in a network namespace that has only loopback. The killed node does
 not lead the quorum. Two clients write with acks=all: librdkafka, whose back-offs count, and a bare connection that asks
 the next leader every 10 ms and so shows the cluster's own part. Exits 1 if the median of either is above the target.
-Takes two or three minutes, and needs a quiet machine.
+Takes about a minute, and needs a quiet machine.
 """
 
 import os

@@ -22,7 +22,7 @@ from tests.timed.moves.unthrottled import check_cost
 
 def check() -> bool:
     parser = argument_parser(__doc__)
-    parser.add_argument("--repeats", type=positive_count, default=5, help="unthrottled copies of each (default: 5)")
+    parser.add_argument("--repeats", type=positive_count, default=11, help="unthrottled copies of each (default: 11)")
     parser.add_argument("--mib", type=positive_count, default=512, help="the size of each (default: 512)")
     arguments = parse_with_names(parser, ("throttled", "unthrottled"))
     checks = {
