@@ -27,7 +27,10 @@ def with_fio(size: str, files: int, in_flight: int) -> float:
     cpu, _ = first_and_last_cpu()
     Path("fio").mkdir()
     job = f"--name=bare --directory=fio --ioengine=io_uring --rw=write --bs={size} --nrfiles={files}"
-    job += f" --iodepth={in_flight}"
+    # By default fio submits one write at a time, which keeps the kernel from merging them, and spends CPU on changing
+    # its buffers. On a fast disk that costs it a fifth of the rate.
+    job += f" --iodepth={in_flight} --iodepth_batch_submit={in_flight} --iodepth_batch_complete_max={in_flight}"
+    job += " --scramble_buffers=0"
     job += " --size=128m --direct=1 --sync=dsync --overwrite=1 --time_based --ramp_time=250ms --runtime=1s"
     output = subprocess.check_output(["fio", *job.split(), f"--cpus_allowed={cpu}", "--output-format=json"])
     shutil.rmtree("fio")
